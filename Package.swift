@@ -5,10 +5,13 @@ let package: Package = Package(
   name: "Malibu",
   platforms: [.macOS(.v15)],
   products: [
-    .library(name: "MalibuPromise", targets: ["MalibuPromise"])
+    .library(name: "MalibuPromise", targets: ["MalibuPromise"]),
+    .library(name: "MalibuTesting", targets: ["MalibuTesting"]),
   ],
   targets: [
-    .target(name: "MalibuPromise")
+    .target(name: "MalibuPromise"),
+    .target(name: "MalibuTesting", dependencies: ["MalibuPromise"]),
+    .testTarget(name: "MalibuTestingTests", dependencies: ["MalibuTesting"]),
   ],
   swiftLanguageModes: [.v6]
 )

@@ -1,0 +1,142 @@
+import Foundation
+
+extension LoopbackServer {
+  /// A script that the server plays in answer to one request.
+  ///
+  /// Whole replies and single steps are the same type, and an array literal plays its elements in turn:
+  ///
+  /// ```swift
+  /// let plain: LoopbackServer.Reply = .json(#"{"id": 7}"#, status: 201)
+  /// let held: LoopbackServer.Reply = [.wait(for: gate), .text("late")]
+  /// let cut: LoopbackServer.Reply = [.head(headers: ["Content-Length": "10"]), .raw("half"), .close]
+  /// ```
+  ///
+  /// When the script ends, the connection waits for another request, unless either side sent
+  /// `Connection: close`. Bodies and chunks are left out for a HEAD request and after a 204 or 304 head;
+  /// raw bytes are always sent.
+  public struct Reply: Sendable, ExpressibleByArrayLiteral {
+    enum Step: Sendable {
+      case head(status: Int, headers: Headers)
+      case body(Data)
+      case generatedBody(count: Int)
+      case raw(Data)
+      case wait(Gate)
+      case delay(TimeInterval)
+      case stall
+      case close
+      case reset
+    }
+
+    let steps: [Step]
+
+    init(_ step: Step) {
+      steps = [step]
+    }
+
+    /// Plays `parts` one after another.
+    public init(_ parts: [Reply]) {
+      steps = parts.flatMap(\.steps)
+    }
+
+    /// Plays `parts` one after another.
+    public init(arrayLiteral parts: Reply...) {
+      self.init(parts)
+    }
+  }
+}
+
+// MARK: - Whole replies
+
+extension LoopbackServer.Reply {
+  /// A reply with no body.
+  public static func status(_ status: Int, headers: LoopbackServer.Headers = [:]) -> Self {
+    data(Data(), status: status, headers: headers)
+  }
+
+  /// A reply with `body`, and its `Content-Length` unless `headers` has one.
+  public static func data(_ body: Data, status: Int = 200, headers: LoopbackServer.Headers = [:]) -> Self {
+    [head(status: status, headers: headers, length: body.count), Self(.body(body))]
+  }
+
+  /// A reply in UTF-8, typed `text/plain` unless `headers` says otherwise.
+  public static func text(_ text: String, status: Int = 200, headers: LoopbackServer.Headers = [:]) -> Self {
+    let typed: LoopbackServer.Headers = headers.adding(default: "Content-Type", "text/plain; charset=utf-8")
+    return data(Data(text.utf8), status: status, headers: typed)
+  }
+
+  /// A reply of JSON text, sent as it is and typed `application/json` unless `headers` says otherwise.
+  public static func json(_ json: String, status: Int = 200, headers: LoopbackServer.Headers = [:]) -> Self {
+    text(json, status: status, headers: headers.adding(default: "Content-Type", "application/json"))
+  }
+
+  /// A reply of `value` encoded as JSON.
+  public static func json(
+    encoding value: some Encodable, status: Int = 200, headers: LoopbackServer.Headers = [:]
+  ) throws -> Self {
+    json(String(decoding: try JSONEncoder().encode(value), as: UTF8.self), status: status, headers: headers)
+  }
+
+  /// A reply whose body comes as `chunks`.
+  public static func chunked(
+    _ chunks: [String], status: Int = 200, headers: LoopbackServer.Headers = [:]
+  ) -> Self {
+    let framed: LoopbackServer.Headers = headers.adding(default: "Transfer-Encoding", "chunked")
+    return [head(status: status, headers: framed), Self(chunks.map(chunk)), lastChunk]
+  }
+
+  /// A reply with a body of `count` bytes that is never in memory as a whole.
+  ///
+  /// The byte at offset `n` is `n % 251`. The period is prime, so a lost or repeated block shows.
+  public static func generated(count: Int, status: Int = 200, headers: LoopbackServer.Headers = [:]) -> Self {
+    let length: Int = max(count, 0)
+    return [head(status: status, headers: headers, length: length), Self(.generatedBody(count: length))]
+  }
+
+  private static func head(status: Int, headers: LoopbackServer.Headers, length: Int) -> Self {
+    let sized: LoopbackServer.Headers = headers.adding(default: "Content-Length", String(length))
+    return head(status: status, headers: Status.allowsBody(status) ? sized : headers)
+  }
+}
+
+// MARK: - Single steps
+
+extension LoopbackServer.Reply {
+  /// Sends a status line and exactly these headers.
+  public static func head(status: Int = 200, headers: LoopbackServer.Headers = [:]) -> Self {
+    Self(.head(status: status, headers: headers))
+  }
+
+  /// Sends one chunk, after a head with `Transfer-Encoding: chunked`. An empty one would end the body, so it
+  /// sends nothing.
+  public static func chunk(_ bytes: Data) -> Self {
+    guard !bytes.isEmpty else { return [] }
+    return Self(.body(Data("\(String(bytes.count, radix: 16))\r\n".utf8) + bytes + Data("\r\n".utf8)))
+  }
+
+  /// Sends one chunk of UTF-8.
+  public static func chunk(_ text: String) -> Self { chunk(Data(text.utf8)) }
+
+  /// Ends a chunked body.
+  public static var lastChunk: Self { Self(.body(Data("0\r\n\r\n".utf8))) }
+
+  /// Sends exactly these bytes.
+  public static func raw(_ bytes: Data) -> Self { Self(.raw(bytes)) }
+
+  /// Sends exactly this text, in UTF-8.
+  public static func raw(_ text: String) -> Self { raw(Data(text.utf8)) }
+
+  /// Sends nothing until `gate` is open.
+  public static func wait(for gate: LoopbackServer.Gate) -> Self { Self(.wait(gate)) }
+
+  /// Sends nothing for `seconds`.
+  public static func delay(_ seconds: TimeInterval) -> Self { Self(.delay(seconds)) }
+
+  /// Sends nothing more, and keeps the connection open until the client closes it or the server stops.
+  public static var stall: Self { Self(.stall) }
+
+  /// Closes the connection in the orderly way.
+  public static var close: Self { Self(.close) }
+
+  /// Aborts the connection with a TCP reset. The client may lose bytes that it has not read yet.
+  public static var reset: Self { Self(.reset) }
+}
