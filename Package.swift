@@ -10,6 +10,7 @@ let package: Package = Package(
   ],
   targets: [
     .target(name: "MalibuPromise"),
+    .testTarget(name: "MalibuPromiseTests", dependencies: ["MalibuPromise"]),
     .target(name: "MalibuTesting", dependencies: ["MalibuPromise"]),
     .testTarget(name: "MalibuTestingTests", dependencies: ["MalibuTesting"]),
   ],

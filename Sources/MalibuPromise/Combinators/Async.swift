@@ -1,0 +1,40 @@
+extension Promise {
+  /// Makes a promise for what `work` returns or throws. It starts at once, in a task of its own.
+  ///
+  /// Cancelling the promise cancels that task.
+  public convenience init(_ work: @escaping @Sendable () async throws -> Value) {
+    self.init()
+    let task: Task<Void, Never> = Task {
+      do {
+        resolve(try await work())
+      } catch {
+        reject(error)
+      }
+    }
+    onCancel { task.cancel() }
+  }
+
+  /// Makes a promise for what `work` returns or throws. It starts at once, in a task of its own.
+  public convenience init(_ work: @escaping @Sendable () throws -> Value) {
+    // Without this overload the compiler reads `Promise { 1 }` as `Promise(value:)` given a closure.
+    self.init { () async throws -> Value in try work() }
+  }
+
+  /// The value, once the promise has settled and the handlers added so far have run.
+  ///
+  /// Cancelling the task that awaits it cancels the promise.
+  public var value: Value {
+    get async throws {
+      if let result: Result<Value, any Error> = state.withLock({ $0.turn == .free ? $0.result : nil }) {
+        return try result.get()
+      }
+      return try await withTaskCancellationHandler {
+        try await withUnsafeThrowingContinuation { continuation in
+          add(Handler(at: .anywhere) { continuation.resume(with: $0) }, wantsOutcome: true)
+        }
+      } onCancel: {
+        cancel()
+      }
+    }
+  }
+}

@@ -1,0 +1,19 @@
+import Foundation
+
+extension Promise {
+  /// Makes a promise that settles as this one does, or fails with ``PromiseError/timedOut`` after `seconds`.
+  ///
+  /// Running out of time cancels the work behind it, unless another branch wants it. A negative or NaN time
+  /// has run out already; an infinite one never does.
+  public func timeout(_ seconds: TimeInterval) -> Promise<Value> {
+    let next: Promise<Value> = Promise(attachment: attachment)
+    let handler: Handler<Value> = Handler { next.settle($0) }
+    next.depend(on: self, through: handler)
+    let timer: Workers.Timer = Workers.after(seconds) {
+      // An outcome that came in time still counts when slow handlers stand ahead of this link.
+      next.settle(self.result ?? .failure(PromiseError.timedOut), abandoningSources: true)
+    }
+    next.add(Handler(at: .anywhere) { _ in timer.cancel() }, wantsOutcome: false)
+    return next
+  }
+}

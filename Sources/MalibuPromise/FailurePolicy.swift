@@ -1,0 +1,18 @@
+/// Which errors a `fail` handler hears.
+public enum FailurePolicy: Sendable {
+  /// Every error but `CancellationError`.
+  case notCancelled
+  /// Every error, `CancellationError` included.
+  case allErrors
+
+  func includes(_ error: any Error) -> Bool {
+    self == .allErrors || !(error is CancellationError)
+  }
+}
+
+extension Result {
+  var isCancellation: Bool {
+    guard case .failure(let error) = self else { return false }
+    return error is CancellationError
+  }
+}

@@ -1,0 +1,31 @@
+import Foundation
+
+/// An object that one thread lends to the calls further down its own stack. Keep it in a static property.
+struct ThreadLocal<Object: AnyObject>: Sendable {
+  private let key: pthread_key_t
+
+  init() {
+    var key: pthread_key_t = pthread_key_t()
+    pthread_key_create(&key, nil)
+    self.key = key
+  }
+
+  var value: Object? {
+    pthread_getspecific(key).map { Unmanaged<Object>.fromOpaque($0).takeUnretainedValue() }
+  }
+
+  /// Runs `body` with `object` as this thread's value.
+  func with<Outcome>(_ object: Object, _ body: () -> Outcome) -> Outcome {
+    let previous: UnsafeMutableRawPointer? = pthread_getspecific(key)
+    pthread_setspecific(key, Unmanaged.passUnretained(object).toOpaque())
+    defer { pthread_setspecific(key, previous) }
+    return withExtendedLifetime(object, body)
+  }
+
+  /// Gives the value and clears it, so that only one call sees it.
+  func take() -> Object? {
+    guard let object: Object = value else { return nil }
+    pthread_setspecific(key, nil)
+    return object
+  }
+}

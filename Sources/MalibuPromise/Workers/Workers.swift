@@ -1,0 +1,38 @@
+/// The process-wide threads on which handlers run unless they name a queue.
+///
+/// Jobs start in the order given. They may block: that delays the others by a few milliseconds, until the
+/// pool has grown. An idle pool uses no CPU.
+package enum Workers {
+  private static let pool: WorkerPool = WorkerPool()
+  private static let taskExecutor: Executor = Executor()
+  /// Set while `startTask` wants the next job that this thread enqueues to run on the spot.
+  private static let inlineStart: ThreadLocal<Executor> = ThreadLocal()
+
+  /// Runs Swift concurrency's jobs in the same line as those of ``run(_:)``.
+  package static var executor: any TaskExecutor { taskExecutor }
+
+  /// Runs `job` on a worker, never on the caller's stack.
+  package static func run(_ job: @escaping @Sendable () -> Void) {
+    pool.submit(.closure(job))
+  }
+
+  /// Starts a detached task that prefers ``executor``.
+  ///
+  /// With `inline`, `body` runs on the calling thread, before this returns, until it first suspends.
+  @discardableResult
+  package static func startTask(
+    inline: Bool = false, _ body: @escaping @Sendable () async -> Void
+  ) -> Task<Void, Never> {
+    guard inline else { return Task.detached(executorPreference: taskExecutor, operation: body) }
+    return inlineStart.with(taskExecutor) {
+      Task.detached(executorPreference: taskExecutor, operation: body)
+    }
+  }
+
+  private final class Executor: TaskExecutor {
+    func enqueue(_ job: consuming ExecutorJob) {
+      let job: WorkerPool.Job = .task(UnownedJob(job), asUnownedTaskExecutor())
+      if Workers.inlineStart.take() != nil { job.run() } else { Workers.pool.submit(job) }
+    }
+  }
+}
