@@ -13,6 +13,8 @@ let package: Package = Package(
     .testTarget(name: "MalibuPromiseTests", dependencies: ["MalibuPromise"]),
     .target(name: "MalibuTesting", dependencies: ["MalibuPromise"]),
     .testTarget(name: "MalibuTestingTests", dependencies: ["MalibuTesting"]),
+    .target(name: "TestSupport", dependencies: ["MalibuTesting"], path: "Tests/TestSupport"),
+    .testTarget(name: "TestSupportTests", dependencies: ["TestSupport"]),
   ],
   swiftLanguageModes: [.v6]
 )

@@ -2,7 +2,7 @@ import Foundation
 import MalibuPromise
 
 /// A value that threads change and that tasks can wait on without blocking.
-struct Observed<Value: Sendable>: Sendable {
+package struct Observed<Value: Sendable>: Sendable {
   private struct State {
     var value: Value
     var observers: [UUID: AsyncStream<Void>.Continuation] = [:]
@@ -10,13 +10,13 @@ struct Observed<Value: Sendable>: Sendable {
 
   private let state: Locked<State>
 
-  init(_ value: Value) {
+  package init(_ value: Value) {
     state = Locked(State(value: value))
   }
 
-  var value: Value { state.withLock { $0.value } }
+  package var value: Value { state.withLock { $0.value } }
 
-  func update(_ change: (inout Value) -> Void) {
+  package func update(_ change: (inout Value) -> Void) {
     let observers: [AsyncStream<Void>.Continuation] = state.withLock { state in
       change(&state.value)
       return Array(state.observers.values)
@@ -25,7 +25,8 @@ struct Observed<Value: Sendable>: Sendable {
   }
 
   /// Returns once `condition` holds. `subject` names it in the error thrown after `timeout` seconds.
-  func wait(for subject: String, timeout: TimeInterval, until condition: (Value) -> Bool) async throws {
+  package func wait(for subject: String, timeout: TimeInterval, until condition: (Value) -> Bool) async throws
+  {
     let (changes, observer): (AsyncStream<Void>, AsyncStream<Void>.Continuation) =
       AsyncStream.makeStream(bufferingPolicy: .bufferingNewest(1))
     let key: UUID = UUID()

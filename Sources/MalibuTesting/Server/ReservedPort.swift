@@ -28,5 +28,12 @@ extension LoopbackServer {
     }
 
     deinit { bound.socket.close() }
+
+    /// Whether a server listens on the port. Binding tells without a connection that the server would see.
+    package var hasListener: Bool {
+      guard let probe: BoundSocket = try? BoundSocket(port: port) else { return true }
+      probe.socket.close()
+      return false
+    }
   }
 }
