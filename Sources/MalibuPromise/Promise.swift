@@ -31,6 +31,7 @@ public final class Promise<Value: Sendable>: Sendable {
   }
 
   /// Makes a promise that is resolved already.
+  @_disfavoredOverload  // A trailing closure is work to run, not a value.
   public convenience init(value: Value) {
     self.init(result: .success(value), attachment: nil)
   }

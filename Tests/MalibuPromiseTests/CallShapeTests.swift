@@ -7,7 +7,7 @@ import Testing
   @Test func initialisers() async throws {
     @Sendable func work() async throws -> Int { 7 }
     let inferred = Promise { try await work() }
-    let synchronous = Promise { 7 }
+    let synchronous = Promise { 7 }.done { _ in }
     let long = Promise {
       let number = try await work()
       return "\(number)"
@@ -16,6 +16,7 @@ import Testing
     signal.resolve()
     #expect(try await inferred.value == 7)
     #expect(try await synchronous.value == 7)
+    #expect(try await blocking { "\(try Promise { 7 }.done { _ in }.wait())" } == "7")
     #expect(try await long.value == "7")
     #expect(try await Promise<Int> { try await work() }.value == 7)
     #expect(try await Promise(value: 7).value == 7)
@@ -70,6 +71,10 @@ import Testing
     try await model.load(from: Promise(value: [1, 2]))
     #expect(model.rows == [1, 2, 0, 1, 2])
     #expect(model.log == ["failed", "failed", "recovered", "recovered", "finished"])
+
+    let source = Promise(value: [3])
+    model.refresh(from: source)
+    #expect(try await source.value == model.rows)
   }
 }
 
@@ -77,6 +82,10 @@ import Testing
 private final class ViewModel {
   var rows: [Int] = []
   var log: [String] = []
+
+  func refresh(from source: Promise<[Int]>) {
+    source.done(on: .main) { self.rows = $0 }
+  }
 
   func load(from source: Promise<[Int]>) async throws {
     let first = source.done(on: .main) { self.rows = $0 }
