@@ -9,10 +9,3 @@ public enum FailurePolicy: Sendable {
     self == .allErrors || !(error is CancellationError)
   }
 }
-
-extension Result {
-  var isCancellation: Bool {
-    guard case .failure(let error) = self else { return false }
-    return error is CancellationError
-  }
-}

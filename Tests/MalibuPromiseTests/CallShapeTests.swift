@@ -48,6 +48,14 @@ import Testing
     await #expect(throws: Failure.first) { try await thrown.value }
   }
 
+  @Test func aLongChainIsOneExpression() async throws {
+    @Sendable func step(_ number: Int) -> Promise<Int> { Promise(value: number + 1) }
+    let text = step(0).then { step($0) }.then { step($0) }.then { step($0) }.then { step($0) }
+      .then { step($0) }.then { step($0) }.then { step($0) }.then { step($0) }.then { step($0) }
+      .then { $0 + 1 }.recover { _ in 0 }.then { String($0) }.done { _ in }.fail { _ in }.always { _ in }
+    #expect(try await text.value == "11")
+  }
+
   @Test func recoverTakesAValueOrAPromise() async throws {
     let failed = Promise<Int>(error: Failure.first)
     let value = failed.recover { error in 0 }

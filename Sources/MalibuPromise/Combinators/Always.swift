@@ -11,7 +11,7 @@ extension Promise {
   public func always(
     on queue: DispatchQueue? = nil, _ body: @escaping @Sendable (Result<Value, any Error>) -> Void
   ) -> Promise {
-    add(Handler(at: Place(queue), body: body), wantsOutcome: false)
+    core.add(Handler(at: Place(queue)) { body($0.result(of: Value.self)) }, wantsOutcome: false)
     return self
   }
 

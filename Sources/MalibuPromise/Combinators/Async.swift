@@ -25,16 +25,17 @@ extension Promise {
   /// Cancelling the task that awaits it cancels the promise.
   public var value: Value {
     get async throws {
-      if let result: Result<Value, any Error> = state.withLock({ $0.turn == .free ? $0.result : nil }) {
-        return try result.get()
+      if let outcome: Outcome = core.state.withLock({ $0.turn == .free ? $0.outcome : nil }) {
+        return try outcome.get(as: Value.self)
       }
-      return try await withTaskCancellationHandler {
-        try await withUnsafeThrowingContinuation { continuation in
-          add(Handler(at: .anywhere) { continuation.resume(with: $0) }, wantsOutcome: true)
+      let outcome: Outcome = await withTaskCancellationHandler {
+        await withUnsafeContinuation { continuation in
+          core.add(Handler(at: .anywhere) { continuation.resume(returning: $0) }, wantsOutcome: true)
         }
       } onCancel: {
         cancel()
       }
+      return try outcome.get(as: Value.self)
     }
   }
 }

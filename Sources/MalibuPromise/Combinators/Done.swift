@@ -11,10 +11,10 @@ extension Promise {
   @discardableResult
   @_disfavoredOverload
   public func done(on queue: DispatchQueue? = nil, _ body: @escaping @Sendable (Value) -> Void) -> Promise {
-    let handler: Handler<Value> = Handler(at: Place(queue), for: .value) { result in
-      if case .success(let value) = result { body(value) }
+    let handler: Handler = Handler(at: Place(queue), for: .value) { outcome in
+      if case .success = outcome { try? body(outcome.get(as: Value.self)) }
     }
-    add(handler, wantsOutcome: true)
+    core.add(handler, wantsOutcome: true)
     return self
   }
 

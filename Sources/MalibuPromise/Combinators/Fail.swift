@@ -14,10 +14,10 @@ extension Promise {
     policy: FailurePolicy = .notCancelled,
     _ body: @escaping @Sendable (any Error) -> Void
   ) -> Promise {
-    let handler: Handler<Value> = Handler(at: Place(queue), for: .error(policy)) { result in
-      if case .failure(let error) = result, policy.includes(error) { body(error) }
+    let handler: Handler = Handler(at: Place(queue), for: .error(policy)) { outcome in
+      if let error: any Error = outcome.error, policy.includes(error) { body(error) }
     }
-    add(handler, wantsOutcome: false)
+    core.add(handler, wantsOutcome: false)
     return self
   }
 

@@ -5,8 +5,8 @@
 public func race<Value>(_ promises: [Promise<Value>]) -> Promise<Value> {
   guard !promises.isEmpty else { return Promise(error: PromiseError.emptyRace) }
   let winner: Promise<Value> = Promise()
-  let handler: Handler<Value> = Handler { winner.settle($0, abandoningSources: false) }
-  let contenders: [Promise<Value>] = promises.first { $0.result != nil }.map { [$0] } ?? promises
-  for contender in contenders { winner.depend(on: contender, through: handler) }
+  let handler: Handler = Handler { winner.core.settle($0, abandoningSources: false) }
+  let contenders: [Promise<Value>] = promises.first { $0.core.outcome != nil }.map { [$0] } ?? promises
+  for contender in contenders { winner.core.depend(on: contender, through: handler) }
   return winner
 }

@@ -48,12 +48,8 @@ extension Promise {
   private func recovering(
     on queue: DispatchQueue?, _ advance: @escaping @Sendable (any Error, Promise<Value>) throws -> Void
   ) -> Promise<Value> {
-    link(at: Place(queue), for: .error(.notCancelled)) { result, next in
-      if case .failure(let error) = result, !result.isCancellation {
-        try advance(error, next)
-      } else {
-        next.settle(result)
-      }
+    link(at: Place(queue), for: .error(.notCancelled)) { outcome, next in
+      if let error: any Error = outcome.error { try advance(error, next) }
     }
   }
 }

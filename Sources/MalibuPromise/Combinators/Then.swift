@@ -1,28 +1,37 @@
 import Dispatch
 
+// The forms without `on:` are separate because the others must be disfavoured for `on: .main` to work, and
+// choosing among disfavoured overloads takes the compiler twice as long with each link of a chain.
 extension Promise {
-  /// Makes a promise for what `body` makes of the value. An error skips `body` and passes on.
-  ///
-  /// - Parameters:
-  ///   - queue: Where `body` runs; by default a background thread.
-  ///   - body: Gives the new value, or throws to reject the new promise.
-  @_disfavoredOverload
-  public func then<Next>(
-    on queue: DispatchQueue? = nil, _ body: @escaping @Sendable (Value) throws -> Next
-  ) -> Promise<Next> {
-    link(at: Place(queue), for: .value) { result, next in next.resolve(try body(result.get())) }
+  /// Makes a promise for what `body` makes of the value, or throws. An error skips `body` and passes on.
+  public func then<Next>(_ body: @escaping @Sendable (Value) throws -> Next) -> Promise<Next> {
+    then(on: nil, body)
   }
 
   /// Makes a promise that settles as the one that `body` returns. An error skips `body` and passes on.
-  ///
-  /// - Parameters:
-  ///   - queue: Where `body` runs; by default a background thread.
-  ///   - body: Starts the next piece of work, or throws to reject the new promise.
+  public func then<Next>(_ body: @escaping @Sendable (Value) throws -> Promise<Next>) -> Promise<Next> {
+    then(on: nil, body)
+  }
+
+  /// Makes a promise for what `body` makes of the value on `queue`, or with `nil` on a background thread.
   @_disfavoredOverload
   public func then<Next>(
-    on queue: DispatchQueue? = nil, _ body: @escaping @Sendable (Value) throws -> Promise<Next>
+    on queue: DispatchQueue?, _ body: @escaping @Sendable (Value) throws -> Next
   ) -> Promise<Next> {
-    link(at: Place(queue), for: .value) { result, next in next.follow(try body(result.get())) }
+    link(at: Place(queue), for: .value) { outcome, next in
+      next.resolve(try body(outcome.get(as: Value.self)))
+    }
+  }
+
+  /// Makes a promise that settles as the one that `body` returns on `queue`, or with `nil` on a background
+  /// thread.
+  @_disfavoredOverload
+  public func then<Next>(
+    on queue: DispatchQueue?, _ body: @escaping @Sendable (Value) throws -> Promise<Next>
+  ) -> Promise<Next> {
+    link(at: Place(queue), for: .value) { outcome, next in
+      next.follow(try body(outcome.get(as: Value.self)))
+    }
   }
 
   /// Makes a promise for what `body` makes of the value on the main actor.

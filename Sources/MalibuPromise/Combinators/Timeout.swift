@@ -7,13 +7,13 @@ extension Promise {
   /// has run out already; an infinite one never does.
   public func timeout(_ seconds: TimeInterval) -> Promise<Value> {
     let next: Promise<Value> = Promise(attachment: attachment)
-    let handler: Handler<Value> = Handler { next.settle($0) }
-    next.depend(on: self, through: handler)
+    let handler: Handler = Handler { next.core.settle($0) }
+    next.core.depend(on: self, through: handler)
     let timer: Workers.Timer = Workers.after(seconds) {
       // An outcome that came in time still counts when slow handlers stand ahead of this link.
-      next.settle(self.result ?? .failure(PromiseError.timedOut), abandoningSources: true)
+      next.core.settle(self.core.outcome ?? .failure(PromiseError.timedOut), abandoningSources: true)
     }
-    next.add(Handler(at: .anywhere) { _ in timer.cancel() }, wantsOutcome: false)
+    next.core.add(Handler(at: .anywhere) { _ in timer.cancel() }, wantsOutcome: false)
     return next
   }
 }

@@ -9,17 +9,19 @@ extension Promise {
   public func wait() throws -> Value {
     let isOnMain: Bool = MainQueue.isCurrent
     let wake: DispatchSemaphore = DispatchSemaphore(value: 0)
-    let mustBlock: Bool = state.withLock { state in
+    let mustBlock: Bool = core.state.withLock { state in
       if state.turn == .running(on: pthread_self()) { return false }
       guard isOnMain else { return true }
       state.mainWaiter = wake
       return state.turn != .waitingForMain
     }
     if mustBlock {
-      add(Handler(at: .anywhere) { _ in wake.signal() }, wantsOutcome: true)
+      core.add(Handler(at: .anywhere) { _ in wake.signal() }, wantsOutcome: true)
       wake.wait()
     }
-    guard let result else { preconditionFailure("Only a settled promise runs handlers or wakes a waiter.") }
-    return try result.get()
+    guard let outcome: Outcome = core.outcome else {
+      preconditionFailure("Only a settled promise runs handlers or wakes a waiter.")
+    }
+    return try outcome.get(as: Value.self)
   }
 }

@@ -17,19 +17,19 @@ final class Gathering<Parts: Sendable, Whole: Sendable>: Sendable {
     _ input: Promise<Input>,
     store: @escaping @Sendable (inout Parts, Result<Input, any Error>) throws -> Void
   ) {
-    let handler: Handler<Input> = Handler { [self] result in
+    let handler: Handler = Handler { [self] outcome in
       do {
         let complete: Parts? = try state.withLock { state in
-          try store(&state.parts, result)
+          try store(&state.parts, outcome.result(of: Input.self))
           state.missing -= 1
           return state.missing == 0 ? state.parts : nil
         }
         if let complete { finish(complete) }
       } catch {
-        promise.settle(.failure(error), abandoningSources: false)
+        promise.core.settle(.failure(error), abandoningSources: false)
       }
     }
-    promise.depend(on: input, through: handler)
+    promise.core.depend(on: input, through: handler)
   }
 
   private func finish(_ parts: Parts) {

@@ -1,16 +1,16 @@
 import Dispatch
 
 /// Something to do once a promise has settled.
-struct Handler<Value: Sendable>: Sendable {
+struct Handler: Sendable {
   let place: Place
   let trigger: Trigger
   /// Called with every outcome, so that a link can pass on what its closure does not handle.
-  let body: @Sendable (Result<Value, any Error>) -> Void
+  let body: @Sendable (Outcome) -> Void
 
   init(
     at place: Place = .worker,
     for trigger: Trigger = .anyOutcome,
-    body: @escaping @Sendable (Result<Value, any Error>) -> Void
+    body: @escaping @Sendable (Outcome) -> Void
   ) {
     self.place = place
     self.trigger = trigger
@@ -18,8 +18,8 @@ struct Handler<Value: Sendable>: Sendable {
   }
 
   /// A handler with no user code to run stays off the user's queue, which may be busy or blocked.
-  func place(for result: Result<Value, any Error>) -> Place {
-    guard case .queue = place, !trigger.matches(result) else { return place }
+  func place(for outcome: Outcome) -> Place {
+    guard case .queue = place, !trigger.matches(outcome) else { return place }
     return .worker
   }
 }
@@ -42,8 +42,8 @@ enum Trigger: Sendable {
   case error(FailurePolicy)
   case anyOutcome
 
-  func matches<Value>(_ result: Result<Value, any Error>) -> Bool {
-    switch (self, result) {
+  func matches(_ outcome: Outcome) -> Bool {
+    switch (self, outcome) {
     case (.anyOutcome, _), (.value, .success): true
     case (.error(let policy), .failure(let error)): policy.includes(error)
     case (.value, .failure), (.error, .success): false

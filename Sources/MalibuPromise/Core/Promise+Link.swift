@@ -1,20 +1,33 @@
 extension Promise {
-  /// Makes the next promise of a chain. `advance` settles it, unless it has been cancelled by then.
+  /// Makes the next promise of a chain. An outcome that matches `trigger` goes to `advance`, which settles
+  /// that promise unless it has been cancelled by then. Any other passes on as it is.
+  ///
+  /// A value can pass on only if `Next` is `Value`, so every other link needs a trigger that matches values.
   func link<Next>(
     at place: Place,
     for trigger: Trigger,
-    advance: @escaping @Sendable (Result<Value, any Error>, Promise<Next>) throws -> Void
+    advance: @escaping @Sendable (Outcome, Promise<Next>) throws -> Void
   ) -> Promise<Next> {
     let next: Promise<Next> = Promise<Next>(attachment: attachment)
-    let handler: Handler<Value> = Handler(at: place, for: trigger) { result in
-      guard next.result == nil else { return }
+    let handler: Handler = Handler(at: place, for: trigger) { outcome in
+      guard trigger.matches(outcome) else {
+        next.core.settle(outcome)
+        return
+      }
+      guard next.core.outcome == nil else { return }
       do {
-        try advance(result, next)
+        try advance(outcome, next)
       } catch {
         next.reject(error)
       }
     }
-    next.depend(on: self, through: handler)
+    next.core.depend(on: self, through: handler)
     return next
+  }
+
+  /// Settles this promise as `source` does.
+  func follow(_ source: Promise<Value>) {
+    guard source !== self else { return reject(PromiseError.returnedItself) }
+    core.adopt(source, through: Handler { self.core.settle($0) })
   }
 }

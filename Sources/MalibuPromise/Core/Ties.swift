@@ -1,9 +1,6 @@
 /// A promise as the links downstream see it, whatever its value.
 protocol Source: AnyObject, Sendable {
-  /// Takes back one link's demand. If `cancelsIfUnwanted` and that cancels the promise, the caller gets its
-  /// ties to undo and must then call ``runHandlersOnWorker()``.
-  func withdrawDemand(cancelsIfUnwanted: Bool) -> Ties?
-  func runHandlersOnWorker()
+  var core: Core { get }
 }
 
 /// What connects a pending promise to the work behind it.
@@ -23,7 +20,7 @@ struct Ties {
   /// Tells the sources that they are no longer wanted here, and lets them carry on.
   consuming func leaveSources() {
     while let source: WeakSource = sources.popFirst() {
-      _ = source.promise?.withdrawDemand(cancelsIfUnwanted: false)
+      _ = source.promise?.core.withdrawDemand(cancelsIfUnwanted: false)
     }
   }
 
@@ -32,13 +29,13 @@ struct Ties {
     var cancelled: [any Source] = []
     while let next: WeakSource = sources.popFirst() {
       guard let source: any Source = next.promise,
-        var ties: Ties = source.withdrawDemand(cancelsIfUnwanted: true)
+        var ties: Ties = source.core.withdrawDemand(cancelsIfUnwanted: true)
       else { continue }
       ties.stopWork()
       cancelled.append(source)
       while let further: WeakSource = ties.sources.popFirst() { sources.append(further) }
     }
     // Last, so that no handler hears of the cancellation before the work has been told to stop.
-    for source in cancelled.reversed() { source.runHandlersOnWorker() }
+    for source in cancelled.reversed() { source.core.runHandlersOnWorker() }
   }
 }

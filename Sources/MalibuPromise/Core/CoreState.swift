@@ -1,7 +1,7 @@
 import Foundation
 
-/// All that a promise keeps behind its lock. Its methods decide; the promise acts once the lock is released.
-struct PromiseState<Value: Sendable> {
+/// All that a promise keeps behind its lock. Its methods decide; ``Core`` acts once the lock is released.
+struct CoreState {
   /// What has become of the turn to run handlers, which only one thread holds at a time.
   enum Turn: Equatable {
     /// Nobody holds it: the promise is pending, or every handler has run.
@@ -16,12 +16,12 @@ struct PromiseState<Value: Sendable> {
   enum Step {
     case stop
     case moveToWorker
-    case run(Handler<Value>, Result<Value, any Error>)
-    case send(Handler<Value>, Result<Value, any Error>, to: DispatchQueue, waking: DispatchSemaphore?)
+    case run(Handler, Outcome)
+    case send(Handler, Outcome, to: DispatchQueue, waking: DispatchSemaphore?)
   }
 
-  private(set) var result: Result<Value, any Error>?
-  var handlers: SmallQueue<Handler<Value>> = SmallQueue()
+  private(set) var outcome: Outcome?
+  var handlers: SmallQueue<Handler> = SmallQueue()
   var turn: Turn = .free
   /// How many links, `done` handlers and waiters want the outcome.
   var demand: Int = 0
@@ -29,45 +29,45 @@ struct PromiseState<Value: Sendable> {
   /// Wakes a `wait()` that is blocking the main queue.
   var mainWaiter: DispatchSemaphore?
 
-  init(result: Result<Value, any Error>?) {
-    self.result = result
+  init(outcome: Outcome?) {
+    self.outcome = outcome
   }
 
   /// Records the first outcome. The caller then holds the turn, and has the ties to undo.
-  mutating func settle(_ outcome: Result<Value, any Error>) -> Ties? {
-    guard result == nil else { return nil }
-    result = outcome
+  mutating func settle(_ first: Outcome) -> Ties? {
+    guard outcome == nil else { return nil }
+    outcome = first
     turn = .taken
     defer { ties = Ties() }
     return ties
   }
 
   /// Puts a handler in line, and tells whether the caller now holds the turn.
-  mutating func add(_ handler: Handler<Value>, wantsOutcome: Bool) -> Bool {
+  mutating func add(_ handler: Handler, wantsOutcome: Bool) -> Bool {
     handlers.append(handler)
     if wantsOutcome { demand += 1 }
-    guard result != nil, turn == .free else { return false }
+    guard outcome != nil, turn == .free else { return false }
     turn = .taken
     return true
   }
 
   mutating func nextStep(isOnWorker: Bool) -> Step {
-    guard let result, let handler: Handler<Value> = handlers.first else {
+    guard let outcome, let handler: Handler = handlers.first else {
       turn = .free
       return .stop
     }
-    switch handler.place(for: result) {
+    switch handler.place(for: outcome) {
     case .worker where !isOnWorker:
       turn = .taken
       return .moveToWorker
     case .worker, .anywhere:
       handlers.removeFirst()
       turn = .running(on: pthread_self())
-      return .run(handler, result)
+      return .run(handler, outcome)
     case .queue(let queue, let isMain):
       handlers.removeFirst()
       turn = isMain ? .waitingForMain : .taken
-      return .send(handler, result, to: queue, waking: isMain ? mainWaiter.take() : nil)
+      return .send(handler, outcome, to: queue, waking: isMain ? mainWaiter.take() : nil)
     }
   }
 }
