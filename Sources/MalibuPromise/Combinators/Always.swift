@@ -22,4 +22,14 @@ extension Promise {
   ) -> Promise {
     always(on: main.queue) { result in MainActor.assumeIsolated { body(result) } }
   }
+
+  /// Has `body` called on the thread that settles the promise, unless an earlier handler has to run first.
+  ///
+  /// It is for bookkeeping that must keep the order in which promises settle, and must not run user code.
+  package func onSettle(_ body: @escaping @Sendable ((any Error)?) -> Void) {
+    let handler: Handler = Handler(at: .anywhere) { outcome in
+      if case .failure(let error) = outcome { body(error) } else { body(nil) }
+    }
+    core.add(handler, wantsOutcome: false)
+  }
 }

@@ -1,0 +1,72 @@
+// Swift cannot call variadic C functions, so each of libcurl's gets a wrapper for each argument type.
+#pragma once
+
+#include <curl/curl.h>
+#include <dlfcn.h>
+#include <poll.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/socket.h>
+
+#ifdef __linux__
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#endif
+
+#define MALIBU_SETTER(name, type) \
+  static inline CURLcode name(CURL *handle, CURLoption option, type value) { \
+    return curl_easy_setopt(handle, option, value); \
+  }
+
+MALIBU_SETTER(malibu_set_long, long)
+MALIBU_SETTER(malibu_set_offset, curl_off_t)
+MALIBU_SETTER(malibu_set_pointer, const void *)
+MALIBU_SETTER(malibu_set_data_callback, curl_write_callback)
+MALIBU_SETTER(malibu_set_prereq_callback, curl_prereq_callback)
+MALIBU_SETTER(malibu_set_open_callback, curl_opensocket_callback)
+MALIBU_SETTER(malibu_set_close_callback, curl_closesocket_callback)
+
+#define MALIBU_GETTER(name, type) \
+  static inline type name(CURL *handle, CURLINFO info) { \
+    type value = 0; \
+    curl_easy_getinfo(handle, info, &value); \
+    return value; \
+  }
+
+MALIBU_GETTER(malibu_get_long, long)
+MALIBU_GETTER(malibu_get_offset, curl_off_t)
+MALIBU_GETTER(malibu_get_string, const char *)
+
+#define MALIBU_MULTI_SETTER(name, type) \
+  static inline CURLMcode name(CURLM *multi, CURLMoption option, type value) { \
+    return curl_multi_setopt(multi, option, value); \
+  }
+
+MALIBU_MULTI_SETTER(malibu_multi_set_long, long)
+MALIBU_MULTI_SETTER(malibu_multi_set_pointer, void *)
+MALIBU_MULTI_SETTER(malibu_multi_set_socket_callback, curl_socket_callback)
+MALIBU_MULTI_SETTER(malibu_multi_set_timer_callback, curl_multi_timer_callback)
+
+static inline CURLSHcode malibu_share_tls_sessions(CURLSH *share) {
+  return curl_share_setopt(share, CURLSHOPT_SHARE, CURL_LOCK_DATA_SSL_SESSION);
+}
+
+// Stops OpenSSL, if it is libcurl's backend, from freeing its tables at exit while an event thread still
+// uses them. The flag is OPENSSL_INIT_NO_ATEXIT.
+static inline void malibu_keep_tls_library_at_exit(void) {
+  void *program = dlopen(NULL, RTLD_LAZY);
+  int (*initialise)(uint64_t, const void *) = program ? dlsym(program, "OPENSSL_init_crypto") : NULL;
+  if (initialise) initialise(0x00080000, NULL);
+}
+
+// Whether the peer has closed its end, even if unread bytes such as a TLS alert come before the close.
+static inline bool malibu_peer_has_closed(int descriptor) {
+#ifdef __linux__
+  // POLLRDHUP has the same value, but only under _GNU_SOURCE.
+  struct pollfd watch = {descriptor, EPOLLRDHUP, 0};
+  return poll(&watch, 1, 0) > 0;
+#else
+  char byte;
+  return recv(descriptor, &byte, 1, MSG_PEEK | MSG_DONTWAIT) == 0;
+#endif
+}

@@ -1,0 +1,38 @@
+import Foundation
+
+extension Promise where Value == Response {
+  /// The body.
+  public func toData() -> Promise<Data> { step { $0.data } }
+
+  /// The body as text, by its byte-order mark, or else its charset label, or else as UTF-8.
+  ///
+  /// Bytes that are not valid in that encoding are a `.decoding` error.
+  public func toString() -> Promise<String> { step { try $0.text() } }
+
+  /// The body as a JSON array of objects.
+  public func toJsonArray() -> Promise<[[String: any Sendable]]> {
+    step { try $0.json(as: [[String: any Sendable]].self, called: "an array of objects") }
+  }
+
+  /// The body as a JSON object, of `String`, `Int`, `Double`, `Bool`, `NSNull`, arrays and dictionaries.
+  public func toJsonDictionary() -> Promise<[String: any Sendable]> {
+    step { try $0.json(as: [String: any Sendable].self, called: "an object") }
+  }
+
+  /// What `serializer` makes of the response.
+  public func serialize<Serializer: Serializing>(using serializer: Serializer) -> Promise<Serializer.Value> {
+    step { try serializer.serialize($0) }
+  }
+
+  /// The body as a model.
+  /// - Parameters:
+  ///   - type: The model. If it is optional an empty body gives `nil`, and otherwise `.emptyBody`.
+  ///   - decoder: Replaces the client's decoder.
+  ///   - rootKeys: The keys that lead from the top of the body down to the model.
+  /// - Returns: The promise of the model.
+  public func decode<Model: Decodable & Sendable>(
+    using type: Model.Type, decoder: (any BodyDecoding)? = nil, rootKeys: [String] = []
+  ) -> Promise<Model> {
+    step { try $0.model(Model.self, decoder: decoder, rootKeys: rootKeys) }
+  }
+}

@@ -1,0 +1,28 @@
+extension Promise where Value == Response {
+  /// Requires a 2xx, and a media type that the request's `Accept` allows. An empty body needs no type.
+  public func validate() -> NetworkPromise { validate(using: DefaultValidator()) }
+
+  /// Requires one of these statuses.
+  public func validate(statusCodes: some Collection<Int> & Sendable) -> NetworkPromise {
+    validate(using: StatusValidator { statusCodes.contains($0) })
+  }
+
+  /// Requires a status in an open-ended range, such as `..<400`.
+  @_disfavoredOverload
+  public func validate(statusCodes: some RangeExpression<Int> & Sendable) -> NetworkPromise {
+    validate(using: StatusValidator { statusCodes.contains($0) })
+  }
+
+  /// Requires one of these media types, which may have wildcards. Case and parameters are ignored.
+  public func validate(contentTypes: some Sequence<String>) -> NetworkPromise {
+    validate(using: ContentTypeValidator(accepting: Array(contentTypes)))
+  }
+
+  /// Requires that `validator` accepts the response.
+  public func validate(using validator: some Validating) -> NetworkPromise {
+    step { response in
+      try validator.validate(response)
+      return response
+    }
+  }
+}

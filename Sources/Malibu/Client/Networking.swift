@@ -1,0 +1,110 @@
+import Foundation
+
+/// A client for the API that `Endpoint` describes.
+///
+///     let api = Networking<Library>()
+///     api.request(.books).validate().decode(using: [Book].self).done { books in print(books) }
+///
+/// It is safe to use from any thread, and needs no shutting down: requests keep alive what they need.
+public final class Networking<Endpoint: RequestConvertible>: Sendable {
+  /// How many requests run at once.
+  public let mode: NetworkingMode
+
+  let session: Session
+
+  /// Creates a client.
+  /// - Parameters:
+  ///   - mode: How many requests run at once.
+  ///   - mockProvider: Answers some requests in place of the network.
+  ///   - sessionConfiguration: The client's settings.
+  ///   - sessionDelegate: Hears about the client's traffic. It is held weakly.
+  ///   - transport: Replaces libcurl.
+  public init(
+    mode: NetworkingMode = .async, mockProvider: MockProvider<Endpoint>? = nil,
+    sessionConfiguration: SessionConfiguration = .default, sessionDelegate: (any SessionDelegate)? = nil,
+    transport: (any Transport)? = nil
+  ) {
+    self.mode = mode
+    session = Session(
+      mode: mode, configuration: sessionConfiguration, endpoint: EndpointType(Endpoint.self),
+      hooks: Hooks(mocks: mockProvider, delegate: WeakDelegate(value: sessionDelegate)), transport: transport)
+  }
+
+  deinit { session.queue.abandon() }
+
+  /// Changes each request before it is encoded. What it adds is not stored with an offline request.
+  public var beforeEach: (@Sendable (Request) -> Request)? {
+    get { session.hooks.beforeEach }
+    set { session.changeHooks { $0.beforeEach = newValue } }
+  }
+
+  /// Changes each request after it is encoded and signed. A file or multipart body is not in `httpBody`.
+  public var preProcessRequest: (@Sendable (URLRequest) -> URLRequest)? {
+    get { session.hooks.preProcessRequest }
+    set { session.changeHooks { $0.preProcessRequest = newValue } }
+  }
+
+  /// A gate before each request: resolve the promise to let the request go, or reject it to fail it.
+  public var middleware: (@Sendable (Promise<Void>) -> Void)? {
+    get { session.hooks.middleware }
+    set { session.changeHooks { $0.middleware = newValue } }
+  }
+
+  /// This client's logger, which is `Malibu.logger` until you set another.
+  public var logger: NetworkLogger {
+    get { session.hooks.logger }
+    set { session.changeHooks { $0.logger = newValue } }
+  }
+
+  /// The requests that wait to be replayed, and those that the server refused.
+  public var offlineStore: OfflineStore { session.outbox.store }
+
+  /// Sends the request for `endpoint`. The promise resolves with any reply, whatever its status.
+  @discardableResult
+  public func request(_ endpoint: Endpoint, cachePolicy: CachePolicy? = nil) -> NetworkPromise {
+    session.request(order(for: endpoint, cachePolicy: cachePolicy))
+  }
+
+  /// Sends any request with this client's base URL, headers and credentials.
+  @_disfavoredOverload
+  @discardableResult
+  public func request(_ request: Request, cachePolicy: CachePolicy? = nil) -> NetworkPromise {
+    session.request(order(for: request, cachePolicy: cachePolicy))
+  }
+
+  /// Sends the stored requests one at a time, oldest first, until none is left or one has to wait.
+  @discardableResult
+  public func replay() -> Promise<ReplayReport> { session.outbox.replay() }
+
+  /// Signs requests to the base URL's origin with HTTP Basic authentication.
+  public func authenticate(username: String, password: String) {
+    authenticate(authorizationHeader: .basic(username, password))
+  }
+
+  /// Signs requests to the base URL's origin with a bearer token.
+  public func authenticate(bearerToken: String) { authenticate(authorizationHeader: "Bearer \(bearerToken)") }
+
+  /// Signs requests to the base URL's origin with this `Authorization` value, or with `nil` stops signing.
+  public func authenticate(authorizationHeader: String?) {
+    session.changeHooks { $0.authorization = authorizationHeader }
+  }
+
+  /// Holds back requests that have not started. Those in flight go on.
+  public func suspend() { session.queue.isSuspended = true }
+
+  /// Lets requests start again.
+  public func resume() { session.queue.isSuspended = false }
+
+  /// Cancels every request that has not finished, and any replay. Stored requests stay stored.
+  public func cancelAllRequests() {
+    session.outbox.cancelAll()
+    session.queue.cancelAll()
+  }
+
+  /// Endpoints need not be `Sendable`, so all that depends on one is worked out on the caller's thread.
+  func order(for convertible: some RequestConvertible, cachePolicy: CachePolicy? = nil) -> Order {
+    var request: Request = convertible.request
+    request.cachePolicy = cachePolicy ?? request.cachePolicy
+    return Order(request: request, mock: session.hooks.mocks?.mock(for: convertible))
+  }
+}

@@ -1,0 +1,78 @@
+import Foundation
+
+/// The steps between a request's slot and the wire, in their order. A step that is off is not in the list.
+final class Pipeline: Sendable {
+  let hooks: Hooks
+  private let encoder: RequestEncoder
+  private let chain: any Transport
+  private let recipient: Recipient
+  private let hasUserCode: Bool
+
+  init(configuration: SessionConfiguration, hooks: Hooks, encoder: RequestEncoder, transport: any Transport) {
+    let builtIn: [(any Interceptor)?] = [
+      hooks.authorization.map(AuthorizationInterceptor.init),
+      hooks.preProcessRequest.map(PreProcessInterceptor.init),
+    ]
+    let wire: Wire = Wire(
+      transport: transport, logger: hooks.logger, delegate: hooks.delegate, clock: configuration.clock)
+    self.hooks = hooks
+    self.encoder = encoder
+    chain = wire.behind(configuration.interceptors + builtIn.compactMap { $0 })
+    recipient = Recipient(decoder: configuration.decoder, logger: hooks.logger)
+    hasUserCode =
+      hooks.beforeEach != nil || hooks.preProcessRequest != nil || !configuration.interceptors.isEmpty
+      || !(transport is CurlTransport)
+  }
+
+  /// Whether the way to the wire has only the library's own code on it, and no files.
+  func runsNoUserCode(for order: Order) -> Bool {
+    let request: Request = order.request
+    guard !hasUserCode, order.mock == nil, request.body == nil, request.storePolicy == .unspecified else {
+      return false
+    }
+    return request.parameterTree.isEmpty
+      || encoder.parameterEncoder(for: request.contentType) is any TreeEncoding
+  }
+
+  func response(to order: Order) async throws -> Response {
+    let request: PreparedRequest = try prepare(order)
+    let reply: Reply = try await chain.send(request)
+    let data: Data = try await reply.body.collect(limit: request.options.bufferLimit ?? .max)
+    return Response(reply, data: data, request: request, recipient: recipient)
+  }
+
+  func report(_ error: any Error) { recipient.report(error) }
+
+  private func prepare(_ order: Order) throws -> PreparedRequest {
+    var request: Request = hooks.beforeEach?(order.request) ?? order.request
+    if order.request.storePolicy != .unspecified, let key: String = order.request.idempotencyKey {
+      // A hook that makes up a key for every request must not give each attempt its own.
+      request.idempotencyKey = key
+    }
+    return try encoder.encode(request, mock: order.mock, hasCredentials: hooks.authorization != nil)
+  }
+}
+
+private final class Recipient: ResponseRecipient {
+  let decoder: any BodyDecoding
+  private let logger: NetworkLogger
+
+  init(decoder: any BodyDecoding, logger: NetworkLogger) {
+    self.decoder = decoder
+    self.logger = logger
+  }
+
+  func report(_ error: any Error) { logger.log(error) }
+}
+
+private struct PreProcessInterceptor: Interceptor {
+  let hook: @Sendable (URLRequest) -> URLRequest
+
+  func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
+    var request: PreparedRequest = request
+    try request.check()
+    let original: URLRequest = request.urlRequest
+    try request.applyChanges(from: original, to: hook(original))
+    return try await next.send(request)
+  }
+}

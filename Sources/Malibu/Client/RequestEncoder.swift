@@ -1,0 +1,105 @@
+import Foundation
+
+/// Makes a ``PreparedRequest``, by the one precedence rule: request, client, endpoint type, library.
+final class RequestEncoder: Sendable {
+  let configuration: SessionConfiguration
+  private let endpoint: EndpointType
+  private let defaultHeaders: Headers
+  private let clientHeaders: Headers
+  /// The base URL hardly ever changes, and parsing it costs more than all the rest.
+  private let lastBase: Locked<(text: String, url: HTTPURL)?> = Locked(nil)
+
+  init(configuration: SessionConfiguration, endpoint: EndpointType) {
+    self.configuration = configuration
+    self.endpoint = endpoint
+    clientHeaders = Headers(configuration.headers)
+    defaultHeaders = [
+      "User-Agent": DefaultHeaders.userAgent, "Accept-Encoding": configuration.curlSettings.acceptEncoding,
+      "Accept-Language": DefaultHeaders.acceptLanguage,
+    ]
+  }
+
+  var baseUrl: String? { configuration.baseUrl?.urlString ?? endpoint.baseUrl }
+
+  /// With `hasCredentials`, `Authorization` is left for the client's own to fill, unless the request has it.
+  func encode(_ request: Request, mock: Mock? = nil, hasCredentials: Bool = false) throws -> PreparedRequest {
+    var base: HTTPURL? = try base()
+    if hasCredentials { base?.userInfo = nil }
+    var address: HTTPURL = try address(of: request, base: base)
+    let content: EncodedContent = try content(of: request)
+    address.append(query: content.query)
+
+    var inherited: Headers = Headers(endpoint.headers)
+    inherited.override(with: clientHeaders)
+    if let base, base.origin != address.origin { inherited.removeAll { Redaction.standard.hides($0.name) } }
+    if hasCredentials { inherited["Authorization"] = nil }
+    var headers: Headers = defaultHeaders
+    if let type: String = content.type { headers.append(type, for: "Content-Type") }
+    // A request that chose a format other than the default outranks a client-wide Content-Type.
+    if content.type != nil, request.contentType != .json || content.hasBoundary {
+      inherited["Content-Type"] = nil
+    }
+    headers.override(with: inherited)
+    headers.override(with: Headers(request.headers))
+    if content.hasBoundary, let given: String = request.header("Content-Type"),
+      let type: MediaType = MediaType(given), type.type == "multipart", type.parameter("boundary") == nil
+    {
+      headers["Content-Type"] = given + ";" + (content.type?.cut(at: ";").tail ?? "")
+    }
+
+    var options: PreparedRequest.Options = PreparedRequest.Options()
+    options.timeout = request.timeout ?? configuration.timeout
+    options.cachePolicy = request.cachePolicy ?? configuration.cachePolicy
+    options.bufferLimit = configuration.maxResponseSize
+    options.call = Call(request: request, home: base?.origin, mock: mock)
+    return PreparedRequest(
+      method: request.method, address: address, headers: headers, body: content.body, options: options)
+  }
+
+  /// The request in a form that means the same in another process. It throws if it could never be sent.
+  func storable(_ request: Request) throws -> Request {
+    var request: Request = request
+    if case .encodable = request.body?.content {
+      request.body = try content(of: request).body?.data.map(Request.Body.data)
+      if request.contentType == .query { request.contentType = .json }
+    }
+    try encode(request).check()
+    // The base URL's query and password are the client's credentials, and are not stored.
+    request.storedBaseUrl = try request.storedBaseUrl ?? base().map { $0.origin.description + $0.path }
+    return request
+  }
+
+  /// The method and URL for an error message, even if the request is not valid.
+  func subject(of request: Request) -> String {
+    var address: HTTPURL? = try? address(of: request, base: base())
+    address?.append(query: try? query(of: request))
+    return "\(request.method) \(Redaction.standard.apply(toURL: address?.string ?? request.resource))"
+  }
+
+  private func base() throws -> HTTPURL? {
+    guard let text: String = baseUrl else { return nil }
+    if let (known, url) = lastBase.value, known == text { return url }
+    do {
+      let url: HTTPURL = try HTTPURL(absolute: text)
+      lastBase.withLock { $0 = (text, url) }
+      return url
+    } catch let error as NetworkError {
+      let shown: String = Redaction.standard.apply(toURL: text)
+      throw NetworkError(kind: .invalidRequest, reason: "the base URL \(shown) is not valid: \(error.reason)")
+    }
+  }
+
+  private func address(of request: Request, base: HTTPURL?) throws -> HTTPURL {
+    guard !HTTPURL.isAbsolute(request.resource) else { return try HTTPURL(absolute: request.resource) }
+    if let stored: String = request.storedBaseUrl, stored != base.map({ $0.origin.description + $0.path }) {
+      return try HTTPURL(absolute: stored).appending(resource: request.resource)
+    }
+    guard let base else {
+      throw NetworkError(
+        kind: .invalidRequest,
+        reason: "the resource is not an http or https URL, and the client has no base URL "
+          + "(an endpoint type's baseUrl must be declared as URLStringConvertible?)")
+    }
+    return try base.appending(resource: request.resource)
+  }
+}

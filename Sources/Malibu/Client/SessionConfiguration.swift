@@ -1,0 +1,88 @@
+import Foundation
+
+/// The settings that a client is created with.
+///
+///     var settings = SessionConfiguration.default
+///     settings.timeout = 10
+///     let api = Networking<Library>(sessionConfiguration: settings)
+public struct SessionConfiguration: Sendable {
+  /// The usual settings.
+  public static var `default`: SessionConfiguration { SessionConfiguration() }
+
+  /// Settings that write nothing to disk but offline requests.
+  public static var ephemeral: SessionConfiguration { SessionConfiguration() }
+
+  /// Keeps this client's files apart from other clients'. Give each account its own.
+  ///
+  /// The default is made of the endpoint type and the base URL, and so changes when they do.
+  public var name: String?
+
+  /// Where the client's files go, in a folder for its ``name``. By default, the executable's XDG folders.
+  public var directory: URL?
+
+  /// Replaces the endpoint type's base URL.
+  public var baseUrl: (any URLStringConvertible)?
+
+  /// Headers for every request, which win over the endpoint type's.
+  public var headers: [String: String] = [:]
+
+  /// Seconds without progress after which a request fails. Waiting for a slot or a connection is not counted.
+  public var timeout: TimeInterval = 60
+
+  /// The most bytes that a buffered body may have, after decompression.
+  public var maxResponseSize: Int = 256 << 20
+
+  /// The most connections to one origin. Further requests wait their turn.
+  public var maxConnectionsPerHost: Int = 32
+
+  /// Whom the client trusts over HTTPS.
+  public var tls: TLSConfiguration = TLSConfiguration()
+
+  /// Also accepts Brotli and Zstandard bodies, if libcurl has them.
+  ///
+  /// libcurl then does all decompression, and does not notice a compressed stream that was cut short.
+  public var decodesBrotliAndZstd: Bool = false
+
+  /// How requests use cached replies unless they say otherwise.
+  public var cachePolicy: CachePolicy = .useProtocolCachePolicy
+
+  /// Reads models from bodies.
+  public var decoder: any BodyDecoding = JSONDecoder()
+
+  /// Writes `.encodable` bodies. The default sorts keys, so that equal models give equal bytes.
+  public var encoder: any BodyEncoding = {
+    let encoder: JSONEncoder = JSONEncoder()
+    encoder.outputFormatting = [.sortedKeys, .withoutEscapingSlashes]
+    return encoder
+  }()
+
+  /// Encoders that win over `Malibu.parameterEncoders` for this client.
+  public var parameterEncoders: [ContentType: any ParameterEncoding] = [:]
+
+  /// Your own steps, which see each request once it is encoded, in this order.
+  public var interceptors: [any Interceptor] = []
+
+  /// Where offline requests are kept, and the limits on them.
+  public var offline: OfflineConfiguration = OfflineConfiguration()
+
+  /// The clock for back-off, mocks' delays and stored dates. Timeouts always use the system's.
+  public var clock: any TimeSource = SystemClock()
+
+  package var usesPortableLoop: Bool = false
+
+  var curlSettings: CurlSettings {
+    var settings: CurlSettings = CurlSettings()
+    settings.maxConnectionsPerHost = maxConnectionsPerHost
+    settings.tls = tls
+    settings.decodesBrotliAndZstd = decodesBrotliAndZstd
+    settings.usesPortableLoop = usesPortableLoop
+    return settings
+  }
+}
+
+extension CurlTransport {
+  /// Creates the transport that a client with `configuration` would use, to wrap it or to share it.
+  public convenience init(configuration: SessionConfiguration = .default) {
+    self.init(settings: configuration.curlSettings)
+  }
+}

@@ -1,0 +1,36 @@
+import Foundation
+
+/// The bottom of the pipeline: it logs each attempt, and has a mock or the transport answer it.
+final class Wire: Transport {
+  private let transport: any Transport
+  private let logger: NetworkLogger
+  private let delegate: WeakDelegate
+  private let clock: any TimeSource
+
+  init(transport: any Transport, logger: NetworkLogger, delegate: WeakDelegate, clock: any TimeSource) {
+    self.transport = transport
+    self.logger = logger
+    self.delegate = delegate
+    self.clock = clock
+  }
+
+  func send(_ request: PreparedRequest) async throws -> Reply {
+    try request.check()
+    try Task.checkCancellation()
+    logger.log(request)
+    var reply: Reply
+    if let mock: Mock = request.options.call?.mock as? Mock {
+      reply = try await mock.reply(to: request, clock: clock)
+    } else {
+      reply = try await transport.send(request)
+    }
+    // A body that fails here counts as a failed attempt, whichever transport it came from.
+    if let limit: Int = request.options.bufferLimit, (reply.body.whole?.count ?? .max) > limit {
+      reply.body = ByteStream(try await reply.body.collect(limit: limit))
+    }
+    reply.request = request
+    logger.log(reply, to: request)
+    delegate.value?.didCollect(reply.metrics, for: request)
+    return reply
+  }
+}

@@ -1,0 +1,80 @@
+import Foundation
+
+/// How much is logged. Each level includes those before it.
+public enum LogLevel: Sendable, Comparable {
+  /// Nothing.
+  case none
+  /// Failures, those of validation and decoding too.
+  case error
+  /// The method, URL and status of each attempt.
+  case info
+  /// Headers and parameters.
+  case verbose
+}
+
+/// Decides what is logged, by which types, and where it goes. It is safe to change from any thread.
+public final class NetworkLogger: Sendable {
+  private struct Settings {
+    var level: LogLevel
+    var errorLogger: any ErrorLogging.Type = ErrorLogger.self
+    var requestLogger: any RequestLogging.Type = RequestLogger.self
+    var responseLogger: any ResponseLogging.Type = ResponseLogger.self
+    var output: LogOutput = LogOutput()
+  }
+
+  private let settings: Locked<Settings>
+
+  /// Creates a logger that writes to standard error.
+  public init(level: LogLevel = .none) { settings = Locked(Settings(level: level)) }
+
+  /// How much is logged.
+  public var level: LogLevel {
+    get { settings.withLock { $0.level } }
+    set { settings.withLock { $0.level = newValue } }
+  }
+
+  /// The type that logs failures.
+  public var errorLogger: any ErrorLogging.Type {
+    get { settings.withLock { $0.errorLogger } }
+    set { settings.withLock { $0.errorLogger = newValue } }
+  }
+
+  /// The type that logs requests.
+  public var requestLogger: any RequestLogging.Type {
+    get { settings.withLock { $0.requestLogger } }
+    set { settings.withLock { $0.requestLogger = newValue } }
+  }
+
+  /// The type that logs replies.
+  public var responseLogger: any ResponseLogging.Type {
+    get { settings.withLock { $0.responseLogger } }
+    set { settings.withLock { $0.responseLogger = newValue } }
+  }
+
+  /// Where entries go, and what is hidden in them.
+  public var output: LogOutput {
+    get { settings.withLock { $0.output } }
+    set { settings.withLock { $0.output = newValue } }
+  }
+
+  func log(_ error: any Error) {
+    guard !(error is CancellationError), let settings: Settings = settings(from: .error) else { return }
+    settings.errorLogger.init(level: settings.level).log(error, to: settings.output)
+  }
+
+  func log(_ request: PreparedRequest) {
+    guard let settings: Settings = settings(from: .info) else { return }
+    settings.requestLogger.init(level: settings.level).log(request, to: settings.output)
+  }
+
+  func log(_ reply: Reply, to request: PreparedRequest) {
+    guard let settings: Settings = settings(from: .info) else { return }
+    let response: Response = Response(
+      reply, data: reply.body.whole ?? Data(), request: request, recipient: nil)
+    settings.responseLogger.init(level: settings.level).log(response, to: settings.output)
+  }
+
+  private func settings(from level: LogLevel) -> Settings? {
+    settings.withLock { $0.level >= level ? $0 : nil }
+  }
+}

@@ -1,0 +1,122 @@
+import Foundation
+
+/// An answer that stands in for a server's. It passes through the same steps as a real one.
+public struct Mock: Sendable {
+  /// Seconds before the answer comes, on top of the provider's delay.
+  public var delay: TimeInterval
+
+  private let answer: @Sendable (PreparedRequest) async throws -> Reply
+
+  init(delay: TimeInterval, answer: @escaping @Sendable (PreparedRequest) async throws -> Reply) {
+    self.delay = delay
+    self.answer = answer
+  }
+
+  /// Answers with these bytes.
+  public init(
+    statusCode: Int = 200, headers: [String: String] = [:], data: Data = Data(), delay: TimeInterval = 0
+  ) {
+    self.init(statusCode: statusCode, headers: headers, type: nil, delay: delay) { data }
+  }
+
+  /// Answers with a dictionary, an array or any other value that JSON can hold.
+  public init(json: Any, statusCode: Int = 200, headers: [String: String] = [:], delay: TimeInterval = 0) {
+    let value: Parameter = Parameter(json) ?? .null
+    self.init(statusCode: statusCode, headers: headers, type: "application/json", delay: delay) {
+      try JsonEncoder.encode(value)
+    }
+  }
+
+  /// Answers with a model, encoded now.
+  public init(
+    encodable: some Encodable, encoder: JSONEncoder = JSONEncoder(), statusCode: Int = 200,
+    headers: [String: String] = [:], delay: TimeInterval = 0
+  ) {
+    let data: Result<Data, any Error> = Result { try encoder.encode(encodable) }
+    self.init(statusCode: statusCode, headers: headers, type: "application/json", delay: delay) {
+      try data.get()
+    }
+  }
+
+  /// Answers with a file, read for each request and typed by its extension.
+  public init(fileURL: URL, statusCode: Int = 200, headers: [String: String] = [:], delay: TimeInterval = 0) {
+    let type: String = FileTypes.mediaType(of: fileURL.lastPathComponent)
+    self.init(statusCode: statusCode, headers: headers, type: type, delay: delay) {
+      try Self.read(firstOf: [fileURL], named: fileURL.lastPathComponent)
+    }
+  }
+
+  /// Answers with a file from `bundle`, or else from the working directory or its `Fixtures` folder.
+  public init(
+    fileName: String, bundle: Bundle = .main, statusCode: Int = 200, headers: [String: String] = [:],
+    delay: TimeInterval = 0
+  ) {
+    let folders: [URL] = [
+      bundle.resourceURL ?? bundle.bundleURL, URL(fileURLWithPath: ".", isDirectory: true),
+    ]
+    let places: [URL] =
+      fileName.hasPrefix("/")
+      ? [URL(fileURLWithPath: fileName)]
+      : folders.flatMap {
+        [$0.appendingPathComponent(fileName), $0.appendingPathComponent("Fixtures/" + fileName)]
+      }
+    self.init(statusCode: statusCode, headers: headers, type: FileTypes.mediaType(of: fileName), delay: delay)
+    {
+      try Self.read(firstOf: places, named: fileName)
+    }
+  }
+
+  /// Fails the request, for instance with `NetworkError(kind: .unreachable)`.
+  public init(error: any Error, delay: TimeInterval = 0) { self.init(delay: delay) { _ in throw error } }
+
+  /// Fails with `error` if there is one, and otherwise answers with `response` and `data`.
+  public init(response: HTTPURLResponse?, data: Data?, error: (any Error)? = nil, delay: TimeInterval = 0) {
+    if let error {
+      self.init(error: error, delay: delay)
+    } else {
+      var headers: [String: String] = [:]
+      for (name, value) in response?.allHeaderFields ?? [:] { headers["\(name.base)"] = "\(value)" }
+      self.init(statusCode: response?.statusCode ?? 200, headers: headers, data: data ?? Data(), delay: delay)
+    }
+  }
+
+  private init(
+    statusCode: Int, headers: [String: String], type: String?, delay: TimeInterval,
+    body: @escaping @Sendable () throws -> Data
+  ) {
+    self.init(delay: delay) { request in
+      var fields: Headers = Headers(headers)
+      fields["Content-Type"] = fields["Content-Type"] ?? type
+      let data: Data = try body()
+      return Reply(
+        statusCode: statusCode, headers: fields, body: ByteStream(request.method == .head ? Data() : data))
+    }
+  }
+
+  func reply(to request: PreparedRequest, clock: any TimeSource) async throws -> Reply {
+    if delay > 0 { try await clock.sleep(for: min(delay, request.timeout)) }
+    if delay > request.timeout {
+      throw NetworkError(kind: .timedOut, reason: "waited \(request.timeout) seconds for a mocked reply")
+    }
+    var reply: Reply = try await answer(request)
+    reply.source = .mock
+    return reply
+  }
+
+  private static func read(firstOf places: [URL], named name: String) throws -> Data {
+    // A name with an accent is spelled one way by macOS and another by most editors.
+    let paths: [String] = places.flatMap {
+      [$0.path, $0.path.precomposedStringWithCanonicalMapping, $0.path.decomposedStringWithCanonicalMapping]
+    }
+    guard let path: String = paths.first(where: FileManager.default.fileExists) else {
+      let tried: String = places.map(\.path).joined(separator: ", ")
+      throw NetworkError(kind: .invalidRequest, reason: "the mock file \(name) is not at \(tried)")
+    }
+    do {
+      return try Data(contentsOf: URL(fileURLWithPath: path))
+    } catch {
+      throw NetworkError(
+        kind: .invalidRequest, reason: "the mock file \(path) cannot be read", underlyingError: error)
+    }
+  }
+}

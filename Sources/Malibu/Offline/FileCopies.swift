@@ -1,0 +1,91 @@
+import Foundation
+import MalibuStorage
+
+/// The store's own copies of the files that its requests send, in a folder for each entry.
+///
+/// A copy is on disk before its record is, and is removed after it, so a crash can only leave too much.
+struct FileCopies: Sendable {
+  private let root: URL
+  private let lock: URL
+
+  init(in folder: URL) {
+    root = folder.appendingPathComponent("files", isDirectory: true)
+    lock = folder.appendingPathComponent("files.lock", isDirectory: false)
+  }
+
+  func folder(for id: Int64) -> URL { root.appendingPathComponent(String(id), isDirectory: true) }
+
+  /// Copies the request's files, and has `commit` record the request that points at the copies and their size.
+  func copying(filesOf request: Request, for id: Int64, commit: (Request, Int64) throws -> Void) throws {
+    guard !request.files.isEmpty else { return try commit(request, 0) }
+    try PrivateFiles.createFolder(root)
+    // It keeps a sweep from taking copies whose record is still to come.
+    let guardFile: File = try File(lock, flags: O_RDWR | O_CREAT)
+    try guardFile.lockShared()
+    defer { guardFile.unlock() }
+    var copies: [URL] = []
+    do {
+      try PrivateFiles.createFolder(folder(for: id))
+      var size: Int64 = 0
+      let copied: Request = try request.replacingFiles { original in
+        let copy: URL = folder(for: id).appendingPathComponent(UUID().uuidString, isDirectory: false)
+        copies.append(copy)
+        size += try PrivateFiles.copy(from: File.toSend(original), to: copy)
+        return copy
+      }
+      try PrivateFiles.synchronizeFolder(folder(for: id))
+      try commit(copied, size)
+    } catch {
+      remove(copies, of: id)
+      throw error
+    }
+  }
+
+  /// What cannot be removed now is left for a later sweep.
+  func remove(_ copies: [URL], of id: Int64) {
+    for copy in copies { unlink(copy.path) }
+    rmdir(folder(for: id).path)
+  }
+
+  func removeAll(of id: Int64) {
+    if access(folder(for: id).path, F_OK) == 0 { try? FileManager.default.removeItem(at: folder(for: id)) }
+  }
+
+  /// Removes the copies that have no record, unless some are being made right now.
+  func sweep(keeping hasRecord: (Int64) throws -> Bool) throws {
+    guard try PrivateFiles.exists(root) else { return }
+    let guardFile: File = try File(lock, flags: O_RDWR | O_CREAT)
+    guard try guardFile.tryLock() else { return }
+    defer { guardFile.unlock() }
+    for id in try FileManager.default.contentsOfDirectory(atPath: root.path).compactMap({ Int64($0) }) {
+      if try !hasRecord(id) { removeAll(of: id) }
+    }
+  }
+}
+
+extension Request {
+  var files: [URL] {
+    var found: [URL] = []
+    _ = replacingFiles { file in
+      found.append(file)
+      return file
+    }
+    return found
+  }
+
+  fileprivate func replacingFiles(_ replacement: (URL) throws -> URL) rethrows -> Request {
+    var request: Request = self
+    switch body?.content {
+    case .file(let url): request.body = .file(try replacement(url))
+    case .multipart(var form):
+      for index in form.parts.indices {
+        if case .file(let url) = form.parts[index].content {
+          form.parts[index].content = .file(try replacement(url))
+        }
+      }
+      request.body = .multipart(form)
+    default: break
+    }
+    return request
+  }
+}

@@ -1,0 +1,41 @@
+/// Where a client keeps its offline requests, and the limits on them.
+public struct OfflineConfiguration: Sendable {
+  /// Replaces the SQLite store in the client's folder.
+  public var store: (any RequestStore)?
+
+  /// How much the store may hold. Past that, new requests are refused and old ones are kept.
+  public var limits: StoreLimits = StoreLimits()
+
+  /// How many answers without success move an entry to the failed list. A 401 is never counted.
+  public var maxAttempts: Int = 100
+
+  /// Creates the default configuration.
+  public init() {}
+}
+
+/// How much a ``RequestStore`` may hold, failed and damaged entries included.
+public struct StoreLimits: Sendable, Equatable {
+  /// The most entries.
+  public var maxEntries: Int = 1_000_000
+
+  /// The most bytes, copies of files included.
+  public var maxBytes: Int64 = 4 << 30
+
+  /// Creates the default limits: 1,000,000 entries and 4 GiB.
+  public init() {}
+
+  /// Throws `.storage` unless one more entry of `size` bytes fits beside `totals`.
+  public func check(adding size: Int64, to totals: StoreTotals) throws {
+    guard totals.pending + totals.setAside < maxEntries else { throw full("\(maxEntries) entries") }
+    try check(growingBy: size, from: totals)
+  }
+
+  func check(growingBy size: Int64, from totals: StoreTotals) throws {
+    let (sum, overflow): (Int64, Bool) = totals.bytes.addingReportingOverflow(size)
+    guard size <= 0 || (!overflow && sum <= maxBytes) else { throw full("\(maxBytes) bytes") }
+  }
+
+  private func full(_ limit: String) -> NetworkError {
+    NetworkError(kind: .storage, reason: "the offline store is at its limit of \(limit)")
+  }
+}

@@ -1,0 +1,130 @@
+import Foundation
+
+#if canImport(FoundationNetworking)
+  import FoundationNetworking
+#endif
+
+/// Takes in requests that have a store policy, and decides between sending and storing each.
+final class Outbox: Sendable {
+  /// Ends a first attempt whose request has been stored, so that it frees its slot.
+  private enum Detour: Error {
+    case stored(NetworkError)
+    case joined
+  }
+
+  let store: OfflineStore
+  private let replayer: Replayer
+
+  /// With neither a store nor a `folder`, both policies are refused.
+  init(configuration: OfflineConfiguration, folder: URL?, clock: any TimeSource) {
+    let records: (any RequestStore)? =
+      configuration.store
+      ?? folder.map { SQLiteRequestStore(folder: $0.appendingPathComponent("offline", isDirectory: true)) }
+    replayer = Replayer(store: records, configuration: configuration, clock: clock)
+    store = OfflineStore(replayer: replayer)
+  }
+
+  func attach(to courier: any Courier) { replayer.courier = courier }
+  func replay() -> Promise<ReplayReport> { replayer.replay() }
+  func noteSuccess() { replayer.nudge() }
+  func cancelAll() { replayer.cancelAll() }
+
+  func submit(_ given: Request, mock: (any Sendable)?, to courier: any Courier) -> NetworkPromise {
+    let promise: NetworkPromise = Promise()
+    do {
+      guard let ledger: Ledger = replayer.ledger else {
+        throw NetworkError(
+          kind: .invalidRequest,
+          reason: "the .\(given.storePolicy) policy needs a client with a name or a base URL, which tells "
+            + "its stored requests from other clients'; set sessionConfiguration.name")
+      }
+      var request: Request = given
+      request.idempotencyKey = given.idempotencyKey ?? UUID().uuidString
+      let totals: StoreTotals = try ledger.store.totals()
+      let ticket: Ticket = Ticket(
+        id: try ledger.nextID(after: totals), request: request, mock: mock, promise: promise)
+      if request.storePolicy == .durable || totals.pending > 0 || replayer.isPaused {
+        try join(ticket, in: ledger, through: courier)
+      } else {
+        attempt(ticket, in: ledger, through: courier)
+      }
+    } catch {
+      promise.reject(error.about(courier.subject(of: given)))
+    }
+    return promise
+  }
+
+  private func join(_ ticket: Ticket, in ledger: Ledger, through courier: any Courier) throws {
+    let request: Request = try courier.storable(ticket.request)
+    try replayer.deliver(ticket) { try ledger.add(request, as: ticket.id) }
+  }
+
+  /// Storing happens within the slot, so that in `.sync` mode the next request finds this one pending.
+  private func attempt(_ ticket: Ticket, in ledger: Ledger, through courier: any Courier) {
+    let hadSlot: Locked<Bool> = Locked(false)
+    @Sendable func capture(after error: any Error) throws -> Detour {
+      guard let cause: NetworkError = error.ifNothingWasSent else { throw error }
+      try ledger.add(courier.storable(ticket.request), as: ticket.id)
+      replayer.noteStored()
+      return .stored(cause)
+    }
+    let attempt: NetworkPromise = courier.send(
+      ticket.request, as: CourierRole(isReplay: false, mock: ticket.mock)
+    ) { exchange in
+      hadSlot.withLock { $0 = true }
+      if try self.replayer.isPaused
+        || ledger.store.records(.pending, limit: 1).contains(where: { $0.id < ticket.id })
+      {
+        try self.join(ticket, in: ledger, through: courier)
+        throw Detour.joined
+      }
+      do {
+        return try await exchange()
+      } catch {
+        try Task.checkCancellation()
+        throw try capture(after: error)
+      }
+    }
+    ticket.promise.onCancel { attempt.cancel() }
+    attempt.done { response in
+      ticket.promise.resolve(response)
+      if response.isSuccess { self.noteSuccess() }
+    }
+    .fail(policy: .allErrors) { error in
+      do {
+        switch try hadSlot.value ? error : capture(after: error) {
+        case Detour.joined: break
+        case Detour.stored(var cause):
+          cause.isStored = true
+          throw cause
+        case let other: throw other
+        }
+      } catch {
+        ticket.promise.reject(error.about(courier.subject(of: ticket.request)))
+      }
+    }
+  }
+}
+
+/// A request with its place in line, and the caller who waits for it.
+struct Ticket: Sendable {
+  let id: Int64
+  let request: Request
+  let mock: (any Sendable)?
+  let promise: NetworkPromise
+}
+
+extension Error {
+  /// This error, if it means that the network kept the request from reaching the server at all.
+  fileprivate var ifNothingWasSent: NetworkError? {
+    // Middleware may well use URLSession, and mocks often throw its errors.
+    if let error: URLError = self as? URLError {
+      let codes: [URLError.Code] = [
+        .notConnectedToInternet, .cannotFindHost, .cannotConnectToHost, .dnsLookupFailed,
+      ]
+      return codes.contains(error.code) ? NetworkError(kind: .unreachable, underlyingError: error) : nil
+    }
+    guard let error: NetworkError = self as? NetworkError, !error.wasSent, !error.isStored else { return nil }
+    return [.unreachable, .timedOut, .connectionLost].contains(error.kind) ? error : nil
+  }
+}

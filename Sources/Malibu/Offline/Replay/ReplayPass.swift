@@ -1,0 +1,136 @@
+import Foundation
+
+/// One run through the pending entries, oldest first, until none is left or one has to wait.
+struct ReplayPass {
+  /// The entry that was read is no longer the one to send.
+  private struct Superseded: Error {}
+
+  /// Set while `onDelivery` runs, when waiting for the queue would be waiting for oneself.
+  @TaskLocal static var deliverer: ObjectIdentifier?
+
+  let replayer: Replayer
+  let ledger: Ledger
+  let courier: any Courier
+  private(set) var report: ReplayReport = ReplayReport()
+  /// The entry whose attempt stopped the pass.
+  private(set) var blocker: Int64?
+
+  init(replayer: Replayer, ledger: Ledger, courier: any Courier) {
+    self.replayer = replayer
+    self.ledger = ledger
+    self.courier = courier
+  }
+
+  /// Throws only if the store fails or the task is cancelled.
+  mutating func run() async throws {
+    report.remaining = try ledger.store.totals().pending
+    // A process that stored an entry just before the claim was given back has left it to this one.
+    while report.remaining > 0, report.interruption == nil {
+      guard let release: @Sendable () -> Void = try ledger.store.claimReplay() else {
+        report.interruption = .postponed("another process or client is replaying this store")
+        break
+      }
+      var hasFoundAny: Bool = false
+      do {
+        defer { release() }
+        while report.interruption == nil,
+          let record: RequestRecord = try ledger.store.records(.pending, limit: 1).first
+        {
+          hasFoundAny = true
+          try await replay(record)
+        }
+      }
+      report.remaining = try ledger.store.totals().pending
+      if !hasFoundAny { break }
+    }
+  }
+
+  private mutating func replay(_ record: RequestRecord) async throws {
+    try Task.checkCancellation()
+    guard !replayer.isPaused else { return report.interruption = .postponed("the offline queue is paused") }
+    guard let entry: StoredRequest = ledger.entry(from: record), try ledger.hasFiles(of: entry, in: record)
+    else {
+      guard try ledger.setAside(record) else { return }
+      report.damaged.append(record.id)
+      let error: NetworkError = NetworkError(
+        kind: .storage, reason: "the stored request is damaged, and was set aside")
+      replayer.takeWaiter(for: record.id)?.promise.reject(error)
+      return
+    }
+    let response: Response
+    do {
+      response = try await send(entry, storedAs: record)
+    } catch is Superseded {
+      return
+    } catch {
+      if error is CancellationError { throw error }
+      return stop(
+        at: entry, because: error as? NetworkError ?? .postponed("the request was not sent", by: error))
+    }
+    try await settle(entry, with: response)
+  }
+
+  private func send(_ entry: StoredRequest, storedAs record: RequestRecord) async throws -> Response {
+    let role: CourierRole = CourierRole(isReplay: true, mock: replayer.mock(for: entry.id))
+    return try await courier.send(entry.request, as: role) { [ledger, replayer] exchange in
+      // The wait for middleware and a slot can be long, and the store may have been edited meanwhile.
+      guard !replayer.isPaused, try ledger.store.records(.pending, limit: 1).first == record else {
+        throw Superseded()
+      }
+      return try await exchange()
+    }.value
+  }
+
+  private mutating func settle(_ entry: StoredRequest, with response: Response) async throws {
+    let outcome: ReplayReport.Outcome = ReplayReport.Outcome(id: entry.id, statusCode: response.statusCode)
+    switch Verdict(response) {
+    case .delivered:
+      do {
+        try await Self.$deliverer.withValue(ObjectIdentifier(replayer)) { [replayer] in
+          try await replayer.onDelivery?(entry, response)
+        }
+      } catch {
+        try Task.checkCancellation()
+        var failure: NetworkError = .postponed("onDelivery failed", by: error)
+        failure.wasSent = true
+        return stop(at: entry, because: failure)
+      }
+      try ledger.remove(entry.id, because: .delivered)
+      report.delivered.append(outcome)
+    case .tryLater(let isCounted) where !isCounted || entry.attempts + 1 < replayer.maxAttempts:
+      if isCounted { try ledger.store.change(entry.id) { $0?.attempts = entry.attempts + 1 } }
+      let reason: String = "the status is \(response.statusCode)"
+      return stop(
+        at: entry, because: NetworkError(kind: .unacceptableStatusCode, reason: reason, response: response))
+    case .refused, .tryLater:
+      let reply: Data = try Archive.reply(from: response)
+      try ledger.update(entry.id, announcing: .failed) { record in
+        (record.state, record.attempts, record.reply) = (.failed, entry.attempts + 1, reply)
+        return true
+      }
+      report.failed.append(outcome)
+    }
+    replayer.takeWaiter(for: entry.id)?.promise.resolve(response)
+  }
+
+  private mutating func stop(at entry: StoredRequest, because cause: NetworkError) {
+    var cause: NetworkError = cause
+    cause.subject = courier.subject(of: entry.request)
+    cause.isStored = true
+    (report.interruption, blocker) = (cause, entry.id)
+    replayer.events.send(.postponed, entry.id)
+  }
+}
+
+extension NetworkError {
+  /// The error of a stored request that has to wait for a reason other than its own attempt.
+  static func postponed(_ reason: String, kind: Kind = .unreachable, by cause: (any Error)? = nil)
+    -> NetworkError
+  {
+    let detail: String = cause.map { ": " + (($0 as? NetworkError)?.reason ?? "\($0)") } ?? ""
+    var error: NetworkError = NetworkError(
+      kind: kind, reason: reason + detail, underlyingError: cause, wasSent: false)
+    error.isStored = true
+    return error
+  }
+}

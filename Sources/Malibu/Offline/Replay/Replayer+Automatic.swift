@@ -1,0 +1,52 @@
+import Foundation
+
+extension Replayer {
+  func setAutomatic(_ backoff: Backoff?) {
+    let old: Task<Void, Never>? = state.withLock { state in
+      defer { state.automatic = backoff.map(AutomaticReplay.init) }
+      return state.automatic?.timer
+    }
+    old?.cancel()
+    nudge()
+  }
+
+  /// Something suggests that entries could be delivered now.
+  func nudge() {
+    if state.withLock({ $0.automatic?.hold == AutomaticReplay.Hold.none && !$0.isPaused }) { start() }
+  }
+
+  /// An entry was stored because its own attempt found no network.
+  func noteStored() {
+    if state.withLock({ $0.automatic?.timer == nil }) { schedule(after: ReplayReport(), isUnfinished: true) }
+  }
+
+  /// Sets the timer for the next automatic replay, or clears it if nothing is left to do.
+  func schedule(after report: ReplayReport, isUnfinished: Bool) {
+    guard state.withLock({ $0.automatic != nil }) else { return }
+    let now: Date = clock.now
+    // An entry may have been stored since the pass last looked.
+    let isEmpty: Bool = !isUnfinished && (try? ledger?.store.totals().pending) == 0
+    let old: Task<Void, Never>? = state.withLock { state in
+      guard var automatic: AutomaticReplay = state.automatic else { return nil }
+      defer { state.automatic = automatic }
+      let old: Task<Void, Never>? = automatic.timer.take()
+      if isEmpty || state.isPaused {
+        automatic.reset()
+      } else {
+        let madeProgress: Bool = !report.delivered.isEmpty
+        automatic.timer = timer(
+          automatic.delay(after: report.interruption?.response, madeProgress: madeProgress, now: now))
+      }
+      return old
+    }
+    old?.cancel()
+  }
+
+  private func timer(_ delay: TimeInterval) -> Task<Void, Never> {
+    Workers.startTask { [weak self, clock] in
+      guard (try? await clock.sleep(for: delay)) != nil, !Task.isCancelled else { return }
+      self?.state.withLock { $0.automatic?.hold = .none }
+      self?.nudge()
+    }
+  }
+}

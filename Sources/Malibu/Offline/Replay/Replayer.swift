@@ -1,0 +1,169 @@
+import Foundation
+
+/// Runs a client's replays one after another, and settles the promises that wait on them.
+final class Replayer: Sendable {
+  struct State {
+    /// Weak, so that a client that nobody holds is freed. A pass holds it for as long as it runs.
+    weak var courier: (any Courier)?
+    var isPaused: Bool = false
+    var onDelivery: (@Sendable (StoredRequest, Response) async throws -> Void)?
+    var automatic: AutomaticReplay?
+    var waiters: [Int64: (ticket: Ticket, isCommitted: Bool)] = [:]
+    /// The callers of `replay()` whose pass is still to begin.
+    var nextReports: [Promise<ReplayReport>] = []
+    var isWanted: Bool = false
+    var hasSwept: Bool = false
+    var current: (task: Task<Void, Never>, reports: [Promise<ReplayReport>])?
+  }
+
+  /// `nil` for a client that has nowhere to store requests.
+  let ledger: Ledger?
+  let events: Broadcast<OfflineStore.Event> = Broadcast()
+  let maxAttempts: Int
+  let clock: any TimeSource
+  let state: Locked<State> = Locked(State())
+
+  init(store: (any RequestStore)?, configuration: OfflineConfiguration, clock: any TimeSource) {
+    ledger = store.map { [events] in
+      Ledger(store: $0, limits: configuration.limits, clock: clock, events: events)
+    }
+    maxAttempts = configuration.maxAttempts
+    self.clock = clock
+  }
+
+  deinit { state.value.automatic?.timer?.cancel() }
+
+  var courier: (any Courier)? {
+    get { state.withLock { $0.courier } }
+    set { state.withLock { $0.courier = newValue } }
+  }
+
+  var onDelivery: (@Sendable (StoredRequest, Response) async throws -> Void)? {
+    get { state.withLock { $0.onDelivery } }
+    set { state.withLock { $0.onDelivery = newValue } }
+  }
+
+  var isPaused: Bool {
+    get { state.withLock { $0.isPaused } }
+    set {
+      state.withLock { $0.isPaused = newValue }
+      nudge()
+    }
+  }
+
+  var waitingIDs: [Int64] { state.withLock { $0.waiters.filter(\.value.isCommitted).map(\.key) } }
+  func mock(for id: Int64) -> (any Sendable)? { state.withLock { $0.waiters[id]?.ticket.mock } }
+  func takeWaiter(for id: Int64) -> Ticket? { state.withLock { $0.waiters.removeValue(forKey: id)?.ticket } }
+
+  func replay() -> Promise<ReplayReport> {
+    guard ledger != nil else { return Promise(value: ReplayReport()) }
+    guard ReplayPass.deliverer != ObjectIdentifier(self) else {
+      return Promise(
+        error: NetworkError(kind: .invalidRequest, reason: "replay() cannot be called from onDelivery"))
+    }
+    let promise: Promise<ReplayReport> = Promise()
+    state.withLock { $0.nextReports.append(promise) }
+    promise.onCancel { [weak self] in self?.stopIfUnwanted() }
+    start()
+    return promise
+  }
+
+  /// Has `commit` store the ticket's request, and then replays up to it.
+  ///
+  /// The ticket is known before the commit, because a pass that is running may reach the entry at once.
+  func deliver(_ ticket: Ticket, commit: () throws -> Void) throws {
+    state.withLock { $0.waiters[ticket.id] = (ticket, false) }
+    do {
+      try commit()
+    } catch {
+      _ = takeWaiter(for: ticket.id)
+      throw error
+    }
+    let isHeld: Bool = state.withLock { state in
+      state.waiters[ticket.id]?.isCommitted = true
+      return state.automatic?.hold == .untilTimer
+    }
+    if isHeld {
+      reject([ticket.id], with: .postponed("the server has asked for a pause with Retry-After"))
+    } else if ReplayPass.deliverer == ObjectIdentifier(self) {
+      reject([ticket.id], with: .postponed("it is sent once onDelivery has returned"))
+    } else {
+      start()
+    }
+  }
+
+  func cancelAll() {
+    let old: State = state.withLock { state in
+      defer { (state.waiters, state.nextReports, state.isWanted) = ([:], [], false) }
+      return state
+    }
+    old.current?.task.cancel()
+    for promise in old.nextReports + (old.current?.reports ?? []) { promise.cancel() }
+    for waiter in old.waiters.values { waiter.ticket.promise.cancel() }
+  }
+
+  /// Begins a pass, or if one is running has another follow it.
+  func start() {
+    guard let ledger, let courier: any Courier = courier else { return }
+    state.withLock { state in
+      state.isWanted = state.current != nil
+      guard state.current == nil else { return }
+      let (reports, sweeps): ([Promise<ReplayReport>], Bool) = (state.nextReports, !state.hasSwept)
+      (state.nextReports, state.hasSwept) = ([], true)
+      let task: Task<Void, Never> = Workers.startTask {
+        if sweeps { ledger.sweep() }
+        await self.run(ReplayPass(replayer: self, ledger: ledger, courier: courier), for: reports)
+      }
+      state.current = (task, reports)
+    }
+  }
+
+  private func run(_ pass: ReplayPass, for reports: [Promise<ReplayReport>]) async {
+    var pass: ReplayPass = pass
+    let known: [Int64] = waitingIDs
+    var failure: (any Error)?
+    do {
+      try await pass.run()
+    } catch {
+      failure = error
+    }
+    let cause: NetworkError? =
+      failure.map {
+        .postponed("the replay stopped", kind: ($0 as? NetworkError)?.kind ?? .unreachable, by: $0)
+      }
+      ?? pass.report.interruption
+    // Requests that came during a failed attempt are behind it, and trying again at once would be no use.
+    let stranded: [Int64] = pass.blocker != nil ? waitingIDs : known
+    let tickets: [Ticket] = Task.isCancelled ? [] : stranded.compactMap(takeWaiter)
+    schedule(after: pass.report, isUnfinished: cause != nil)
+    let goesOn: Bool = state.withLock { state in
+      state.current = nil
+      let isNudged: Bool = state.isWanted && pass.blocker == nil
+      return isNudged || !state.nextReports.isEmpty || state.waiters.values.contains(where: \.isCommitted)
+    }
+    for ticket in tickets { ticket.promise.reject(error(for: ticket, after: pass, cause: cause)) }
+    for promise in reports { promise.settle(failure.map { .failure($0) } ?? .success(pass.report)) }
+    if goesOn { start() }
+    withExtendedLifetime(pass) {}
+  }
+
+  private func error(for ticket: Ticket, after pass: ReplayPass, cause: NetworkError?) -> any Error {
+    var error: NetworkError = cause ?? .postponed("another process or client has taken over its delivery")
+    if pass.blocker != nil, pass.blocker != ticket.id {
+      error = .postponed("it waits behind an earlier request", kind: error.kind, by: error)
+    }
+    return error.about(pass.courier.subject(of: ticket.request))
+  }
+
+  private func reject(_ ids: [Int64], with error: NetworkError) {
+    for ticket in ids.compactMap(takeWaiter) {
+      ticket.promise.reject(error.about(courier?.subject(of: ticket.request) ?? ""))
+    }
+  }
+
+  private func stopIfUnwanted() {
+    let now: State = state.value
+    guard now.waiters.isEmpty, let (task, reports) = now.current, !reports.isEmpty else { return }
+    if reports.allSatisfy({ $0.result != nil }) { task.cancel() }
+  }
+}

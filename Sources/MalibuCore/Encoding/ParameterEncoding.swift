@@ -1,0 +1,48 @@
+import Foundation
+import MalibuPromise
+
+/// Writes a request's parameters as a body or a query.
+public protocol ParameterEncoding: Sendable {
+  /// The encoded parameters, or `nil` for no body. An error that you throw fails the request as it is.
+  func encode(parameters: [String: Any]) throws -> Data?
+}
+
+/// The built-in encoders, which can skip the trip through `Any`.
+package protocol TreeEncoding: ParameterEncoding {
+  func encode(checked members: [String: Parameter]) throws -> Data
+}
+
+extension ParameterEncoding {
+  package func encode(tree members: [String: Parameter]) throws -> Data? {
+    try Parameter.object(members).check()
+    guard let builtIn: any TreeEncoding = self as? any TreeEncoding else {
+      return try encode(parameters: members.mapValues(\.nativeValue))
+    }
+    return try builtIn.encode(checked: members)
+  }
+}
+
+/// The encoder for each content type, safe to change from any thread.
+public final class ParameterEncoders: Sendable {
+  private let encoders: Locked<[ContentType: any ParameterEncoding]> = Locked([
+    .query: FormURLEncoder(), .formURLEncoded: FormURLEncoder(), .json: JsonEncoder(),
+    .multipartFormData: MultipartFormEncoder(),
+  ])
+
+  package init() {}
+
+  /// Reads, adds, replaces or removes an encoder.
+  public subscript(contentType: ContentType) -> (any ParameterEncoding)? {
+    get { encoders.withLock { $0[contentType] } }
+    set { encoders.withLock { $0[contentType] = newValue } }
+  }
+}
+
+/// Writes a model as a request body. `JSONEncoder` and `PropertyListEncoder` conform.
+public protocol BodyEncoding: Sendable {
+  /// The bytes for `value`.
+  func encode<Value: Encodable>(_ value: Value) throws -> Data
+}
+
+extension JSONEncoder: BodyEncoding {}
+extension PropertyListEncoder: BodyEncoding {}

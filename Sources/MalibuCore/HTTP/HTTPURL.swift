@@ -1,0 +1,125 @@
+import Foundation
+
+/// An http or https URL, checked and escaped, exactly as it goes on the wire.
+///
+/// Foundation's `URL` is slow to build for each request, and one stray space makes it escape existing
+/// escapes a second time.
+package struct HTTPURL: Hashable, Sendable {
+  package let origin: Origin
+  /// The unescaped `user:password`, if the URL had one. It is never part of ``string``.
+  package var userInfo: String?
+  /// Escaped, and starting with a slash.
+  package private(set) var path: String
+  /// Escaped.
+  package private(set) var query: String?
+
+  package var string: String { origin.description + path + (query.map { "?" + $0 } ?? "") }
+
+  /// Every character of ``string`` is legal by RFC 3986, so the fallback is only there to avoid a trap.
+  package var url: URL { URL(string: string) ?? URL(fileURLWithPath: "/") }
+
+  package init(absolute text: String) throws {
+    guard let scheme: String = Self.scheme(of: text), Self.isAbsolute(text) else {
+      throw NetworkError(kind: .invalidRequest, reason: "the URL does not start with http:// or https://")
+    }
+    guard scheme == "http" || scheme == "https" else {
+      throw NetworkError(kind: .invalidRequest, reason: "the scheme is \(scheme), not http or https")
+    }
+    let rest: Substring.UTF8View = text.utf8.dropFirst(scheme.utf8.count + "://".utf8.count)
+    let authority: Substring.UTF8View = rest.prefix { $0 != "/" && $0 != "?" && $0 != "#" }
+    let at: String.Index? = authority.lastIndex(of: UInt8(ascii: "@"))
+    let host: String = String(decoding: at.map { authority[$0...].dropFirst() } ?? authority, as: UTF8.self)
+    guard let origin: Origin = Origin(isSecure: scheme == "https", authority: host) else {
+      throw NetworkError(kind: .invalidRequest, reason: "the URL has no valid host and port")
+    }
+    self.origin = origin
+    userInfo = at.map { PercentEncoding.unescape(String(decoding: authority[..<$0], as: UTF8.self)) }
+    (path, query) = Self.pathAndQuery(of: String(decoding: rest[authority.endIndex...], as: UTF8.self))
+    path = Self.removingDotSegments(from: path)
+  }
+
+  /// Whether `text` starts with a scheme and `//`. A resource such as `books:search` does not.
+  package static func isAbsolute(_ text: String) -> Bool {
+    text.utf8.first?.isLetter == true && text.utf8.drop(while: isSchemeByte).starts(with: "://".utf8)
+  }
+
+  /// This base URL with `resource` below its path, and the queries of both.
+  package func appending(resource: String) throws -> HTTPURL {
+    let (tail, query): (String, String?) = Self.pathAndQuery(of: resource)
+    var joined: HTTPURL = self
+    if !tail.isEmpty {
+      let slashes: Int = (path.hasSuffix("/") ? 1 : 0) + (tail.hasPrefix("/") ? 1 : 0)
+      joined.path += slashes == 0 ? "/" + tail : slashes == 1 ? tail : String(tail.dropFirst())
+    }
+    if tail.utf8.contains(where: { $0 == "." || $0 == "%" }) {
+      // An identifier of ".." would otherwise climb out of the base, and servers undo escaping first.
+      guard !tail.pieces(separatedBy: "/").contains(where: { Self.dots(in: $0) == 2 }) else {
+        throw NetworkError(
+          kind: .invalidRequest, reason: "a \"..\" segment would leave the base URL; use an absolute URL")
+      }
+      joined.path = Self.removingDotSegments(from: joined.path)
+    }
+    joined.append(query: query)
+    return joined
+  }
+
+  /// Where a reference such as a `Location` leads from here (RFC 3986 §5.2).
+  package func resolving(_ reference: String) throws -> HTTPURL {
+    if Self.scheme(of: reference) != nil { return try HTTPURL(absolute: reference) }
+    if reference.hasPrefix("//") {
+      return try HTTPURL(absolute: (origin.isSecure ? "https:" : "http:") + reference)
+    }
+    let (tail, query): (String, String?) = Self.pathAndQuery(of: reference)
+    var target: HTTPURL = self
+    target.query = tail.isEmpty ? query ?? self.query : query
+    guard !tail.isEmpty else { return target }
+    let folder: String = path.pieces(separatedBy: "/").dropLast().joined(separator: "/") + "/"
+    target.path = Self.removingDotSegments(from: tail.hasPrefix("/") ? tail : folder + tail)
+    return target
+  }
+
+  /// Adds escaped `name=value` pairs after any that are there.
+  package mutating func append(query pairs: String?) {
+    guard let pairs, !pairs.isEmpty else { return }
+    query = query.map { $0.isEmpty ? pairs : $0 + "&" + pairs } ?? pairs
+  }
+
+  private static func isSchemeByte(_ byte: UInt8) -> Bool {
+    byte.isLetter || byte.isDigit || byte == "+" || byte == "-" || byte == "."
+  }
+
+  private static func scheme(of text: String) -> String? {
+    let name: Substring.UTF8View = text.utf8.prefix(while: isSchemeByte)
+    guard name.first?.isLetter == true, text.utf8[name.endIndex...].first == UInt8(ascii: ":") else {
+      return nil
+    }
+    return String(decoding: name, as: UTF8.self).lowercased()
+  }
+
+  private static func pathAndQuery(of reference: String) -> (String, String?) {
+    let (path, query): (String, String?) = reference.cut(at: "#").head.cut(at: "?")
+    return (PercentEncoding.repair(path), query.map(PercentEncoding.repair))
+  }
+
+  /// 1 for ".", 2 for "..", however they are escaped; otherwise 0.
+  private static func dots(in segment: String) -> Int {
+    guard segment.utf8.count <= 6 else { return 0 }
+    let plain: String = PercentEncoding.unescape(segment)
+    return plain == "." ? 1 : plain == ".." ? 2 : 0
+  }
+
+  /// RFC 3986 §5.2.4, for a path that is empty or starts with a slash.
+  private static func removingDotSegments(from path: String) -> String {
+    let segments: ArraySlice<String> = path.pieces(separatedBy: "/").dropFirst()
+    var kept: [String] = []
+    for segment in segments {
+      switch dots(in: segment) {
+      case 0: kept.append(segment)
+      case 2: _ = kept.popLast()
+      default: break
+      }
+    }
+    if let last: String = segments.last, dots(in: last) > 0 { kept.append("") }
+    return "/" + kept.joined(separator: "/")
+  }
+}

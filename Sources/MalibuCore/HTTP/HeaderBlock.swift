@@ -1,0 +1,52 @@
+/// A reply's header fields as the bytes that arrived.
+package struct HeaderBlock: Sendable {
+  private struct Span: Sendable {
+    let start: Int
+    let colon: Int
+    var end: Int
+  }
+
+  private var bytes: [UInt8] = []
+  private var spans: [Span] = []
+
+  package init() {}
+
+  /// Adds a line without its line ending. One that starts with a blank continues the line before it
+  /// (RFC 9112 §5.2), and one with no colon is not a field.
+  package mutating func append(line: UnsafeBufferPointer<UInt8>) {
+    if spans.isEmpty {
+      bytes.reserveCapacity(480)
+      spans.reserveCapacity(12)
+    }
+    if line.first?.isBlank == true, !spans.isEmpty {
+      bytes.append(UInt8(ascii: " "))
+      bytes += line.withoutBlanks
+      spans[spans.count - 1].end = bytes.count
+    } else if let colon: Int = line.firstIndex(of: UInt8(ascii: ":")) {
+      let name: Slice<UnsafeBufferPointer<UInt8>> = line[..<colon].withoutBlanks
+      let start: Int = bytes.count
+      bytes += UnsafeBufferPointer(rebasing: name)
+      bytes += UnsafeBufferPointer(rebasing: line[(colon + 1)...])
+      spans.append(Span(start: start, colon: start + name.count, end: bytes.count))
+    }
+  }
+
+  func values(for name: String) -> [String] {
+    let length: Int = name.utf8.count
+    var found: [String] = []
+    for span in spans where span.colon - span.start == length {
+      if bytes[span.start..<span.colon].equalsIgnoringCase(name.utf8) { found.append(value(in: span)) }
+    }
+    return found
+  }
+
+  var fields: [Headers.Element] { spans.map { (Self.text(bytes[$0.start..<$0.colon]), value(in: $0)) } }
+
+  private func value(in span: Span) -> String { Self.text(bytes[span.colon..<span.end].withoutBlanks) }
+
+  /// Bytes that are not UTF-8 are read as Latin-1, the field's historical encoding, which loses none.
+  private static func text(_ bytes: ArraySlice<UInt8>) -> String {
+    String(validating: bytes, as: UTF8.self)
+      ?? String(String.UnicodeScalarView(bytes.map(Unicode.Scalar.init)))
+  }
+}

@@ -1,0 +1,124 @@
+/// Header fields in order. Names match in any letter case, and may repeat.
+///
+///     response.headers["ETag"]
+///     response.headers.values(for: "Set-Cookie")
+///     for (name, value) in response.headers { print(name, value) }
+public struct Headers: Sendable {
+  /// One header line.
+  public typealias Element = (name: String, value: String)
+
+  private enum Storage: Sendable {
+    case fields([Element])
+    /// Most replies have few fields read, so strings are made only for those.
+    case received(HeaderBlock)
+  }
+
+  private var storage: Storage
+
+  /// Creates headers from fields in order.
+  public init(_ fields: [Element] = []) { storage = .fields(fields) }
+
+  /// Creates headers from a dictionary, sorted by name so that the order is stable.
+  public init(_ dictionary: [String: String]) {
+    self.init(dictionary.sorted { $0.key < $1.key }.map { ($0.key, $0.value) })
+  }
+
+  package init(_ block: HeaderBlock) { storage = .received(block) }
+
+  /// The field's values joined by commas, or `nil` if it is absent. Setting replaces them all.
+  ///
+  /// `Set-Cookie` values cannot be told apart once joined; read them with ``values(for:)``.
+  public subscript(name: String) -> String? {
+    get {
+      let found: [String] = values(for: name)
+      return found.count > 1 ? found.joined(separator: ", ") : found.first
+    }
+    set {
+      edit { fields in
+        let place: Int? = fields.firstIndex { $0.name.equalsIgnoringCase(name) }
+        if place != nil { fields.removeAll { $0.name.equalsIgnoringCase(name) } }
+        if let newValue { fields.insert((name, newValue), at: place ?? fields.count) }
+      }
+    }
+  }
+
+  /// The value of each line with this name, in order.
+  public func values(for name: String) -> [String] {
+    switch storage {
+    case .fields(let fields): fields.compactMap { $0.name.equalsIgnoringCase(name) ? $0.value : nil }
+    case .received(let block): block.values(for: name)
+    }
+  }
+
+  /// Adds a line, and keeps any others of the same name.
+  public mutating func append(_ value: String, for name: String) { edit { $0.append((name, value)) } }
+
+  /// Whether there are no fields.
+  public var isEmpty: Bool { fields.isEmpty }
+
+  /// The number of lines.
+  public var count: Int { fields.count }
+
+  package mutating func removeAll(where isUnwanted: (Element) -> Bool) {
+    edit { $0.removeAll(where: isUnwanted) }
+  }
+
+  /// Replaces each field that `other` has too, and adds the rest.
+  package mutating func override(with other: Headers) {
+    guard !other.isEmpty else { return }
+    edit { fields in
+      fields.removeAll { other[$0.name] != nil }
+      fields += other.fields
+    }
+  }
+
+  /// The members of a comma-separated field, across all its lines.
+  package func members(of name: String) -> [String] {
+    values(for: name).flatMap { FieldSyntax.members(of: $0) }
+  }
+
+  /// One entry a name, for Foundation's types.
+  package var dictionary: [String: String] {
+    var seen: Set<String> = []
+    var joined: [String: String] = [:]
+    for (name, _) in fields where seen.insert(name.lowercased()).inserted { joined[name] = self[name] }
+    return joined
+  }
+
+  private var fields: [Element] {
+    switch storage {
+    case .fields(let fields): fields
+    case .received(let block): block.fields
+    }
+  }
+
+  private mutating func edit(_ change: (inout [Element]) -> Void) {
+    var edited: [Element] = fields
+    // Letting go first keeps the array uniquely owned, so that it changes in place.
+    storage = .fields([])
+    change(&edited)
+    storage = .fields(edited)
+  }
+}
+
+extension Headers: Sequence {
+  /// Iterates over the lines in order.
+  public func makeIterator() -> IndexingIterator<[Element]> { fields.makeIterator() }
+}
+
+extension Headers: ExpressibleByDictionaryLiteral {
+  /// Creates headers in the literal's order.
+  public init(dictionaryLiteral elements: (String, String)...) { self.init(elements) }
+}
+
+extension Headers: Equatable {
+  /// Whether both have the same lines in the same order, whatever the case of the names.
+  public static func == (lhs: Headers, rhs: Headers) -> Bool {
+    lhs.elementsEqual(rhs) { $0.name.equalsIgnoringCase($1.name) && $0.value == $1.value }
+  }
+}
+
+extension Headers: CustomStringConvertible {
+  /// A line for each field.
+  public var description: String { map { "\($0.name): \($0.value)" }.joined(separator: "\n") }
+}

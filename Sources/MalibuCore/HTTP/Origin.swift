@@ -1,0 +1,78 @@
+import Foundation
+
+/// A scheme, host and port, each in its one canonical spelling.
+///
+/// Foundation and libcurl disagree about hosts such as `0x7f.1` and `%61.test`. libcurl is only ever given
+/// the canonical spelling, so the host that credentials are checked against is the host that is contacted.
+package struct Origin: Hashable, Sendable, CustomStringConvertible {
+  package let isSecure: Bool
+  /// Lower-case ASCII; an IPv6 address has its brackets.
+  package let host: String
+  package let port: UInt16
+  package let description: String
+
+  /// Reads `host[:port]`.
+  init?(isSecure: Bool, authority: String) {
+    let defaultPort: UInt16 = isSecure ? 443 : 80
+    var name: String = authority
+    var port: UInt16 = defaultPort
+    if authority.utf8.last != UInt8(ascii: "]"),
+      let colon: String.Index = authority.utf8.lastIndex(of: UInt8(ascii: ":"))
+    {
+      let digits: Substring.UTF8View = authority.utf8[colon...].dropFirst()
+      name = String(decoding: authority.utf8[..<colon], as: UTF8.self)
+      if !digits.isEmpty {
+        guard digits.allSatisfy(\.isDigit), let given: UInt16 = UInt16(Substring(digits)), given > 0 else {
+          return nil
+        }
+        port = given
+      }
+    }
+    guard let host: String = Self.canonical(host: name) else { return nil }
+    self.isSecure = isSecure
+    self.host = host
+    self.port = port
+    description = (isSecure ? "https://" : "http://") + host + (port == defaultPort ? "" : ":\(port)")
+  }
+
+  package static func == (lhs: Origin, rhs: Origin) -> Bool { lhs.description == rhs.description }
+  package func hash(into hasher: inout Hasher) { hasher.combine(description) }
+
+  package static func canonical(host: String) -> String? {
+    if host.hasPrefix("["), host.hasSuffix("]") { return ipv6(String(host.dropFirst().dropLast())) }
+    guard let name: String = ascii(PercentEncoding.unescape(host))?.lowercased(),
+      !name.isEmpty, name.utf8.allSatisfy(PercentEncoding.isUnreserved)
+    else { return nil }
+    var address: in_addr = in_addr()
+    guard name.utf8.first?.isDigit == true, inet_aton(name, &address) != 0 else { return name }
+    return text(of: address, family: AF_INET)
+  }
+
+  private static func ascii(_ name: String) -> String? {
+    if name.utf8.allSatisfy({ $0 < 0x80 }) { return name }
+    guard name.utf8.allSatisfy({ $0 >= 0x80 || PercentEncoding.isUnreserved($0) }) else { return nil }
+    // Foundation applies IDNA, but shows the result only in the whole string.
+    return URL(string: "http://\(name)").map { String($0.absoluteString.dropFirst("http://".count)) }
+  }
+
+  private static func ipv6(_ literal: String) -> String? {
+    let (digits, zone): (String, String?) = literal.cut(at: "%")
+    var address: in6_addr = in6_addr()
+    guard !digits.utf8.contains(0), inet_pton(AF_INET6, digits, &address) == 1,
+      let text: String = text(of: address, family: AF_INET6)
+    else { return nil }
+    guard let zone else { return "[\(text)]" }
+    // RFC 6874 writes the zone after an escaped percent sign.
+    return zone.hasPrefix("25") && zone.utf8.allSatisfy(PercentEncoding.isUnreserved)
+      ? "[\(text)%\(zone)]" : nil
+  }
+
+  private static func text<Address>(of address: Address, family: Int32) -> String? {
+    withUnsafeTemporaryAllocation(of: CChar.self, capacity: Int(INET6_ADDRSTRLEN)) { buffer in
+      withUnsafeBytes(of: address) { bytes in
+        inet_ntop(family, bytes.baseAddress, buffer.baseAddress, socklen_t(buffer.count))
+          .map { String(cString: $0) }
+      }
+    }
+  }
+}

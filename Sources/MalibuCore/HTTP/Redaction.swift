@@ -1,0 +1,88 @@
+import Foundation
+
+/// Decides which headers and parameters look secret, and hides their values.
+///
+/// It goes by names: `Authorization`, `Cookie`, `X-Api-Key`, `password`, `access_token` and the like.
+public struct Redaction: Sendable {
+  /// Hides what looks secret.
+  public static let standard: Redaction = Redaction()
+
+  /// Hides nothing.
+  public static let off: Redaction = Redaction(names: nil)
+
+  /// What stands in for a hidden value.
+  package static let mask: String = "REDACTED"
+
+  private static let fragments: [String] = [
+    "authoriz", "authoris", "authentication", "cookie", "token", "secret", "password", "passwd", "passphrase",
+    "passcode", "apikey", "accesskey", "privatekey", "credential", "signature", "session", "bearer",
+    "assertion", "verifier", "cardnumber",
+  ]
+
+  /// Too short to look for inside other words: `author`, `design` and `keyword` are harmless.
+  private static let words: Set<String> = [
+    "auth", "key", "pass", "pwd", "sig", "jwt", "otp", "pin", "sid", "cvv", "cvc", "ssn", "csrf", "xsrf",
+  ]
+
+  private let names: Set<String>?
+
+  /// Hides what looks secret, and these names too, in any letter case.
+  public init(alsoHiding names: [String] = []) { self.init(names: Set(names.map { $0.lowercased() })) }
+
+  private init(names: Set<String>?) { self.names = names }
+
+  /// Whether the value of a header or parameter with this name is hidden.
+  public func hides(_ name: String) -> Bool {
+    guard let names else { return false }
+    let lowercased: String = name.lowercased()
+    // OAuth's authorization code has no more telling name.
+    if names.contains(lowercased) || lowercased == "code" { return true }
+    if lowercased == "idempotency-key" { return false }
+    let parts: [String] = Self.parts(of: name)
+    let joined: String = parts.joined()
+    return parts.contains(where: Self.words.contains) || Self.fragments.contains { joined.contains($0) }
+  }
+
+  /// The headers with secret values hidden, also those in the URLs that some of them carry.
+  public func apply(to headers: Headers) -> Headers {
+    Headers(headers.map { ($0.name, hides($0.name) ? Self.mask : apply(toURL: $0.value)) })
+  }
+
+  /// The URL, or any text with one in it, without its password and secret parameters.
+  public func apply(toURL text: String) -> String {
+    guard names != nil else { return text }
+    let (url, fragment): (String, String?) = text.cut(at: "#")
+    let (path, query): (String, String?) = url.cut(at: "?")
+    return path.replacingOccurrences(of: "://[^/]*@", with: "://\(Self.mask)@", options: .regularExpression)
+      + (query.map { "?" + apply(toForm: $0) } ?? "") + (fragment.map { "#" + apply(toForm: $0) } ?? "")
+  }
+
+  package func apply(toForm pairs: String) -> String {
+    pairs.pieces(separatedBy: "&").map { pair in
+      let (name, value): (String, String?) = pair.cut(at: "=")
+      return value != nil && hides(PercentEncoding.unescape(name)) ? "\(name)=\(Self.mask)" : pair
+    }.joined(separator: "&")
+  }
+
+  package func apply(to value: Parameter) -> Parameter {
+    switch value {
+    case .array(let elements): return .array(elements.map(apply))
+    case .object(var members):
+      for (name, member) in members { members[name] = hides(name) ? .string(Self.mask) : apply(to: member) }
+      return .object(members)
+    default: return value
+    }
+  }
+
+  /// The lower-case words of `X-Api-Key`, `api_key`, `apiKey` or `user[pin]`.
+  private static func parts(of name: String) -> [String] {
+    var spaced: String = ""
+    var previous: Character = " "
+    for character in name {
+      if character.isUppercase && previous.isLowercase { spaced.append(" ") }
+      spaced.append(character)
+      previous = character
+    }
+    return spaced.lowercased().split { !$0.isLetter }.map(String.init)
+  }
+}

@@ -1,0 +1,36 @@
+import Foundation
+
+/// The encoded body of a ``PreparedRequest``.
+public struct Payload: Sendable {
+  package enum Source: Sendable {
+    case data(Data)
+    /// `segments` describe what `open` reads.
+    case segments([BodySegment], open: @Sendable () throws -> ByteStream)
+  }
+
+  package let source: Source
+
+  /// The number of bytes, if it is known before they are read.
+  public let length: Int64?
+
+  /// Creates a body from bytes in memory.
+  public init(_ data: Data) { self.init(source: .data(data), length: Int64(data.count)) }
+
+  package init(source: Source, length: Int64?) {
+    self.source = source
+    self.length = length
+  }
+
+  /// The bytes, if they are in memory.
+  public var data: Data? {
+    if case .data(let data) = source { data } else { nil }
+  }
+
+  /// Starts reading the body from its beginning.
+  public func open() throws -> ByteStream {
+    switch source {
+    case .data(let data): ByteStream(data)
+    case .segments(_, let open): try open()
+    }
+  }
+}

@@ -1,0 +1,129 @@
+import Foundation
+
+/// A request as it is sent: its URL is complete and its body is encoded.
+public struct PreparedRequest: Sendable {
+  /// A request is held by every step that it passes, so it is one pointer that is copied on write.
+  private final class Box: Sendable {
+    let fields: Fields
+    init(_ fields: Fields) { self.fields = fields }
+  }
+
+  private struct Fields: Sendable {
+    var method: Request.Method
+    var address: HTTPURL
+    var headers: Headers
+    var body: Payload?
+    var options: Options
+  }
+
+  /// How the pipeline treats the request, beyond what goes on the wire.
+  package struct Options: Sendable {
+    package var timeout: TimeInterval = 60
+    package var cachePolicy: CachePolicy = .useProtocolCachePolicy
+    /// The most that a transport may buffer, or `nil` if the caller reads the body as it arrives.
+    package var bufferLimit: Int? = 256 << 20
+    package var call: Call?
+
+    package init() {}
+  }
+
+  private var box: Box
+
+  private var fields: Fields {
+    get { box.fields }
+    set { box = Box(newValue) }
+  }
+
+  /// Creates a request.
+  /// - Throws: `.invalidRequest` unless `url` is a valid http or https URL.
+  public init(
+    method: Request.Method = .get, url: some URLStringConvertible, headers: Headers = [:],
+    body: Payload? = nil
+  ) throws {
+    let address: HTTPURL = try HTTPURL(absolute: url.urlString)
+    self.init(method: method, address: address, headers: headers, body: body, options: Options())
+  }
+
+  package init(method: Request.Method, address: HTTPURL, headers: Headers, body: Payload?, options: Options) {
+    box = Box(Fields(method: method, address: address, headers: headers, body: body, options: options))
+    moveUserInfoToHeaders()
+  }
+
+  /// The HTTP method.
+  public var method: Request.Method {
+    get { box.fields.method }
+    set { fields.method = newValue }
+  }
+
+  /// The header fields, apart from `Host` and the body's length, which the transport adds.
+  public var headers: Headers {
+    get { box.fields.headers }
+    set { fields.headers = newValue }
+  }
+
+  /// The body, if there is one.
+  public var body: Payload? {
+    get { box.fields.body }
+    set { fields.body = newValue }
+  }
+
+  /// Seconds without progress after which the transport gives up.
+  public var timeout: TimeInterval {
+    get { box.fields.options.timeout }
+    set { fields.options.timeout = newValue }
+  }
+
+  /// The URL, without user name, password or fragment.
+  public var url: URL { address.url }
+
+  /// Points the request at another URL. Its headers stay as they are.
+  /// - Throws: `.invalidRequest` unless `url` is a valid http or https URL.
+  public mutating func setURL(_ url: some URLStringConvertible) throws {
+    address = try HTTPURL(absolute: url.urlString)
+    moveUserInfoToHeaders()
+  }
+
+  package var address: HTTPURL {
+    get { box.fields.address }
+    set { fields.address = newValue }
+  }
+
+  package var options: Options {
+    get { box.fields.options }
+    set { fields.options = newValue }
+  }
+
+  /// Throws `.invalidRequest` for anything that would let a caller's text be read as HTTP's own syntax.
+  package func check() throws {
+    func invalid(_ reason: String) -> NetworkError { NetworkError(kind: .invalidRequest, reason: reason) }
+    guard method.rawValue.isToken else { throw invalid("the method is not a valid token") }
+    guard timeout > 0 else { throw invalid("the timeout is \(timeout), not a positive number of seconds") }
+    guard method != .head || body == nil else { throw invalid("a HEAD request cannot have a body") }
+    for (name, value) in headers {
+      guard name.isToken else { throw invalid("\(name.debugDescription) is not a valid header name") }
+      guard value.isFieldValue else { throw invalid("the value of \(name) has a line break or NUL") }
+      if name.equalsIgnoringCase("Content-Length"), Int64(value) != (body.map(\.length) ?? 0) {
+        throw invalid("Content-Length is set to \(value), which is not the length of the body")
+      }
+    }
+  }
+
+  private mutating func moveUserInfoToHeaders() {
+    guard let userInfo: String = address.userInfo else { return }
+    address.userInfo = nil
+    let (user, password): (String, String?) = userInfo.cut(at: ":")
+    if headers["Authorization"] == nil { headers["Authorization"] = .basic(user, password ?? "") }
+  }
+}
+
+extension PreparedRequest: CustomStringConvertible {
+  /// The method and URL, with secret-looking parameters hidden.
+  public var description: String { "\(method) \(Redaction.standard.apply(toURL: address.string))" }
+}
+
+extension String {
+  /// An `Authorization` value by RFC 7617.
+  package static func basic(_ user: String, _ password: String) -> String {
+    "Basic " + Data("\(user):\(password)".utf8).base64EncodedString()
+  }
+}

@@ -1,0 +1,46 @@
+/// Takes a request to a server, or to whatever stands in for one.
+///
+/// One transport can wrap another:
+///
+///     struct Tracing: Transport {
+///       let wrapped: any Transport
+///       func send(_ request: PreparedRequest) async throws -> Reply {
+///         var traced = request
+///         traced.headers["X-Trace"] = "1"
+///         return try await wrapped.send(traced)
+///       }
+///     }
+public protocol Transport: Sendable {
+  /// Sends `request` once, and returns the reply whatever its status, with its body decompressed.
+  ///
+  /// Throw a ``NetworkError`` whose `wasSent` says whether the server may have received the request, and
+  /// stop with `CancellationError` when the task is cancelled.
+  func send(_ request: PreparedRequest) async throws -> Reply
+}
+
+/// A step in a client's pipeline. It may change the request or the reply, call `next` again, or answer itself.
+public protocol Interceptor: Sendable {
+  /// Handles `request`, usually by way of `next.send(_:)`.
+  func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply
+}
+
+extension Transport {
+  /// This transport behind `interceptors`, of which the first sees each request first.
+  package func behind(_ interceptors: [any Interceptor]) -> any Transport {
+    interceptors.reversed().reduce(self) { Intercepted(interceptor: $1, next: $0) }
+  }
+}
+
+private final class Intercepted: Transport {
+  private let interceptor: any Interceptor
+  private let next: any Transport
+
+  init(interceptor: any Interceptor, next: any Transport) {
+    self.interceptor = interceptor
+    self.next = next
+  }
+
+  func send(_ request: PreparedRequest) async throws -> Reply {
+    try await interceptor.intercept(request, next: next)
+  }
+}

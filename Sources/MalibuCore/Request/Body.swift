@@ -1,0 +1,29 @@
+import Foundation
+
+extension Request {
+  /// A body that is given rather than made from parameters.
+  public struct Body: Sendable {
+    package indirect enum Content: Sendable {
+      case data(Data)
+      case file(URL)
+      case multipart(MultipartForm)
+      case encodable(any Encodable & Sendable)
+    }
+
+    package let content: Content
+
+    /// These bytes, labelled with the request's content type.
+    public static func data(_ data: Data) -> Body { Body(content: .data(data)) }
+
+    /// The file's bytes, read as they are sent and labelled with the request's content type.
+    public static func file(_ url: URL) -> Body { Body(content: .file(url)) }
+
+    /// A multipart form.
+    public static func multipart(_ form: MultipartForm) -> Body { Body(content: .multipart(form)) }
+
+    /// A model, written by the client's encoder.
+    public static func encodable(_ value: some Encodable & Sendable) -> Body {
+      Body(content: .encodable(value))
+    }
+  }
+}

@@ -1,0 +1,36 @@
+extension Request {
+  /// An HTTP method. Any token will do: `Request.Method(rawValue: "PROPFIND")`.
+  public struct Method: RawRepresentable, Hashable, Sendable, CustomStringConvertible {
+    /// The method as it is sent. Letter case matters.
+    public let rawValue: String
+
+    /// Creates a method. One that is not a token fails its request with `.invalidRequest`.
+    public init(rawValue: String) { self.rawValue = rawValue }
+
+    /// GET.
+    public static let get: Method = Method(rawValue: "GET")
+    /// HEAD.
+    public static let head: Method = Method(rawValue: "HEAD")
+    /// POST.
+    public static let post: Method = Method(rawValue: "POST")
+    /// PUT.
+    public static let put: Method = Method(rawValue: "PUT")
+    /// PATCH.
+    public static let patch: Method = Method(rawValue: "PATCH")
+    /// DELETE.
+    public static let delete: Method = Method(rawValue: "DELETE")
+    /// OPTIONS.
+    public static let options: Method = Method(rawValue: "OPTIONS")
+
+    /// The method as it is sent.
+    public var description: String { rawValue }
+
+    /// Whether the method only reads (RFC 9110 §9.2.1).
+    package var isSafe: Bool { self == .get || self == .head || self == .options || rawValue == "TRACE" }
+
+    /// Whether sending it twice does no more than sending it once (RFC 9110 §9.2.2).
+    package var isIdempotent: Bool { isSafe || self == .put || self == .delete }
+
+    package var expectsBody: Bool { self == .post || self == .put || self == .patch }
+  }
+}

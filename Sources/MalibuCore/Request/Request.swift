@@ -1,0 +1,75 @@
+import Foundation
+
+/// What to ask of a server, before a client adds its base URL, headers and credentials.
+///
+///     Request.get("books", parameters: ["page": 1])
+///     Request.post("books", parameters: ["title": "Dune"], storePolicy: .offline)
+public struct Request: Sendable {
+  /// The HTTP method.
+  public var method: Method
+
+  /// A path below the base URL, or an absolute URL. It may have a query, and escapes of its own.
+  public var resource: String
+
+  /// Where ``parameters`` go and how they are written, or the type of ``body``.
+  public var contentType: ContentType
+
+  /// Headers that win over the client's, the endpoint type's and the library's, in any letter case.
+  public var headers: [String: String]
+
+  /// A body of your own. ``parameters`` then join a multipart form, or else go in the URL.
+  public var body: Body?
+
+  /// Seconds without progress after which the request fails; `nil` for the client's setting.
+  public var timeout: TimeInterval?
+
+  /// What becomes of the request when the server cannot be reached.
+  public var storePolicy: StorePolicy
+
+  /// How the request uses cached replies; `nil` for the client's setting.
+  public var cachePolicy: CachePolicy?
+
+  package var parameterTree: [String: Parameter]
+  package var queryTree: [String: Parameter] = [:]
+  /// The base URL under which the request was stored. It goes there even if the client's has changed.
+  package var storedBaseUrl: String?
+
+  /// Strings, numbers, Booleans, `Data`, and arrays and dictionaries of them. A `nil` is left out.
+  /// Any other value fails the request with an error that names its key.
+  public var parameters: [String: Any] {
+    get { parameterTree.mapValues(\.nativeValue) }
+    set { parameterTree = Parameter.members(from: newValue) }
+  }
+
+  /// Parameters that go in the URL whatever the content type.
+  public var query: [String: Any] {
+    get { queryTree.mapValues(\.nativeValue) }
+    set { queryTree = Parameter.members(from: newValue) }
+  }
+
+  /// Creates a request. `contentType` defaults to `.json` for POST, PUT and PATCH, and else to `.query`.
+  public init(
+    method: Method, resource: some URLStringConvertible, contentType: ContentType? = nil,
+    parameters: [String: Any] = [:], headers: [String: String] = [:],
+    storePolicy: StorePolicy = .unspecified, cachePolicy: CachePolicy? = nil
+  ) {
+    self.method = method
+    self.resource = resource.urlString
+    self.contentType = contentType ?? (method.expectsBody ? .json : .query)
+    self.parameterTree = Parameter.members(from: parameters)
+    self.headers = headers
+    self.storePolicy = storePolicy
+    self.cachePolicy = cachePolicy
+  }
+
+  /// A copy with these parameters and headers, which replace any of the same name.
+  public func adding(parameters: [String: Any] = [:], headers: [String: String] = [:]) -> Request {
+    var copy: Request = self
+    copy.parameterTree.merge(Parameter.members(from: parameters)) { _, new in new }
+    copy.headers = self.headers.filter { old in !headers.keys.contains { $0.equalsIgnoringCase(old.key) } }
+    copy.headers.merge(headers) { _, new in new }
+    return copy
+  }
+
+  package func header(_ name: String) -> String? { headers.first { $0.key.equalsIgnoringCase(name) }?.value }
+}

@@ -1,0 +1,106 @@
+import Foundation
+
+/// Why a request failed. Errors that your own code throws are not wrapped in it.
+public struct NetworkError: Error, Sendable {
+  /// What went wrong. Later versions may add kinds, so a `switch` needs a `default`.
+  public struct Kind: Hashable, Sendable, CustomStringConvertible {
+    /// The kind's name.
+    public let description: String
+
+    private init(_ name: String) { description = name }
+
+    /// The request cannot be sent as it is written.
+    public static let invalidRequest: Kind = Kind("invalidRequest")
+    /// The host was not found, or no connection to it could be made.
+    public static let unreachable: Kind = Kind("unreachable")
+    /// Nothing moved for as long as the timeout.
+    public static let timedOut: Kind = Kind("timedOut")
+    /// The connection ended before the reply was whole.
+    public static let connectionLost: Kind = Kind("connectionLost")
+    /// The handshake failed, or the certificate is not trusted.
+    public static let tls: Kind = Kind("tls")
+    /// The reply is not valid HTTP, or contradicts itself.
+    public static let invalidResponse: Kind = Kind("invalidResponse")
+    /// The redirects did not end.
+    public static let tooManyRedirects: Kind = Kind("tooManyRedirects")
+    /// The reply is larger than the limit for it.
+    public static let responseTooLarge: Kind = Kind("responseTooLarge")
+    /// Validation refused the status.
+    public static let unacceptableStatusCode: Kind = Kind("unacceptableStatusCode")
+    /// Validation refused the media type.
+    public static let unacceptableContentType: Kind = Kind("unacceptableContentType")
+    /// A value was required and the body is empty.
+    public static let emptyBody: Kind = Kind("emptyBody")
+    /// The body is not the text, JSON or model that was asked for.
+    public static let decoding: Kind = Kind("decoding")
+    /// Only a cached reply would do, and there is none.
+    public static let cacheMiss: Kind = Kind("cacheMiss")
+    /// A file or database could not be read or written.
+    public static let storage: Kind = Kind("storage")
+  }
+
+  /// What went wrong.
+  public let kind: Kind
+
+  /// The cause, in words.
+  public let reason: String
+
+  /// The server's reply with its body, if there was one.
+  public let response: Response?
+
+  /// The error behind this one, such as a `DecodingError`.
+  public let underlyingError: (any Error)?
+
+  /// Whether the server may have received the request. If `false`, it certainly did not.
+  public package(set) var wasSent: Bool
+
+  /// Whether the request is in the offline store, waiting to be replayed.
+  public package(set) var isStored: Bool = false
+
+  /// The method and URL, with secrets hidden.
+  package var subject: String?
+
+  /// Creates an error, for a transport, a validator or a mock.
+  /// - Parameters:
+  ///   - kind: What went wrong.
+  ///   - reason: The cause, in words.
+  ///   - response: The server's reply.
+  ///   - underlyingError: The error behind this one.
+  ///   - wasSent: By default `true`, unless the kind is one that stops a request from leaving.
+  public init(
+    kind: Kind, reason: String? = nil, response: Response? = nil, underlyingError: (any Error)? = nil,
+    wasSent: Bool? = nil
+  ) {
+    self.kind = kind
+    self.reason = reason ?? underlyingError.map { "\($0)" } ?? "no cause was given"
+    self.response = response
+    self.underlyingError = underlyingError
+    self.wasSent =
+      wasSent
+      ?? (response != nil || ![.invalidRequest, .unreachable, .tls, .cacheMiss, .storage].contains(kind))
+  }
+
+  package static func tooLarge(limit: Int) -> NetworkError {
+    NetworkError(kind: .responseTooLarge, reason: "the body is larger than the limit of \(limit) bytes")
+  }
+}
+
+extension NetworkError: CustomStringConvertible, LocalizedError {
+  /// The method, URL, kind and cause. Secret-looking parameters are hidden.
+  public var description: String {
+    let opening: String = (response?.request.description ?? subject).map { "\($0) failed" } ?? "Failed"
+    return "\(opening) (\(kind)): \(reason)" + (isStored ? "; the request is stored for replay" : "")
+  }
+
+  /// The same as ``description``.
+  public var errorDescription: String? { description }
+}
+
+extension Error {
+  /// This error, naming the request if it is a ``NetworkError`` that names none yet.
+  package func about(_ subject: @autoclosure () -> String) -> any Error {
+    guard var error: NetworkError = self as? NetworkError, error.subject == nil else { return self }
+    error.subject = subject()
+    return error
+  }
+}

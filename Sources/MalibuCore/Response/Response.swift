@@ -1,0 +1,87 @@
+import Foundation
+
+#if canImport(FoundationNetworking)
+  import FoundationNetworking
+#endif
+
+/// A server's whole answer, whatever its status.
+public final class Response: Sendable {
+  /// Where a response came from.
+  public struct Source: Hashable, Sendable, CustomStringConvertible {
+    /// The source's name.
+    public let description: String
+
+    /// A server.
+    public static let network: Source = Source(description: "network")
+
+    /// A mock.
+    public static let mock: Source = Source(description: "mock")
+  }
+
+  /// The HTTP status.
+  public let statusCode: Int
+
+  /// The header fields as the server sent them.
+  public let headers: Headers
+
+  /// The decompressed body.
+  public let data: Data
+
+  /// The request as it was sent.
+  public let request: PreparedRequest
+
+  /// Where the response came from.
+  public let source: Source
+
+  /// What the exchange took.
+  public let metrics: Metrics
+
+  package let recipient: (any ResponseRecipient)?
+
+  /// Creates a response, for a test of a validator or a serializer.
+  public convenience init(
+    request: PreparedRequest, statusCode: Int, headers: Headers = [:], data: Data = Data()
+  ) {
+    self.init(Reply(statusCode: statusCode, headers: headers), data: data, request: request, recipient: nil)
+  }
+
+  package init(_ reply: Reply, data: Data, request: PreparedRequest, recipient: (any ResponseRecipient)?) {
+    self.statusCode = reply.statusCode
+    self.headers = reply.headers
+    self.data = data
+    self.request = reply.request ?? request
+    self.source = reply.source
+    self.metrics = reply.metrics
+    self.recipient = recipient
+  }
+
+  /// The URL that answered.
+  public var url: URL { request.url }
+
+  /// The request as Foundation's type, built when read.
+  public var urlRequest: URLRequest { request.urlRequest }
+
+  /// The status and headers as Foundation's type, built when read.
+  public var httpUrlResponse: HTTPURLResponse {
+    let version: String = metrics.httpVersion ?? "HTTP/1.1"
+    // The only initialiser on Linux is declared failable, yet it has no path that fails.
+    // swift-format-ignore: NeverForceUnwrap
+    return HTTPURLResponse(
+      url: url, statusCode: statusCode, httpVersion: version, headerFields: headers.dictionary)!
+  }
+
+  package var isSuccess: Bool { (200..<300).contains(statusCode) }
+}
+
+extension Response: CustomStringConvertible {
+  /// The status, method and URL, with secret-looking parameters hidden.
+  public var description: String { "\(statusCode) for \(request)" }
+}
+
+/// What the later links of a chain need from the client that received a response.
+///
+/// It is not the client itself, because a response that is kept must not keep connections open.
+package protocol ResponseRecipient: AnyObject, Sendable {
+  var decoder: any BodyDecoding { get }
+  func report(_ error: any Error)
+}

@@ -1,0 +1,84 @@
+import Foundation
+
+extension Response {
+  /// The model in the body, below `rootKeys`. An empty body is `nil` to an optional model.
+  package func model<Model: Decodable>(
+    _ type: Model.Type, decoder: (any BodyDecoding)?, rootKeys: [String]
+  ) throws -> Model {
+    if data.isEmpty {
+      guard
+        let absent: Model = (Model.self as? any ExpressibleByNilLiteral.Type)?.init(nilLiteral: ()) as? Model
+      else { throw emptyBodyError }
+      return absent
+    }
+    let decoder: any BodyDecoding = decoder ?? recipient?.decoder ?? JSONDecoder()
+    let body: Data = decoder is JSONDecoder ? try jsonData() : data
+    do {
+      guard !rootKeys.isEmpty else { return try decoder.decode(Model.self, from: body) }
+      return try RootKey.$path.withValue(rootKeys) {
+        try decoder.decode(Envelope<Model>.self, from: body).model
+      }
+    } catch let error as DecodingError {
+      throw NetworkError(
+        kind: .decoding, reason: "cannot decode \(Model.self): \(error.summary)", response: self,
+        underlyingError: error)
+    }
+  }
+}
+
+private struct RootKey: CodingKey {
+  /// A task-local reaches `init(from:)` without touching the `userInfo` of a decoder that others share.
+  @TaskLocal static var path: [String] = []
+
+  let stringValue: String
+  var intValue: Int? { nil }
+
+  init(stringValue: String) { self.stringValue = stringValue }
+  init?(intValue: Int) { nil }
+
+  /// The key as written, or as a decoder's key strategy has respelled it.
+  init(_ name: String, in container: KeyedDecodingContainer<RootKey>) {
+    func letters(_ name: String) -> String { name.lowercased().filter { $0 != "_" } }
+    func camelCase(_ key: RootKey) -> Bool { letters(key.stringValue) == letters(name) }
+    self.init(stringValue: name)
+    if name.contains("_"), !container.contains(self) {
+      self = container.allKeys.first(where: camelCase) ?? self
+    }
+  }
+}
+
+/// Walks down to the model within the decoder's one pass.
+private struct Envelope<Model: Decodable>: Decodable {
+  let model: Model
+
+  init(from decoder: any Decoder) throws {
+    var container: KeyedDecodingContainer<RootKey> = try decoder.container(keyedBy: RootKey.self)
+    for name in RootKey.path.dropLast() {
+      container = try container.nestedContainer(keyedBy: RootKey.self, forKey: RootKey(name, in: container))
+    }
+    model = try container.decode(Model.self, forKey: RootKey(RootKey.path.last ?? "", in: container))
+  }
+}
+
+extension DecodingError {
+  /// What is wrong and where, with the path written as `data.authors[2].name`.
+  fileprivate var summary: String {
+    switch self {
+    case .keyNotFound(let key, let context): "the key \(Self.path(context.codingPath + [key])) is missing"
+    case .valueNotFound(let type, let context): "\(Self.path(context.codingPath)) is null, not \(type)"
+    case .typeMismatch(_, let context), .dataCorrupted(let context):
+      "at \(Self.path(context.codingPath)): \(context.debugDescription)" + Self.detail(of: context)
+    @unknown default: "\(self)"
+    }
+  }
+
+  private static func path(_ keys: [any CodingKey]) -> String {
+    let steps: String = keys.map { key in key.intValue.map { "[\($0)]" } ?? ".\(key.stringValue)" }.joined()
+    return keys.isEmpty ? "the top level" : String(steps.trimmingPrefix("."))
+  }
+
+  private static func detail(of context: Context) -> String {
+    let cause: NSError? = context.underlyingError.map { $0 as NSError }
+    return (cause?.userInfo[NSDebugDescriptionErrorKey] as? String).map { " " + $0 } ?? ""
+  }
+}

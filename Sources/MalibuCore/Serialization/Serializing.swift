@@ -1,0 +1,65 @@
+import Foundation
+
+/// Turns a response into a value.
+public protocol Serializing: Sendable {
+  /// What the response becomes.
+  associatedtype Value: Sendable
+
+  /// The value in `response`. An error that you throw reaches the caller as it is.
+  func serialize(_ response: Response) throws -> Value
+}
+
+/// Reads a model from a body. `JSONDecoder` and `PropertyListDecoder` conform.
+public protocol BodyDecoding: Sendable {
+  /// The model in `data`.
+  func decode<Value: Decodable>(_ type: Value.Type, from data: Data) throws -> Value
+}
+
+extension JSONDecoder: BodyDecoding {}
+extension PropertyListDecoder: BodyDecoding {}
+
+extension Response {
+  /// The body as text, by its byte-order mark, or else its charset label, or else as UTF-8.
+  package func text() throws -> String {
+    do {
+      return try TextDecoding.text(of: data, charset: headers.mediaType?.parameter("charset"))
+    } catch {
+      throw NetworkError(kind: .decoding, reason: error.reason, response: self)
+    }
+  }
+
+  /// The body as plain Swift values, if it has the expected shape.
+  package func json<Shape>(as shape: Shape.Type, called name: String) throws -> Shape {
+    let json: Data = try jsonData()
+    let value: Parameter
+    do {
+      value = Parameter(try JSONSerialization.jsonObject(with: json, options: .fragmentsAllowed)) ?? .null
+      try value.check()
+    } catch {
+      let detail: String =
+        (error as? NetworkError)?.reason ?? (error as NSError).userInfo[NSDebugDescriptionErrorKey] as? String
+        ?? "\(error)"
+      throw NetworkError(
+        kind: .decoding, reason: "the body is not valid JSON: \(detail)", response: self,
+        underlyingError: error)
+    }
+    guard let shaped: Shape = value.nativeValue as? Shape else {
+      throw NetworkError(kind: .decoding, reason: "the JSON is not \(name)", response: self)
+    }
+    return shaped
+  }
+
+  /// The body as UTF-8 with no byte-order mark.
+  func jsonData() throws -> Data {
+    guard !data.isEmpty else { throw emptyBodyError }
+    do {
+      return try TextDecoding.utf8(ofJSON: data, charset: headers.mediaType?.parameter("charset"))
+    } catch {
+      throw NetworkError(kind: .decoding, reason: error.reason, response: self)
+    }
+  }
+
+  var emptyBodyError: NetworkError {
+    NetworkError(kind: .emptyBody, reason: "the \(statusCode) reply has no body to decode", response: self)
+  }
+}

@@ -1,0 +1,46 @@
+import Foundation
+import MalibuCore
+import MalibuPromise
+
+/// Undoes `Content-Encoding` with zlib, because libcurl reports a compressed stream that was cut as whole.
+enum ContentDecoding {
+  /// Each layer multiplies what a small reply can cost.
+  private static let maxLayers: Int = 4
+
+  static func apply(to reply: inout Reply, answering request: PreparedRequest) async throws {
+    let codings: [String] = reply.headers.members(of: "Content-Encoding").map { $0.lowercased() }
+    guard !codings.isEmpty, reply.body.whole?.isEmpty != true else { return }
+    guard codings.count <= maxLayers else { throw invalid("it is compressed more than \(maxLayers) times") }
+    for coding in codings.reversed() {
+      if ["gzip", "x-gzip", "deflate"].contains(coding) {
+        reply.body = inflating(reply.body)
+      } else if ["br", "zstd", "compress"].contains(coding) {
+        // A caller who asked for the coding by hand wants those bytes; anyone else would get noise.
+        if request.headers["Accept-Encoding"]?.lowercased().contains(coding) == true { break }
+        throw invalid("it is compressed with \(coding), which was not asked for")
+      }
+    }
+    if let limit: Int = request.options.bufferLimit {
+      reply.body = ByteStream(try await reply.body.collect(limit: limit))
+    }
+  }
+
+  static func invalid(_ reason: String) -> NetworkError {
+    NetworkError(kind: .invalidResponse, reason: "the body cannot be decompressed: \(reason)")
+  }
+
+  private static func inflating(_ compressed: ByteStream) -> ByteStream {
+    let inflater: Locked<Inflater> = Locked(Inflater())
+    return compressed.transformed { input in
+      while true {
+        try Task.checkCancellation()
+        if let output: Data = try inflater.withLock({ try $0.next() }) { return output }
+        guard let chunk: Data = try await input.next() else {
+          try inflater.withLock { try $0.finish() }
+          return nil
+        }
+        inflater.withLock { $0.add(chunk) }
+      }
+    }
+  }
+}

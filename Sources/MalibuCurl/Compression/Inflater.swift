@@ -1,0 +1,85 @@
+import CMalibuZlib
+import Foundation
+import MalibuCore
+
+/// Decompresses gzip, zlib or raw deflate, a bounded piece at a time.
+///
+/// It goes by the first bytes rather than the label, since servers send all three as "deflate".
+final class Inflater {
+  private static let pieceSize: Int = 128 << 10
+
+  /// zlib keeps this address, so it must not move.
+  private let stream: UnsafeMutablePointer<z_stream> = .allocate(capacity: 1)
+  private var input: Data = Data()
+  private var isOpen: Bool = false
+  private var isAtEnd: Bool = false
+
+  init() { stream.initialize(to: z_stream()) }
+
+  deinit {
+    if isOpen { inflateEnd(stream) }
+    stream.deallocate()
+  }
+
+  func add(_ chunk: Data) { input = input.isEmpty ? chunk : Data(input) + chunk }
+
+  /// The next piece, or `nil` if more input is needed.
+  func next() throws -> Data? {
+    while try isReady() {
+      let unread: Int = input.count
+      let output: Data = try inflatePiece()
+      if !output.isEmpty { return output }
+      if input.count == unread { break }
+    }
+    return nil
+  }
+
+  /// Throws if the input stopped short of the stream's end. No input at all is an empty body.
+  func finish() throws {
+    guard isOpen ? !isAtEnd : !input.isEmpty else { return }
+    throw NetworkError(kind: .connectionLost, reason: "the compressed body was cut short")
+  }
+
+  private func isReady() throws -> Bool {
+    if isAtEnd {
+      // Zeros may pad a gzip file, and anything else must be another member (RFC 1952 §2.2).
+      input = input.drop { $0 == 0 }
+      guard !input.isEmpty else { return false }
+      isAtEnd = false
+      return inflateReset(stream) == Z_OK
+    }
+    guard !isOpen else { return true }
+    guard input.count >= 2 else { return false }
+    let start: Int = input.prefix(2).reduce(0) { $0 << 8 | Int($1) }
+    let hasHeader: Bool = start == 0x1F8B || (start & 0x0F00 == 0x0800 && start % 31 == 0)
+    guard malibu_inflate_init(stream, hasHeader ? MAX_WBITS + 32 : -MAX_WBITS) == Z_OK else {
+      throw ContentDecoding.invalid("zlib has no memory")
+    }
+    isOpen = true
+    return true
+  }
+
+  private func inflatePiece() throws -> Data {
+    let capacity: Int =
+      stream.pointee.total_out == 0 ? min(Self.pieceSize, 8 * input.count + 256) : Self.pieceSize
+    let offered: Int = min(input.count, Int(Int32.max))
+    var output: Data = Data(count: capacity)
+    let status: Int32 = input.withUnsafeBytes { source in
+      output.withUnsafeMutableBytes { target in
+        stream.pointee.next_in = UnsafeMutablePointer(mutating: source.bindMemory(to: UInt8.self).baseAddress)
+        stream.pointee.avail_in = UInt32(offered)
+        stream.pointee.next_out = target.bindMemory(to: UInt8.self).baseAddress
+        stream.pointee.avail_out = UInt32(capacity)
+        return inflate(stream, Z_NO_FLUSH)
+      }
+    }
+    guard [Z_OK, Z_BUF_ERROR, Z_STREAM_END].contains(status) else {
+      throw ContentDecoding.invalid(
+        stream.pointee.msg.map { String(cString: $0) } ?? "zlib failed with \(status)")
+    }
+    isAtEnd = status == Z_STREAM_END
+    input = input.dropFirst(offered - Int(stream.pointee.avail_in))
+    output.count = capacity - Int(stream.pointee.avail_out)
+    return output
+  }
+}

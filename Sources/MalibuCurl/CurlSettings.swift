@@ -1,0 +1,51 @@
+import CMalibuCurl
+import Foundation
+import MalibuCore
+
+/// The part of a client's configuration that concerns the wire.
+package struct CurlSettings: Sendable {
+  package var maxConnectionsPerHost: Int = 32
+  package var tls: TLSConfiguration = TLSConfiguration()
+  package var decodesBrotliAndZstd: Bool = false
+  /// Uses `curl_multi_poll` even where epoll exists, so that tests can run what other systems run.
+  package var usesPortableLoop: Bool = false
+
+  package init() {}
+
+  /// The content codings that these settings can undo, as a value for `Accept-Encoding`.
+  package var acceptEncoding: String {
+    guard decodesBrotliAndZstd else { return "gzip, deflate" }
+    return "gzip, deflate" + (Library.has(CURL_VERSION_BROTLI) ? ", br" : "")
+      + (Library.has(CURL_VERSION_ZSTD) ? ", zstd" : "")
+  }
+}
+
+/// The libcurl that the process has loaded, which need not be the one that it was built against.
+enum Library {
+  static let isReady: Bool = {
+    malibu_keep_tls_library_at_exit()
+    return curl_global_init(Int(CURL_GLOBAL_ALL)) == CURLE_OK
+  }()
+
+  /// The built-in bundle of trust roots, if that file exists.
+  static let certificateBundle: String? = {
+    guard isReady, let handle: UnsafeMutableRawPointer = curl_easy_init() else { return nil }
+    defer { curl_easy_cleanup(handle) }
+    let path: String? = malibu_get_string(handle, CURLINFO_CAINFO).map { String(cString: $0) }
+    return path.flatMap { access($0, R_OK) == 0 ? $0 : nil }
+  }()
+
+  static func has(_ feature: Int32) -> Bool {
+    isReady && curl_version_info(CURLVERSION_FIRST).pointee.features & feature != 0
+  }
+}
+
+extension NetworkError {
+  /// This process could not get something from the system, so nothing was sent.
+  static func lacking(_ what: String, code: Int32 = errno) -> NetworkError {
+    let cause: String =
+      code == EMFILE || code == ENFILE
+      ? "the process has run out of file descriptors (see ulimit -n)" : String(cString: strerror(code))
+    return NetworkError(kind: .unreachable, reason: "cannot create \(what): \(cause)")
+  }
+}

@@ -1,0 +1,69 @@
+import MalibuCore
+import MalibuPromise
+
+/// Decides when a waiting transfer may start. It does no I/O.
+///
+/// libcurl's own queue takes quadratic time to drain and fires timeouts late, so it is kept empty.
+package struct Admission<Item> {
+  private final class Host {
+    var waiting: Deque<Item> = Deque()
+    var active: Int = 0
+    var isMultiplexed: Bool = false
+    var isInLine: Bool = false
+  }
+
+  /// What servers commonly allow on one HTTP/2 connection, and libcurl's default.
+  private static var streamsPerConnection: Int { 100 }
+
+  private let perHost: Int
+  private let total: Int
+  private var active: Int = 0
+  private var hosts: [Origin: Host] = [:]
+  /// The hosts that have both a waiting item and room for it. They take turns.
+  private var line: Deque<Host> = Deque()
+
+  package init(perHost: Int, total: Int) {
+    self.perHost = max(1, perHost)
+    self.total = max(1, total)
+  }
+
+  package mutating func add(_ item: Item, for origin: Origin) {
+    let host: Host = hosts[origin] ?? Host()
+    if host.active == 0 { hosts[origin] = host }
+    host.waiting.append(item)
+    lineUp(host)
+  }
+
+  /// The next item that may start. It holds its place until ``release(_:)``.
+  package mutating func next() -> Item? {
+    guard active < total, let host: Host = line.popFirst() else { return nil }
+    let item: Item? = host.waiting.popFirst()
+    host.isInLine = false
+    host.active += 1
+    active += 1
+    lineUp(host)
+    return item
+  }
+
+  package mutating func release(_ origin: Origin) {
+    guard let host: Host = hosts[origin] else { return }
+    host.active -= 1
+    active -= 1
+    lineUp(host)
+    if host.active == 0, host.waiting.isEmpty { hosts[origin] = nil }
+  }
+
+  /// Notes that the host speaks HTTP/2, where transfers outnumber connections.
+  package mutating func allowMultiplexing(to origin: Origin) {
+    guard let host: Host = hosts[origin], !host.isMultiplexed else { return }
+    host.isMultiplexed = true
+    lineUp(host)
+  }
+
+  private mutating func lineUp(_ host: Host) {
+    let limit: Int = host.isMultiplexed ? max(perHost, Self.streamsPerConnection) : perHost
+    guard !host.isInLine, !host.waiting.isEmpty, host.active < limit else { return }
+    host.isInLine = true
+    line.append(host)
+  }
+}

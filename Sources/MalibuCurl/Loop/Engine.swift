@@ -1,0 +1,123 @@
+import CMalibuCurl
+import Foundation
+import MalibuCore
+
+/// The event thread's loop: it takes commands, admits transfers, lets libcurl work, and keeps deadlines.
+///
+/// It owns C handles, and is unchecked because it is used only on that thread once it is made.
+final class Engine: @unchecked Sendable {
+  private let settings: CurlSettings
+  private let inbox: Inbox
+  private let multi: Multi
+  private var admission: Admission<Transfer>
+  private var active: Set<Transfer> = []
+  /// The first transfer to each HTTPS origin, and those that wait to see if they can share its connection.
+  private var scouts: [Origin: (scout: Transfer, followers: [Transfer])] = [:]
+  /// No deadline falls before this, so most turns of the loop look at none.
+  private var nextDeadline: Instant = .never
+  private var isStopping: Bool = false
+
+  init(settings: CurlSettings, inbox: Inbox) throws {
+    self.settings = settings
+    self.inbox = inbox
+    multi = try Multi(settings: settings, inbox: inbox)
+    admission = Admission(perHost: settings.maxConnectionsPerHost, total: Sockets.budget)
+  }
+
+  func run() {
+    var batch: [Command] = []
+    while !isStopping {
+      obeyCommands(through: &batch)
+      admit()
+      multi.poller?.perform()
+      while let (easy, result) = multi.nextFinished() {
+        if let transfer: Transfer = Transfer.owner(of: easy) {
+          end(transfer, with: transfer.failure(for: result))
+        }
+      }
+      if nextDeadline <= .now { enforceDeadlines() }
+      releaseFollowers()
+      admit()
+      let mayBlock: Bool =
+        !isStopping && !scouts.values.contains(where: \.scout.hasEnded) && inbox.fallAsleep()
+      multi.poller?.wait(milliseconds: mayBlock ? nextDeadline.millisecondsFromNow : 0)
+    }
+    for transfer in active { end(transfer, with: CancellationError()) }
+    obeyCommands(through: &batch, closing: true)
+  }
+
+  private func obeyCommands(through batch: inout [Command], closing: Bool = false) {
+    inbox.take(into: &batch, closing: closing)
+    for command in batch {
+      switch command {
+      case .start(let transfer, let caller):
+        if transfer.begin(for: caller) { admission.add(transfer, for: transfer.origin) }
+      case .abort(let transfer, let error): end(transfer, with: error)
+      case .read(let transfer, let reader): resume(transfer) { transfer.read(for: reader) }
+      case .write(let transfer, let chunk, let writer):
+        resume(transfer) { transfer.write(chunk, from: writer) }
+      case .multiplex(let origin): admission.allowMultiplexing(to: origin)
+      case .stop: isStopping = true
+      }
+    }
+    batch.removeAll(keepingCapacity: true)
+  }
+
+  private func resume(_ transfer: Transfer, after change: () -> Void) {
+    change()
+    if let failure: any Error = transfer.unpause() { end(transfer, with: failure) }
+    nextDeadline = min(nextDeadline, transfer.deadline)
+  }
+
+  private func admit() {
+    while let transfer: Transfer = admission.next() {
+      // One that was cancelled while it waited is dropped here, which spares searching the queue for it.
+      guard !transfer.hasEnded else {
+        admission.release(transfer.origin)
+        continue
+      }
+      active.insert(transfer)
+      transfer.startClock()
+      nextDeadline = min(nextDeadline, transfer.deadline)
+      if !holdsBack(transfer) { attach(transfer) }
+    }
+  }
+
+  /// Whether HTTP/2 is on offer shows only after a handshake. Without this wait a burst of requests would
+  /// open a connection each, and libcurl's own PIPEWAIT can hold them for a whole slow reply.
+  private func holdsBack(_ transfer: Transfer) -> Bool {
+    guard transfer.origin.isSecure else { return false }
+    guard scouts[transfer.origin] != nil else {
+      scouts[transfer.origin] = (transfer, [])
+      return false
+    }
+    scouts[transfer.origin]?.followers.append(transfer)
+    return true
+  }
+
+  private func releaseFollowers() {
+    for (origin, party) in scouts where party.scout.hasConnected || party.scout.hasEnded {
+      scouts[origin] = nil
+      for follower in party.followers where !follower.hasEnded { attach(follower) }
+    }
+  }
+
+  private func attach(_ transfer: Transfer) {
+    do {
+      try transfer.attach(to: multi, settings: settings)
+    } catch {
+      end(transfer, with: error)
+    }
+  }
+
+  private func end(_ transfer: Transfer, with failure: (any Error)?) {
+    transfer.end(with: failure, on: multi)
+    if active.remove(transfer) != nil { admission.release(transfer.origin) }
+  }
+
+  private func enforceDeadlines() {
+    let now: Instant = .now
+    for transfer in active.filter({ $0.deadline <= now }) { end(transfer, with: transfer.timeoutError) }
+    nextDeadline = active.lazy.map(\.deadline).min() ?? .never
+  }
+}

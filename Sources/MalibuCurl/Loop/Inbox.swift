@@ -1,0 +1,99 @@
+import CMalibuCurl
+import Foundation
+import MalibuCore
+import MalibuPromise
+
+/// What other threads ask of the event thread. Everything about a transfer changes there alone.
+enum Command: Sendable {
+  case start(Transfer, UnsafeContinuation<Reply, any Error>)
+  case abort(Transfer, any Error)
+  /// Asks for the next chunk of a streamed reply.
+  case read(Transfer, UnsafeContinuation<Data?, any Error>)
+  /// Gives the next chunk of a streamed request body, or `nil` at its end, and asks whether to go on.
+  case write(Transfer, Data?, UnsafeContinuation<Bool, Never>)
+  /// Tells that an origin has answered in HTTP/2.
+  case multiplex(Origin)
+  case stop
+}
+
+/// Carries commands to the event thread, and wakes it only if it is asleep.
+final class Inbox: Sendable {
+  private struct State {
+    var commands: [Command] = []
+    var isAsleep: Bool = false
+    var isClosed: Bool = false
+  }
+
+  private let state: Locked<State> = Locked(State())
+  private let alarm: Alarm
+
+  init() throws { alarm = try Alarm() }
+
+  /// Becomes readable when the event thread should wake.
+  var descriptor: Int32 { alarm.descriptor }
+
+  func post(_ command: Command) {
+    let (isClosed, wasAsleep): (Bool, Bool) = state.withLock { state in
+      if !state.isClosed { state.commands.append(command) }
+      defer { state.isAsleep = false }
+      return (state.isClosed, state.isAsleep)
+    }
+    if wasAsleep { alarm.ring() }
+    // Only an upload's task can outlive the loop, since all other senders hold it.
+    if isClosed, case .write(_, _, let writer) = command { writer.resume(returning: false) }
+  }
+
+  /// Swaps the waiting commands into an empty array, which saves allocating one for each batch.
+  func take(into batch: inout [Command], closing: Bool = false) {
+    state.withLock { state in
+      swap(&state.commands, &batch)
+      state.isAsleep = false
+      state.isClosed = closing
+    }
+  }
+
+  /// Whether the event thread may block now. If so, the next command wakes it.
+  func fallAsleep() -> Bool {
+    state.withLock { state in
+      state.isAsleep = state.commands.isEmpty
+      return state.isAsleep
+    }
+  }
+
+  /// Makes ``descriptor`` unreadable again, for a poller that is not edge-triggered.
+  func silence() { alarm.silence() }
+}
+
+/// An eventfd, or a pipe where there is none. Unlike `curl_multi_wakeup`, it cannot race with clean-up.
+private final class Alarm: Sendable {
+  let descriptor: Int32
+  private let input: Int32
+
+  init() throws {
+    #if os(Linux)
+      descriptor = eventfd(0, Int32(EFD_CLOEXEC | EFD_NONBLOCK))
+      input = descriptor
+      guard descriptor >= 0 else { throw NetworkError.lacking("an event loop") }
+    #else
+      var ends: [Int32] = [-1, -1]
+      guard pipe(&ends) == 0 else { throw NetworkError.lacking("an event loop") }
+      for end in ends { _ = (fcntl(end, F_SETFD, FD_CLOEXEC), fcntl(end, F_SETFL, O_NONBLOCK)) }
+      (descriptor, input) = (ends[0], ends[1])
+    #endif
+  }
+
+  deinit {
+    if descriptor >= 0 { close(descriptor) }
+    if input != descriptor { close(input) }
+  }
+
+  func ring() {
+    var one: UInt64 = 1
+    _ = write(input, &one, 8)
+  }
+
+  func silence() {
+    var count: UInt64 = 0
+    while read(descriptor, &count, 8) > 0 {}
+  }
+}

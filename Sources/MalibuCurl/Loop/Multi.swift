@@ -1,0 +1,59 @@
+import CMalibuCurl
+import Foundation
+import MalibuCore
+
+/// libcurl's multi handle, with what its transfers share: connections, TLS sessions and a poller.
+final class Multi {
+  let handle: UnsafeMutableRawPointer
+  let share: UnsafeMutableRawPointer
+  let sockets: Sockets = Sockets()
+  private(set) var poller: (any Poller)?
+
+  init(settings: CurlSettings, inbox: Inbox) throws {
+    guard Library.isReady, let handle: UnsafeMutableRawPointer = curl_multi_init(),
+      let share: UnsafeMutableRawPointer = curl_share_init()
+    else { throw NetworkError.lacking("a libcurl handle") }
+    self.handle = handle
+    self.share = share
+    _ = malibu_share_tls_sessions(share)
+    // The engine keeps to this limit itself. libcurl needs it too, or it opens a connection for each
+    // request past a server's HTTP/2 stream limit.
+    let perHost: Int = min(max(1, settings.maxConnectionsPerHost), Sockets.budget)
+    try require(malibu_multi_set_long(handle, CURLMOPT_MAX_HOST_CONNECTIONS, perHost))
+    try require(malibu_multi_set_long(handle, CURLMOPT_MAX_TOTAL_CONNECTIONS, Sockets.budget))
+    try require(
+      malibu_multi_set_long(handle, CURLMOPT_MAXCONNECTS, min(max(256, 2 * perHost), Sockets.budget)))
+    #if os(Linux)
+      if !settings.usesPortableLoop { poller = try EpollPoller(multi: handle, inbox: inbox) }
+    #endif
+    poller = poller ?? PortablePoller(multi: handle, inbox: inbox)
+  }
+
+  deinit {
+    // Closing the connections calls back into both.
+    withExtendedLifetime((poller, sockets)) { _ = curl_multi_cleanup(handle) }
+    curl_share_cleanup(share)
+  }
+
+  /// The next transfer that libcurl has finished, and its result.
+  func nextFinished() -> (easy: UnsafeMutableRawPointer, result: CURLcode)? {
+    var remaining: Int32 = 0
+    while let message: CURLMsg = curl_multi_info_read(handle, &remaining)?.pointee {
+      if message.msg == CURLMSG_DONE, let easy: UnsafeMutableRawPointer = message.easy_handle {
+        return (easy, message.data.result)
+      }
+    }
+    return nil
+  }
+}
+
+func require(_ code: CURLMcode) throws {
+  guard code != CURLM_OK else { return }
+  throw NetworkError(
+    kind: .invalidRequest, reason: "libcurl failed: \(String(cString: curl_multi_strerror(code)))")
+}
+
+/// The object behind a callback's context pointer.
+func unwrap<Object: AnyObject>(_ pointer: UnsafeRawPointer?, as type: Object.Type) -> Object? {
+  pointer.map { Unmanaged<Object>.fromOpaque($0).takeUnretainedValue() }
+}

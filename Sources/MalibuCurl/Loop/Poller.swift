@@ -1,0 +1,114 @@
+import CMalibuCurl
+import Foundation
+import MalibuCore
+
+/// The seam between the engine and the system's way of waiting on sockets.
+protocol Poller: AnyObject {
+  /// Blocks for up to `milliseconds`, until a socket, one of libcurl's timers or the inbox needs attention.
+  func wait(milliseconds: Int32)
+
+  /// Lets libcurl act on whatever is ready or due.
+  func perform()
+}
+
+/// Works wherever libcurl does, at a cost that grows with the number of open transfers.
+final class PortablePoller: Poller {
+  private let multi: UnsafeMutableRawPointer
+  private let inbox: Inbox
+
+  init(multi: UnsafeMutableRawPointer, inbox: Inbox) {
+    self.multi = multi
+    self.inbox = inbox
+  }
+
+  func wait(milliseconds: Int32) {
+    var alarm: curl_waitfd = curl_waitfd(fd: inbox.descriptor, events: Int16(CURL_WAIT_POLLIN), revents: 0)
+    curl_multi_poll(multi, &alarm, 1, milliseconds, nil)
+    if alarm.revents != 0 { inbox.silence() }
+  }
+
+  func perform() {
+    var running: Int32 = 0
+    curl_multi_perform(multi, &running)
+  }
+}
+
+#if os(Linux)
+  /// Touches only the sockets that are ready, so idle transfers cost nothing.
+  final class EpollPoller: Poller {
+    private let multi: UnsafeMutableRawPointer
+    private let alarm: Int32
+    private let epoll: Int32
+    private var events: [epoll_event] = Array(repeating: epoll_event(), count: 256)
+    private var readyCount: Int = 0
+    private var timer: Instant?
+
+    init(multi: UnsafeMutableRawPointer, inbox: Inbox) throws {
+      self.multi = multi
+      alarm = inbox.descriptor
+      epoll = epoll_create1(Int32(EPOLL_CLOEXEC))
+      // Edge-triggered, so that the alarm never has to be read.
+      guard epoll >= 0, control(EPOLL_CTL_ADD, alarm, events: EPOLLIN.rawValue | EPOLLET.rawValue) else {
+        throw NetworkError.lacking("an event loop")
+      }
+      let this: UnsafeMutableRawPointer = Unmanaged.passUnretained(self).toOpaque()
+      try require(malibu_multi_set_pointer(multi, CURLMOPT_SOCKETDATA, this))
+      try require(malibu_multi_set_pointer(multi, CURLMOPT_TIMERDATA, this))
+      try require(
+        malibu_multi_set_socket_callback(multi, CURLMOPT_SOCKETFUNCTION) { _, socket, interest, this, mark in
+          unwrap(this, as: EpollPoller.self)?.watch(socket, for: interest, isKnown: mark != nil)
+          return 0
+        })
+      try require(
+        malibu_multi_set_timer_callback(multi, CURLMOPT_TIMERFUNCTION) { _, milliseconds, this in
+          unwrap(this, as: EpollPoller.self)?.timer =
+            milliseconds < 0 ? nil : .now + Double(milliseconds) / 1000
+          return 0
+        })
+    }
+
+    deinit { if epoll >= 0 { close(epoll) } }
+
+    func wait(milliseconds: Int32) {
+      let limit: Int32 = min(milliseconds, timer?.millisecondsFromNow ?? .max)
+      readyCount = max(0, Int(epoll_wait(epoll, &events, Int32(events.count), limit)))
+    }
+
+    func perform() {
+      var running: Int32 = 0
+      for event in events[..<readyCount] where event.data.fd != alarm {
+        let isReadable: Bool = event.events & (EPOLLIN.rawValue | EPOLLHUP.rawValue) != 0
+        let actions: Int32 =
+          (isReadable ? CURL_CSELECT_IN : 0) | (event.events & EPOLLOUT.rawValue != 0 ? CURL_CSELECT_OUT : 0)
+          | (event.events & EPOLLERR.rawValue != 0 ? CURL_CSELECT_ERR : 0)
+        curl_multi_socket_action(multi, event.data.fd, actions, &running)
+      }
+      readyCount = 0
+      if let due: Instant = timer, due <= .now {
+        timer = nil
+        curl_multi_socket_action(multi, CURL_SOCKET_TIMEOUT, 0, &running)
+      }
+    }
+
+    private func watch(_ socket: Int32, for interest: Int32, isKnown: Bool) {
+      guard interest != CURL_POLL_REMOVE else {
+        control(EPOLL_CTL_DEL, socket, events: 0)
+        return
+      }
+      let events: UInt32 =
+        (interest & CURL_POLL_IN != 0 ? EPOLLIN.rawValue : 0)
+        | (interest & CURL_POLL_OUT != 0 ? EPOLLOUT.rawValue : 0)
+      // The resolver closes its sockets unannounced, so a known number may be a new socket.
+      if !control(isKnown ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, socket, events: events) {
+        control(isKnown ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, socket, events: events)
+      }
+      if !isKnown { curl_multi_assign(multi, socket, multi) }
+    }
+
+    @discardableResult
+    private func control(_ operation: Int32, _ socket: Int32, events: UInt32) -> Bool {
+      var event: epoll_event = epoll_event(events: events, data: epoll_data_t(fd: socket))
+      return epoll_ctl(epoll, operation, socket, &event) == 0
+    }
+  }
+#endif

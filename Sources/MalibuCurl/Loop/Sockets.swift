@@ -1,0 +1,61 @@
+import CMalibuCurl
+import Foundation
+
+/// Opens libcurl's sockets, and remembers them so that a dead one is noticed before a request is written.
+final class Sockets {
+  /// The local port of each open socket; 0 until it is first needed.
+  private var ports: [Int32: Int] = [:]
+  private var descriptors: [Int: Int32] = [:]
+
+  /// How many sockets one transport may use, which leaves the rest of the process some descriptors.
+  static var budget: Int {
+    var limit: rlimit = rlimit()
+    #if canImport(Glibc)
+      getrlimit(__rlimit_resource_t(RLIMIT_NOFILE.rawValue), &limit)
+    #else
+      getrlimit(RLIMIT_NOFILE, &limit)
+    #endif
+    return max(8, Int(min(limit.rlim_cur, 1 << 20)) / 2)
+  }
+
+  /// libcurl 7 would leave its sockets open in child processes.
+  func open(_ address: curl_sockaddr) -> Int32 {
+    #if canImport(Glibc)
+      let descriptor: Int32 = socket(
+        address.family, address.socktype | Int32(SOCK_CLOEXEC.rawValue), address.protocol)
+    #else
+      let descriptor: Int32 = socket(address.family, address.socktype, address.protocol)
+      if descriptor >= 0 { _ = fcntl(descriptor, F_SETFD, FD_CLOEXEC) }
+    #endif
+    if descriptor >= 0 { ports[descriptor] = 0 }
+    return descriptor
+  }
+
+  func forget(_ descriptor: Int32) {
+    if let port: Int = ports.removeValue(forKey: descriptor), descriptors[port] == descriptor {
+      descriptors[port] = nil
+    }
+  }
+
+  /// Whether the server has closed the connection. libcurl names it only by its local port.
+  func hasClosed(localPort: Int) -> Bool {
+    if descriptors[localPort] == nil {
+      for (descriptor, known) in ports where known == 0 || known == localPort {
+        let port: Int = Self.localPort(of: descriptor)
+        ports[descriptor] = port
+        descriptors[port] = descriptor
+      }
+    }
+    return descriptors[localPort].map(malibu_peer_has_closed) ?? false
+  }
+
+  private static func localPort(of descriptor: Int32) -> Int {
+    // IPv4 and IPv6 addresses keep the port at the same offset.
+    var address: sockaddr_in6 = sockaddr_in6()
+    var size: socklen_t = socklen_t(MemoryLayout<sockaddr_in6>.size)
+    withUnsafeMutablePointer(to: &address) { pointer in
+      pointer.withMemoryRebound(to: sockaddr.self, capacity: 1) { _ = getsockname(descriptor, $0, &size) }
+    }
+    return Int(UInt16(bigEndian: address.sin6_port))
+  }
+}

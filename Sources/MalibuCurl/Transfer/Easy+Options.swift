@@ -1,0 +1,73 @@
+import CMalibuCurl
+import Foundation
+import MalibuCore
+
+extension Easy {
+  /// Sets what every transfer of a client has in common.
+  func configure(with settings: CurlSettings, isSecure: Bool, on multi: Multi) throws {
+    try set(CURLOPT_PROTOCOLS_STR, "http,https")
+    try set(CURLOPT_NOSIGNAL, 1)
+    try set(CURLOPT_TCP_KEEPALIVE, 1)
+    try set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1)
+    // Otherwise ending a transfer blocks the event thread until its name lookup returns.
+    try set(CURLOPT_QUICK_EXIT, 1)
+    // The engine keeps the deadline; libcurl's default would end a longer one at 300 seconds.
+    try set(CURLOPT_CONNECTTIMEOUT, 86_400)
+    if settings.decodesBrotliAndZstd { try set(CURLOPT_ACCEPT_ENCODING, "") }
+    if isSecure {
+      try set(CURLOPT_SHARE, pointer: multi.share)
+      try trust(settings.tls)
+    }
+  }
+
+  /// Sets the method, URL, headers and the way in which the body is given.
+  func describe(_ request: PreparedRequest) throws {
+    try set(CURLOPT_URL, request.address.string)
+    try set(CURLOPT_PATH_AS_IS, 1)
+    // A name with no value removes what libcurl would add; waiting for "100 Continue" can cost a second.
+    var suppressed: [String] = []
+    if request.method == .head {
+      try set(CURLOPT_NOBODY, 1)
+    } else if let body: Data = request.inlineBody {
+      suppressed = ["Content-Type", "Expect"]
+      try set(CURLOPT_POSTFIELDSIZE_LARGE, size: Int64(body.count))
+      try (body.isEmpty ? Data([0]) : body).withUnsafeBytes {
+        try set(CURLOPT_COPYPOSTFIELDS, pointer: $0.baseAddress)
+      }
+    } else if let body: Payload = request.body {
+      suppressed = ["Expect"]
+      try set(CURLOPT_UPLOAD, 1)
+      try set(CURLOPT_INFILESIZE_LARGE, size: body.length ?? -1)
+      try set(CURLOPT_UPLOAD_BUFFERSIZE, 256 << 10)
+    }
+    if request.method != .head, request.method != .get || request.body != nil {
+      try set(CURLOPT_CUSTOMREQUEST, request.method.rawValue)
+    }
+    if request.options.bufferLimit == nil { try set(CURLOPT_BUFFERSIZE, 256 << 10) }
+    // "Name;" is how libcurl spells an empty value.
+    let lines: [String] = request.headers.map {
+      $0.value.utf8.allSatisfy(\.isBlank) ? $0.name + ";" : $0.name + ": " + $0.value
+    }
+    try setHeaderLines(lines + suppressed.filter { request.headers[$0] == nil }.map { $0 + ":" })
+  }
+
+  /// A folder of roots adds to a file of them, and keeps libcurl from caching the file, so only one is set.
+  private func trust(_ tls: TLSConfiguration) throws {
+    guard let path: String = tls.trustedCertificates?.path ?? Library.certificateBundle else { return }
+    var status: stat = stat()
+    let isFolder: Bool =
+      tls.trustedCertificates != nil && stat(path, &status) == 0 && status.st_mode & S_IFMT == S_IFDIR
+    try set(isFolder ? CURLOPT_CAPATH : CURLOPT_CAINFO, path)
+    let unused: CURLoption = isFolder ? CURLOPT_CAINFO : CURLOPT_CAPATH
+    let code: CURLcode = malibu_set_pointer(handle, unused, nil)
+    if code != CURLE_NOT_BUILT_IN { try check(code, unused) }
+  }
+}
+
+extension PreparedRequest {
+  /// The body, if it is small enough to leave in one write with the headers.
+  var inlineBody: Data? {
+    guard let body else { return method.expectsBody ? Data() : nil }
+    return body.data.flatMap { $0.count <= 64 << 10 ? $0 : nil }
+  }
+}

@@ -1,0 +1,86 @@
+import CMalibuCurl
+import Foundation
+import MalibuCore
+
+/// One libcurl easy handle, and the memory that libcurl borrows for as long as the handle lives.
+final class Easy {
+  let handle: UnsafeMutableRawPointer
+  private var headerLines: UnsafeMutablePointer<curl_slist>?
+  private let errorBuffer: UnsafeMutablePointer<CChar>
+
+  init() throws {
+    guard let handle: UnsafeMutableRawPointer = curl_easy_init() else {
+      throw NetworkError.lacking("a libcurl handle")
+    }
+    self.handle = handle
+    errorBuffer = .allocate(capacity: Int(CURL_ERROR_SIZE))
+    errorBuffer.pointee = 0
+    try set(CURLOPT_ERRORBUFFER, pointer: errorBuffer)
+  }
+
+  deinit {
+    curl_easy_cleanup(handle)
+    curl_slist_free_all(headerLines)
+    errorBuffer.deallocate()
+  }
+
+  func set(_ option: CURLoption, _ value: Int) throws {
+    try check(malibu_set_long(handle, option, value), option)
+  }
+
+  func set(_ option: CURLoption, _ value: String) throws {
+    try value.withCString { try set(option, pointer: $0) }
+  }
+
+  func set(_ option: CURLoption, size: Int64) throws {
+    try check(malibu_set_offset(handle, option, curl_off_t(size)), option)
+  }
+
+  func set(_ option: CURLoption, pointer: UnsafeRawPointer?) throws {
+    try check(malibu_set_pointer(handle, option, pointer), option)
+  }
+
+  func set(_ option: CURLoption, callback: curl_write_callback) throws {
+    try check(malibu_set_data_callback(handle, option, callback), option)
+  }
+
+  func setHeaderLines(_ lines: [String]) throws {
+    for line in lines {
+      guard let longer: UnsafeMutablePointer<curl_slist> = curl_slist_append(headerLines, line) else {
+        throw NetworkError.lacking("a header list")
+      }
+      headerLines = longer
+    }
+    try set(CURLOPT_HTTPHEADER, pointer: headerLines)
+  }
+
+  /// A refused option can leave libcurl less strict than asked, so none is allowed to fail quietly.
+  func check(_ code: CURLcode, _ option: CURLoption) throws {
+    guard code != CURLE_OK else { return }
+    let name: String = curl_easy_option_by_id(option).map { String(cString: $0.pointee.name) } ?? "an option"
+    throw NetworkError(
+      kind: .invalidRequest, reason: "libcurl refused \(name): \(String(cString: curl_easy_strerror(code)))")
+  }
+
+  func number(_ info: CURLINFO) -> Int { malibu_get_long(handle, info) }
+
+  /// libcurl's own words for `code`.
+  func message(for code: CURLcode) -> String {
+    errorBuffer.pointee == 0 ? String(cString: curl_easy_strerror(code)) : String(cString: errorBuffer)
+  }
+
+  var metrics: Metrics {
+    func seconds(_ info: CURLINFO) -> TimeInterval { TimeInterval(malibu_get_offset(handle, info)) / 1e6 }
+    var metrics: Metrics = Metrics()
+    metrics.isReusedConnection = number(CURLINFO_NUM_CONNECTS) == 0
+    if !metrics.isReusedConnection {
+      let connected: TimeInterval = seconds(CURLINFO_CONNECT_TIME_T)
+      metrics.dns = seconds(CURLINFO_NAMELOOKUP_TIME_T)
+      metrics.connect = max(0, connected - metrics.dns)
+      metrics.tls = max(0, seconds(CURLINFO_APPCONNECT_TIME_T) - connected)
+    }
+    metrics.bytesSent = Int64(malibu_get_offset(handle, CURLINFO_SIZE_UPLOAD_T))
+    metrics.bytesReceived = Int64(malibu_get_offset(handle, CURLINFO_SIZE_DOWNLOAD_T))
+    return metrics
+  }
+}

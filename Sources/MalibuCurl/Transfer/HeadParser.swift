@@ -1,0 +1,78 @@
+import Foundation
+import MalibuCore
+
+/// Picks the final status line and fields out of the lines that libcurl reports. It does no I/O.
+package struct HeadParser {
+  package struct Head {
+    package let statusCode: Int
+    package let version: String
+    package let headers: Headers
+    package let contentLength: Int64?
+  }
+
+  /// All the blocks of one reply together, interim ones and trailers included.
+  package static let maxSize: Int = 256 << 10
+
+  /// Set by the blank line that ends the final block. libcurl reports success without it.
+  package private(set) var head: Head?
+  private var status: (code: Int, version: String)?
+  private var block: HeaderBlock = HeaderBlock()
+  private var size: Int = 0
+
+  package init() {}
+
+  package mutating func read(_ received: UnsafeBufferPointer<UInt8>) throws {
+    size += received.count
+    guard size <= Self.maxSize else {
+      throw Self.invalid("its headers are larger than \(Self.maxSize) bytes")
+    }
+    guard head == nil else { return }
+    var end: Int = received.count
+    while end > 0, received[end - 1] == "\n" || received[end - 1] == "\r" { end -= 1 }
+    let line: UnsafeBufferPointer<UInt8> = UnsafeBufferPointer(rebasing: received[..<end])
+    guard let (code, version) = status else {
+      status = try Self.status(from: line)
+      return
+    }
+    guard line.isEmpty else { return block.append(line: line) }
+    if code >= 200 || code == 101 {
+      let headers: Headers = Headers(block)
+      head = Head(
+        statusCode: code, version: version, headers: headers, contentLength: try Self.length(in: headers))
+    }
+    status = nil
+    block = HeaderBlock()
+  }
+
+  private static func status(from line: UnsafeBufferPointer<UInt8>) throws -> (Int, String) {
+    let version: Slice<UnsafeBufferPointer<UInt8>> = line.prefix { !$0.isBlank }
+    let digits: Slice<UnsafeBufferPointer<UInt8>> = line[version.endIndex...].drop(while: \.isBlank).prefix(
+      while: \.isDigit)
+    guard digits.count == 3, digits.first != UInt8(ascii: "0") else { throw invalid("it has no status code") }
+    return (digits.reduce(0) { $0 * 10 + Int($1 - 0x30) }, String(decoding: version, as: UTF8.self))
+  }
+
+  /// RFC 9112 §6.3: a reply with two ideas of its length cannot be framed safely.
+  private static func length(in headers: Headers) throws -> Int64? {
+    var length: Int64?
+    for value in headers.values(for: "Content-Length") {
+      for text in value.utf8.allSatisfy(\.isDigit)
+        ? [value] : value.pieces(separatedBy: ",").map(\.withoutBlanks)
+      {
+        guard text.utf8.allSatisfy(\.isDigit), let stated: Int64 = Int64(text), stated == length ?? stated
+        else {
+          throw invalid("its Content-Length is \(headers["Content-Length"] ?? "")")
+        }
+        length = stated
+      }
+    }
+    guard length == nil || headers["Transfer-Encoding"] == nil else {
+      throw invalid("it has both Content-Length and Transfer-Encoding")
+    }
+    return length
+  }
+
+  private static func invalid(_ reason: String) -> NetworkError {
+    NetworkError(kind: .invalidResponse, reason: "the reply is not valid HTTP: \(reason)")
+  }
+}

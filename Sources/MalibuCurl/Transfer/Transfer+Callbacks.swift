@@ -1,0 +1,124 @@
+import CMalibuCurl
+import Foundation
+import MalibuCore
+
+extension Transfer {
+  static func owner(of easy: UnsafeMutableRawPointer) -> Transfer? {
+    unwrap(malibu_get_string(easy, CURLINFO_PRIVATE), as: Transfer.self)
+  }
+
+  /// The pointers are unretained: the engine holds a transfer for as long as libcurl has its handle.
+  func installCallbacks(on easy: Easy, sockets: Sockets) throws {
+    let this: UnsafeMutableRawPointer = Unmanaged.passUnretained(self).toOpaque()
+    for option in Self.contextOptions { try easy.set(option, pointer: this) }
+    try easy.set(CURLOPT_HEADERFUNCTION) { bytes, _, count, this in
+      unwrap(this, as: Transfer.self)?.receive(line: UnsafeRawBufferPointer(start: bytes, count: count)) ?? 0
+    }
+    try easy.set(CURLOPT_WRITEFUNCTION) { bytes, _, count, this in
+      unwrap(this, as: Transfer.self)?.receive(chunk: UnsafeRawBufferPointer(start: bytes, count: count)) ?? 0
+    }
+    try easy.set(CURLOPT_READFUNCTION) { bytes, _, count, this in
+      unwrap(this, as: Transfer.self)?.fill(UnsafeMutableRawBufferPointer(start: bytes, count: count)) ?? 0
+    }
+    try easy.check(
+      malibu_set_prereq_callback(easy.handle, CURLOPT_PREREQFUNCTION) { this, _, _, _, localPort in
+        unwrap(this, as: Transfer.self)?.maySend(from: Int(localPort)) == true
+          ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT
+      }, CURLOPT_PREREQFUNCTION)
+    try easy.check(
+      malibu_set_open_callback(easy.handle, CURLOPT_OPENSOCKETFUNCTION) { this, _, address in
+        address.flatMap { unwrap(this, as: Transfer.self)?.openSocket(for: $0.pointee) } ?? CURL_SOCKET_BAD
+      }, CURLOPT_OPENSOCKETFUNCTION)
+    // A connection outlives its transfer, so closing goes to the table rather than to this object.
+    try easy.set(CURLOPT_CLOSESOCKETDATA, pointer: Unmanaged.passUnretained(sockets).toOpaque())
+    try easy.check(
+      malibu_set_close_callback(easy.handle, CURLOPT_CLOSESOCKETFUNCTION) { sockets, descriptor in
+        unwrap(sockets, as: Sockets.self)?.forget(descriptor)
+        return close(descriptor)
+      }, CURLOPT_CLOSESOCKETFUNCTION)
+  }
+
+  private static let contextOptions: [CURLoption] = [
+    CURLOPT_PRIVATE, CURLOPT_HEADERDATA, CURLOPT_WRITEDATA, CURLOPT_READDATA, CURLOPT_PREREQDATA,
+    CURLOPT_OPENSOCKETDATA,
+  ]
+
+  private func openSocket(for address: curl_sockaddr) -> Int32? {
+    let descriptor: Int32? = sockets?.open(address)
+    if descriptor == CURL_SOCKET_BAD, errno != EAFNOSUPPORT { socketFailure = errno }
+    return descriptor
+  }
+
+  /// libcurl asks before each write of the request, and writes it again, whatever the method, when a
+  /// pooled connection dies before the reply. That is allowed only where it can do no harm.
+  private func maySend(from localPort: Int) -> Bool {
+    if !request.method.isIdempotent || upload != nil {
+      if sendCount > 0 {
+        let isRepeatable: Bool = request.method.isIdempotent && !isOnFreshConnection
+        fault = isRepeatable ? StaleConnection(wasSent: true) : lostBeforeReply
+        return false
+      }
+      // libcurl misses a recent close, or one that comes behind a TLS alert.
+      if !isOnFreshConnection, sockets?.hasClosed(localPort: localPort) == true {
+        fault = StaleConnection(wasSent: false)
+        return false
+      }
+    }
+    sendCount += 1
+    noteProgress(isReply: false)
+    return true
+  }
+
+  private func fill(_ buffer: UnsafeMutableRawBufferPointer) -> Int {
+    switch upload?.fill(buffer, for: self) ?? .end {
+    case .bytes(let count):
+      noteProgress(isReply: false)
+      return count
+    case .starved:
+      pauses |= CURLPAUSE_SEND
+      return Int(CURL_READFUNC_PAUSE)
+    case .end:
+      return 0
+    }
+  }
+
+  private func receive(line: UnsafeRawBufferPointer) -> Int {
+    noteProgress(isReply: true)
+    let hadHead: Bool = parser.head != nil
+    do {
+      try parser.read(line.bindMemory(to: UInt8.self))
+      if !hadHead, let head: HeadParser.Head = parser.head { try receive(head) }
+      return line.count
+    } catch {
+      fault = error
+      return 0
+    }
+  }
+
+  private func receive(_ head: HeadParser.Head) throws {
+    if head.version == "HTTP/2" { inbox.post(.multiplex(origin)) }
+    guard let limit: Int = request.options.bufferLimit else { return answerCaller() }
+    guard let length: Int64 = head.contentLength, request.method != .head, head.statusCode != 304 else {
+      return
+    }
+    guard length <= limit else { throw NetworkError.tooLarge(limit: limit) }
+    // A stated length is only a claim, so it earns a bounded reservation.
+    if length > 16 << 10 { body.reserveCapacity(Int(min(length, 8 << 20))) }
+  }
+
+  private func receive(chunk: UnsafeRawBufferPointer) -> Int {
+    if let limit: Int = request.options.bufferLimit {
+      guard body.count + chunk.count <= limit else {
+        fault = NetworkError.tooLarge(limit: limit)
+        return 0
+      }
+    } else if body.count >= Self.streamBuffer {
+      pauses |= CURLPAUSE_RECV
+      return Int(CURL_WRITEFUNC_PAUSE)
+    }
+    noteProgress(isReply: true)
+    body.append(chunk.bindMemory(to: UInt8.self))
+    answerReader()
+    return chunk.count
+  }
+}

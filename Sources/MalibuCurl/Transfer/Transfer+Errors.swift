@@ -1,0 +1,57 @@
+import CMalibuCurl
+import Foundation
+import MalibuCore
+
+extension Transfer {
+  var timeoutError: NetworkError {
+    let stage: String = parser.head != nil ? "more of the body" : hasConnected ? "a reply" : "a connection"
+    return NetworkError(kind: .timedOut, reason: "waited \(request.timeout) seconds for \(stage)")
+  }
+
+  var lostBeforeReply: NetworkError {
+    NetworkError(kind: .connectionLost, reason: "the connection closed before the reply's headers were whole")
+  }
+
+  /// What libcurl's `result` means, or `nil` if the transfer succeeded.
+  func failure(for result: CURLcode) -> (any Error)? {
+    if let fault { return fault }
+    guard result != CURLE_OK else { return parser.head == nil ? lostBeforeReply : nil }
+    if let socketFailure, !hasConnected { return NetworkError.lacking("a socket", code: socketFailure) }
+    // libcurl wanted to send the body again because a pooled connection had died.
+    if result == CURLE_SEND_FAIL_REWIND {
+      return request.method.isIdempotent && !isOnFreshConnection
+        ? StaleConnection(wasSent: true) : lostBeforeReply
+    }
+    let message: String = easy?.message(for: result) ?? ""
+    let kind: NetworkError.Kind = kind(of: result, message: message)
+    let system: Int32 = Int32(clamping: easy?.number(CURLINFO_OS_ERRNO) ?? 0)
+    let cause: String =
+      result == CURLE_COULDNT_CONNECT && system != 0 ? " (\(String(cString: strerror(system))))" : ""
+    // A failed attempt to reconnect says nothing about the attempt that was written.
+    return kind == .unreachable && hasConnected
+      ? lostBeforeReply : NetworkError(kind: kind, reason: message + cause)
+  }
+
+  private func kind(of result: CURLcode, message: String) -> NetworkError.Kind {
+    switch result {
+    case CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_RESOLVE_PROXY, CURLE_COULDNT_CONNECT, CURLE_PROXY:
+      return .unreachable
+    case CURLE_OPERATION_TIMEDOUT:
+      return .timedOut
+    case CURLE_SSL_CONNECT_ERROR, CURLE_PEER_FAILED_VERIFICATION, CURLE_SSL_CACERT_BADFILE,
+      CURLE_SSL_CERTPROBLEM,
+      CURLE_SSL_CIPHER, CURLE_SSL_PINNEDPUBKEYNOTMATCH, CURLE_SSL_CLIENTCERT, CURLE_SSL_ISSUER_ERROR,
+      CURLE_SSL_INVALIDCERTSTATUS, CURLE_SSL_CRL_BADFILE:
+      return .tls
+    case CURLE_RECV_ERROR, CURLE_SEND_ERROR:
+      // One code covers a refused tunnel, a TLS alert, broken framing and a reset.
+      guard hasConnected else { return .unreachable }
+      if message.contains(" alert ") { return .tls }
+      return message.contains("chunk") || message.contains("header") ? .invalidResponse : .connectionLost
+    case CURLE_GOT_NOTHING, CURLE_PARTIAL_FILE, CURLE_HTTP2, CURLE_HTTP2_STREAM:
+      return .connectionLost
+    default:
+      return hasConnected ? .invalidResponse : .invalidRequest
+    }
+  }
+}

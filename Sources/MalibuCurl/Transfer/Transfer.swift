@@ -1,0 +1,159 @@
+import CMalibuCurl
+import Foundation
+import MalibuCore
+
+/// One attempt at one request, from waiting for a connection to the last byte of the reply.
+///
+/// It owns a C handle, and is unchecked because other threads only pass it to the event thread.
+final class Transfer: @unchecked Sendable {
+  /// How much of a streamed reply may wait for its reader before the socket is left unread.
+  static let streamBuffer: Int = 1 << 20
+
+  let request: PreparedRequest
+  let inbox: Inbox
+  let isOnFreshConnection: Bool
+  private let created: Instant = .now
+
+  private(set) var easy: Easy?
+  private(set) var sockets: Sockets?
+  private var caller: UnsafeContinuation<Reply, any Error>?
+  private var reader: UnsafeContinuation<Data?, any Error>?
+  private var outcome: Result<Void, any Error>?
+  private var admitted: Instant = .never
+  private var firstByte: Instant?
+  private var lastProgress: Instant = .never
+
+  // The callbacks' state.
+  var parser: HeadParser = HeadParser()
+  var body: Data = Data()
+  var upload: Upload?
+  /// How often libcurl has been let write the request. Its error codes do not tell.
+  var sendCount: Int = 0
+  var pauses: Int32 = 0
+  /// Why a callback stopped the transfer. libcurl keeps only that one did, and at times not even that.
+  var fault: (any Error)?
+  /// `errno` from the last failure to make a socket.
+  var socketFailure: Int32?
+
+  init(_ request: PreparedRequest, onFreshConnection: Bool, inbox: Inbox) {
+    self.request = request
+    self.isOnFreshConnection = onFreshConnection
+    self.inbox = inbox
+  }
+
+  var origin: Origin { request.address.origin }
+  var hasConnected: Bool { sendCount > 0 }
+  var hasEnded: Bool { outcome != nil }
+
+  /// A reader that is slow is not a server that has stalled.
+  var deadline: Instant { hasEnded || pauses & CURLPAUSE_RECV != 0 ? .never : lastProgress + request.timeout }
+
+  /// Returns `false` if the transfer was cancelled before this arrived.
+  func begin(for caller: UnsafeContinuation<Reply, any Error>) -> Bool {
+    guard !hasEnded else {
+      caller.resume(throwing: CancellationError())
+      return false
+    }
+    self.caller = caller
+    return true
+  }
+
+  func startClock() {
+    admitted = .now
+    lastProgress = admitted
+  }
+
+  func noteProgress(isReply: Bool) {
+    lastProgress = .now
+    if isReply, firstByte == nil { firstByte = lastProgress }
+  }
+
+  func attach(to multi: Multi, settings: CurlSettings) throws {
+    let easy: Easy = try Easy()
+    try easy.configure(with: settings, isSecure: origin.isSecure, on: multi)
+    try easy.describe(request)
+    if isOnFreshConnection { try easy.set(CURLOPT_FRESH_CONNECT, 1) }
+    if request.inlineBody == nil { upload = request.body.map(Upload.init) }
+    sockets = multi.sockets
+    try installCallbacks(on: easy, sockets: multi.sockets)
+    try require(curl_multi_add_handle(multi.handle, easy.handle))
+    self.easy = easy
+  }
+
+  func end(with failure: (any Error)?, on multi: Multi) {
+    guard !hasEnded else { return }
+    outcome = failure.map { .failure(markedIfSent($0)) } ?? .success(())
+    if failure == nil { answerCaller() }
+    if let easy: Easy = easy.take() { curl_multi_remove_handle(multi.handle, easy.handle) }
+    upload?.stop()
+    (upload, sockets) = (nil, nil)
+    if failure is CancellationError { body = Data() }
+    if case .failure(let error) = outcome { caller.take()?.resume(throwing: error) }
+    answerReader()
+  }
+
+  /// Hands over the reply: with its body if it is buffered, and otherwise with the body still to come.
+  func answerCaller() {
+    guard let head: HeadParser.Head = parser.head,
+      let caller: UnsafeContinuation<Reply, any Error> = caller.take()
+    else { return }
+    var reply: Reply = Reply(
+      statusCode: head.statusCode, headers: head.headers, metrics: easy?.metrics ?? Metrics())
+    reply.metrics.httpVersion = head.version
+    reply.metrics.queue = admitted - created
+    reply.metrics.firstByte = (firstByte ?? admitted) - admitted
+    reply.metrics.total = lastProgress - admitted
+    if request.options.bufferLimit != nil { reply.body = ByteStream(takeBody()) }
+    caller.resume(returning: reply)
+  }
+
+  func read(for reader: UnsafeContinuation<Data?, any Error>) {
+    guard self.reader == nil else {
+      return reader.resume(
+        throwing: NetworkError(kind: .invalidRequest, reason: "a stream has only one reader", wasSent: true))
+    }
+    self.reader = reader
+    answerReader()
+  }
+
+  /// What arrived before a failure is read before the failure.
+  func answerReader() {
+    guard reader != nil else { return }
+    if !body.isEmpty {
+      reader.take()?.resume(returning: takeBody())
+    } else if let outcome {
+      reader.take()?.resume(with: outcome.map { nil })
+    }
+  }
+
+  func write(_ chunk: Data?, from writer: UnsafeContinuation<Bool, Never>) {
+    guard upload != nil else { return writer.resume(returning: false) }
+    upload?.offer(chunk, from: writer)
+  }
+
+  /// Lets libcurl try both directions again; one that is still blocked pauses itself anew.
+  func unpause() -> (any Error)? {
+    guard pauses != 0, let easy else { return nil }
+    pauses = 0
+    lastProgress = .now
+    // The callbacks run inside this call, and libcurl 7 would forget that one of them failed.
+    let result: CURLcode = curl_easy_pause(easy.handle, CURLPAUSE_CONT)
+    return result == CURLE_OK ? fault : failure(for: result)
+  }
+
+  private func takeBody() -> Data {
+    defer { body = Data() }
+    return body
+  }
+
+  private func markedIfSent(_ error: any Error) -> any Error {
+    guard var known: NetworkError = error as? NetworkError else { return error }
+    known.wasSent = sendCount > 0
+    return known.about(request.description)
+  }
+}
+
+extension Transfer: Hashable {
+  static func == (lhs: Transfer, rhs: Transfer) -> Bool { lhs === rhs }
+  func hash(into hasher: inout Hasher) { hasher.combine(ObjectIdentifier(self)) }
+}

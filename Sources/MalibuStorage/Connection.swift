@@ -1,0 +1,31 @@
+import Foundation
+import MalibuPromise
+
+/// A database behind a lock, opened when it is first needed. After a failure to open, the next use tries again.
+package final class Connection: Sendable {
+  private let url: URL
+  private let schema: Schema
+  private let database: Locked<Database?> = Locked(nil)
+
+  package init(to url: URL, schema: Schema) {
+    self.url = url
+    self.schema = schema
+  }
+
+  /// Runs `body`, and first creates the file if there is none.
+  package func creating<Outcome>(_ body: (Database) throws -> Outcome) throws -> Outcome {
+    try database.withLock { try body(open(&$0)) }
+  }
+
+  /// Runs `body`, or gives `nil` if there is no file.
+  @discardableResult
+  package func ifItExists<Outcome>(_ body: (Database) throws -> Outcome) throws -> Outcome? {
+    try database.withLock { try $0 != nil || PrivateFiles.exists(url) ? body(open(&$0)) : nil }
+  }
+
+  private func open(_ slot: inout Database?) throws -> Database {
+    let opened: Database = try slot ?? Database(at: url, schema: schema)
+    slot = opened
+    return opened
+  }
+}

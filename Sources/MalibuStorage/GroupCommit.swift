@@ -1,0 +1,55 @@
+import Dispatch
+import MalibuPromise
+
+/// Lets writers that arrive during one commit share the next, since flushing to disk is nearly all the cost.
+///
+/// There is no thread and no timer: the writer at the front commits for all who are waiting.
+package final class GroupCommit<Item: Sendable>: Sendable {
+  private final class Writer: Sendable {
+    let item: Item
+    let wake: DispatchSemaphore = DispatchSemaphore(value: 0)
+    /// Still `nil` on waking if it is this writer's turn to commit.
+    let outcome: Locked<Result<Void, any Error>?> = Locked(nil)
+
+    init(_ item: Item) { self.item = item }
+  }
+
+  private let line: Locked<(waiting: [Writer], isCommitting: Bool)> = Locked(([], false))
+
+  package init() {}
+
+  /// Blocks until `item` is committed. `commit` gives an error or `nil` for each item, or throws for all.
+  package func submit(_ item: Item, commit: ([Item]) throws -> [(any Error)?]) throws {
+    let writer: Writer = Writer(item)
+    let mustWait: Bool = line.withLock { line in
+      line.waiting.append(writer)
+      defer { line.isCommitting = true }
+      return line.isCommitting
+    }
+    if mustWait { writer.wake.wait() }
+    if writer.outcome.value == nil { commitAll(with: commit) }
+    try writer.outcome.value?.get()
+  }
+
+  private func commitAll(with commit: ([Item]) throws -> [(any Error)?]) {
+    let batch: [Writer] = line.withLock { line in
+      defer { line.waiting = [] }
+      return line.waiting
+    }
+    let errors: [(any Error)?]
+    do {
+      errors = try commit(batch.map(\.item))
+    } catch {
+      errors = batch.map { _ in error }
+    }
+    for (writer, error) in zip(batch, errors) {
+      writer.outcome.withLock { $0 = error.map { .failure($0) } ?? .success(()) }
+      writer.wake.signal()
+    }
+    let next: Writer? = line.withLock { line in
+      line.isCommitting = !line.waiting.isEmpty
+      return line.waiting.first
+    }
+    next?.wake.signal()
+  }
+}

@@ -1,0 +1,42 @@
+import Foundation
+import MalibuCore
+
+/// Files that only their owner can read, and that are still there after a power cut.
+package enum PrivateFiles {
+  /// Whether anything is at `url`. It throws if that cannot be known.
+  package static func exists(_ url: URL) throws -> Bool {
+    if access(url.path, F_OK) == 0 { return true }
+    guard errno == ENOENT || errno == ENOTDIR else { throw File.failure("look for", url) }
+    return false
+  }
+
+  package static func createFolder(_ url: URL) throws {
+    guard try !exists(url) else { return }
+    let parent: URL = url.deletingLastPathComponent()
+    if parent.path != url.path { try createFolder(parent) }
+    guard mkdir(url.path, 0o700) == 0 || errno == EEXIST else { throw File.failure("create", url) }
+    try synchronizeFolder(parent)
+  }
+
+  static func createIfMissing(_ url: URL) throws {
+    guard try !exists(url) else { return }
+    _ = try File(url, flags: O_WRONLY | O_CREAT)
+    try synchronizeFolder(url.deletingLastPathComponent())
+  }
+
+  /// Copies a piece at a time, and returns once the bytes are on disk. The name is safe only after
+  /// ``synchronizeFolder(_:)``.
+  package static func copy(from source: File, to url: URL) throws -> Int64 {
+    let target: File = try File(url, flags: O_WRONLY | O_CREAT | O_EXCL)
+    var size: Int64 = 0
+    while let piece: Data = try source.read() {
+      try target.write(piece)
+      size += Int64(piece.count)
+    }
+    try target.synchronize()
+    return size
+  }
+
+  /// A new name is part of its folder, and is lost with the power unless that is flushed too.
+  package static func synchronizeFolder(_ url: URL) throws { try File(url, flags: O_RDONLY).synchronize() }
+}

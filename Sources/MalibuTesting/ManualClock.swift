@@ -1,0 +1,68 @@
+import Foundation
+import MalibuCore
+import MalibuPromise
+
+/// A clock that moves only when told to, so that a test of back-off or expiry takes no time.
+///
+///     settings.clock = clock
+///     let delay = try await clock.waitForSleep()
+///     clock.advance(by: delay)
+public final class ManualClock: TimeSource {
+  private struct Sleeper {
+    let seconds: TimeInterval
+    let wakes: Date
+    let alarm: Promise<Void>
+  }
+
+  private struct State {
+    var now: Date
+    var sleepers: [Sleeper] = []
+    var watchers: [Promise<TimeInterval>] = []
+  }
+
+  private let state: Locked<State>
+
+  /// Creates a clock that stands at `now`.
+  public init(now: Date = Date()) { state = Locked(State(now: now)) }
+
+  /// The date that the clock stands at.
+  public var now: Date { state.withLock { $0.now } }
+
+  /// The lengths of the sleeps in progress, oldest first.
+  public var sleeps: [TimeInterval] { state.value.sleepers.filter { $0.alarm.result == nil }.map(\.seconds) }
+
+  /// Suspends until the clock has been advanced by `seconds`.
+  public func sleep(for seconds: TimeInterval) async throws {
+    try Task.checkCancellation()
+    guard seconds > 0 else { return }
+    let alarm: Promise<Void> = Promise()
+    let watchers: [Promise<TimeInterval>] = state.withLock { state in
+      state.sleepers.append(Sleeper(seconds: seconds, wakes: state.now + seconds, alarm: alarm))
+      defer { state.watchers = [] }
+      return state.watchers
+    }
+    for watcher in watchers { watcher.resolve(seconds) }
+    try await alarm.value
+  }
+
+  /// Moves the clock on, and wakes the sleepers that are then due.
+  public func advance(by seconds: TimeInterval) {
+    let due: [Sleeper] = state.withLock { state in
+      let now: Date = state.now + seconds
+      state.now = now
+      defer { state.sleepers.removeAll { $0.wakes <= now } }
+      return state.sleepers.filter { $0.wakes <= now }
+    }
+    for sleeper in due { sleeper.alarm.resolve() }
+  }
+
+  /// Waits until something sleeps on the clock, and gives the length of that sleep.
+  /// - Throws: `PromiseError.timedOut` if nothing does within `timeout` real seconds.
+  @discardableResult
+  public func waitForSleep(timeout: TimeInterval = 30) async throws -> TimeInterval {
+    let watcher: Promise<TimeInterval> = Promise()
+    state.withLock { $0.watchers.append(watcher) }
+    if let seconds: TimeInterval = sleeps.first { return seconds }
+    return try await watcher.timeout(timeout).value
+  }
+}
