@@ -1,6 +1,6 @@
 # Each target installs the Debian packages that it needs, if any are missing.
 
-SWIFT_FILES := Package.swift Sources Tests
+SWIFT_FILES := Package.swift Sources Tests $(wildcard .ci/*.swift)
 # More flags for every build. Builds with the same flags share their products.
 SWIFT_FLAGS ?=
 

@@ -24,6 +24,12 @@ let package: Package = Package(
     .testTarget(name: "MalibuTestingTests", dependencies: ["MalibuTesting"]),
     .target(name: "TestSupport", dependencies: ["MalibuTesting"], path: "Tests/TestSupport"),
     .testTarget(name: "TestSupportTests", dependencies: ["TestSupport"]),
+    .executableTarget(
+      name: "Demo", dependencies: ["Malibu", "MalibuTesting"], path: "Sources/Examples/Demo"),
+    .executableTarget(
+      name: "Benchmarks", dependencies: ["CBareCurl", "Malibu", "TestSupport"], exclude: ["CBareCurl"]),
+    .target(
+      name: "CBareCurl", path: "Sources/Benchmarks/CBareCurl", linkerSettings: [.linkedLibrary("curl")]),
   ],
   swiftLanguageModes: [.v6]
 )

@@ -1,0 +1,41 @@
+import Foundation
+
+/// `Benchmarks [suite…]` runs the named suites, or all of them, and prints a table for each.
+@main
+enum Benchmarks {
+  private static let suites: [any Suite] = [
+    GetSuite()
+  ]
+
+  static func main() async {
+    let arguments: [String] = Array(CommandLine.arguments.dropFirst())
+    do {
+      if arguments.count == 3, arguments[0] == trialFlag {
+        print(try await suite(named: arguments[1]).perform(encoded: arguments[2]))
+        return
+      }
+      for suite in arguments.isEmpty ? suites : try arguments.map(suite(named:)) {
+        print(try await suite.run())
+      }
+    } catch {
+      FileHandle.standardError.write(Data("\(error)\n".utf8))
+      exit(1)
+    }
+  }
+
+  private static func suite(named name: String) throws -> any Suite {
+    guard let suite: any Suite = suites.first(where: { $0.name == name }) else {
+      throw BenchmarkError(
+        "No suite is named \(name). Choose from: \(suites.map(\.name).joined(separator: ", "))")
+    }
+    return suite
+  }
+}
+
+struct BenchmarkError: Error, CustomStringConvertible {
+  let description: String
+
+  init(_ description: String) {
+    self.description = description
+  }
+}

@@ -1,0 +1,18 @@
+// The yardstick: GETs on libcurl's multi interface with nothing on top of it.
+#pragma once
+
+#include <stddef.h>
+
+typedef struct bare_curl bare_curl;
+
+/// Hears how many seconds one request took.
+typedef void (*bare_curl_report)(void *_Nonnull context, double seconds);
+
+/// Prepares `width` handles, each of which must get a 200 with `size` bytes from `url`. NULL on failure.
+bare_curl *_Nullable bare_curl_create(const char *_Nonnull url, int width, size_t size);
+
+/// Keeps every handle busy for `seconds`. Returns NULL, or what was wrong with a reply.
+const char *_Nullable bare_curl_run(
+  bare_curl *_Nonnull client, double seconds, bare_curl_report _Nonnull report, void *_Nonnull context);
+
+void bare_curl_destroy(bare_curl *_Nonnull client);

@@ -1,0 +1,26 @@
+import CBareCurl
+import Foundation
+
+/// A load that runs in C, on the calling thread.
+final class BareCurlLoad: Load {
+  private let client: OpaquePointer
+
+  init(url: URL, width: Int, expectedSize: Int) throws {
+    guard let client: OpaquePointer = bare_curl_create(url.absoluteString, Int32(width), expectedSize) else {
+      throw BenchmarkError("Bare libcurl could not be set up. It needs Linux.")
+    }
+    self.client = client
+  }
+
+  deinit { bare_curl_destroy(client) }
+
+  func run(for seconds: TimeInterval) throws -> [TimeInterval] {
+    let record: bare_curl_report = { $0.assumingMemoryBound(to: [TimeInterval].self).pointee.append($1) }
+    var latencies: [TimeInterval] = []
+    let problem: UnsafePointer<CChar>? = withUnsafeMutablePointer(to: &latencies) {
+      bare_curl_run(client, seconds, record, $0)
+    }
+    if let problem { throw BenchmarkError(String(cString: problem)) }
+    return latencies
+  }
+}

@@ -1,0 +1,67 @@
+import Foundation
+
+/// The outcome of one measurement. Times are in seconds.
+struct Figures: Codable {
+  /// Operations a second.
+  let rate: Double
+  /// User and system time of the whole process, for one operation.
+  let cpuTime: Double
+  let p50: Double
+  let p99: Double
+  /// The most bytes that the process ever had resident.
+  let peakMemory: Double
+}
+
+extension Figures {
+  /// Measures `work`, which returns how long each of its operations took.
+  init(measuring work: () async throws -> [TimeInterval]) async throws {
+    let cpuStart: TimeInterval = Self.processCpuTime
+    let start: ContinuousClock.Instant = .now
+    let latencies: [TimeInterval] = try await work()
+    let elapsed: TimeInterval = start.secondsAgo
+    let cpuSpent: TimeInterval = Self.processCpuTime - cpuStart
+    guard !latencies.isEmpty else { throw BenchmarkError("Nothing finished in the time given.") }
+
+    peakMemory = Self.processPeakMemory
+    rate = Double(latencies.count) / elapsed
+    cpuTime = cpuSpent / Double(latencies.count)
+    p50 = latencies.quantile(0.5)
+    p99 = latencies.quantile(0.99)
+  }
+
+  /// The median of each figure on its own.
+  init(medianOf samples: [Figures]) {
+    rate = samples.map(\.rate).quantile(0.5)
+    cpuTime = samples.map(\.cpuTime).quantile(0.5)
+    p50 = samples.map(\.p50).quantile(0.5)
+    p99 = samples.map(\.p99).quantile(0.5)
+    peakMemory = samples.map(\.peakMemory).quantile(0.5)
+  }
+
+  private static var processCpuTime: TimeInterval {
+    var time: timespec = timespec()
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time)
+    return Double(time.tv_sec) + Double(time.tv_nsec) / 1e9
+  }
+
+  /// Not from `getrusage`, whose peak on Linux starts at that of the parent. It is 0 where there is no /proc.
+  private static var processPeakMemory: Double {
+    let status: Data = (try? FileHandle(forReadingAtPath: "/proc/self/status")?.readToEnd()) ?? Data()
+    let line: Substring? = String(decoding: status, as: UTF8.self).split(separator: "\n")
+      .first { $0.hasPrefix("VmHWM:") }
+    return (line.flatMap { Double($0.filter(\.isNumber)) } ?? 0) * 1024
+  }
+}
+
+extension ContinuousClock.Instant {
+  var secondsAgo: TimeInterval {
+    let (seconds, attoseconds): (Int64, Int64) = duration(to: .now).components
+    return Double(seconds) + Double(attoseconds) / 1e18
+  }
+}
+
+extension [Double] {
+  fileprivate func quantile(_ fraction: Double) -> Double {
+    isEmpty ? .nan : sorted()[Int((Double(count - 1) * fraction).rounded())]
+  }
+}
