@@ -11,6 +11,7 @@ let package: Package = Package(
   ],
   targets: [
     .target(name: "MalibuPromise"),
+    .executableTarget(name: "OutboxProbe", dependencies: ["Malibu"], path: "Tests/OutboxProbe"),
     .testTarget(name: "MalibuPromiseTests", dependencies: ["MalibuPromise"]),
     .systemLibrary(name: "CMalibuCurl", providers: [.apt(["libcurl4-openssl-dev"])]),
     .systemLibrary(name: "CMalibuSQLite", providers: [.apt(["libsqlite3-dev"])]),
