@@ -7,7 +7,7 @@ SWIFT_FLAGS ?=
 # A proxy named in the environment must not come between a client and the servers that are started here.
 export no_proxy := 127.0.0.1,localhost,$(or $(no_proxy),$(NO_PROXY))
 
-.PHONY: demo build test bench lint format
+.PHONY: demo build test soak bench lint format
 
 # Runs the demo against a local server, or with URL=... fetches that.
 demo:
@@ -27,6 +27,10 @@ build:
 test:
 	@.ci/install test
 	MALIBU_REQUIRE_PEERS=1 swift test $(SWIFT_FLAGS) $(if $(ONLY),--filter '$(ONLY)')
+
+# Runs the long form of the crash test. SEED=n picks other moments for the kills.
+soak:
+	MALIBU_KILLS=1000 MALIBU_SEED=$(or $(SEED),1) $(MAKE) test ONLY=CrashTests
 
 # Runs every benchmark suite, or with ONLY=name that one.
 bench:

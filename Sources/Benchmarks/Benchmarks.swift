@@ -4,7 +4,7 @@ import Foundation
 @main
 enum Benchmarks {
   private static let suites: [any Suite] = [
-    GetSuite()
+    GetSuite(), OfflineSuite(),
   ]
 
   static func main() async {

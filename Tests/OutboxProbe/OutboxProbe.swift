@@ -10,7 +10,9 @@ struct OutboxProbe {
   static func main() async throws {
     let arguments = Array(CommandLine.arguments.dropFirst())
     var options: [String: Int] = [:]
-    for pair in arguments.dropFirst(3).map({ $0.split(separator: "=") }) { options[String(pair[0])] = Int(pair[1]) }
+    for pair in arguments.dropFirst(3).map({ $0.split(separator: "=") }) {
+      options[String(pair[0])] = Int(pair[1])
+    }
     var settings = SessionConfiguration.default
     settings.name = "probe"
     settings.directory = URL(fileURLWithPath: arguments[1])

@@ -25,7 +25,8 @@ import Testing
     api.authenticate(bearerToken: "t")
     api.preProcessRequest = { request in
       var request = request
-      request.addValue("saw \(request.value(forHTTPHeaderField: "Authorization") ?? "")", forHTTPHeaderField: "X-Steps")
+      request.addValue(
+        "saw \(request.value(forHTTPHeaderField: "Authorization") ?? "")", forHTTPHeaderField: "X-Steps")
       return request
     }
     let response = try await api.request(.get("books")).value
@@ -48,7 +49,8 @@ import Testing
     }
     _ = try await api.request(.post("books", parameters: ["a": 1], headers: ["X-Gone": "1"])).value
     let sent = try #require(server.requests.first)
-    #expect([sent.method, sent.path, sent.text, sent.headers["X-Gone"]] == ["PUT", "/books/more", "new", nil])
+    #expect(
+      [sent.method, sent.path, sent.text, sent.headers["X-Gone"]] == ["PUT", "/books/more", "new", nil])
   }
 
   @Test func middlewareCanSignInBeforeItLetsARequestGo() async throws {
@@ -101,7 +103,9 @@ import Testing
   @Test func theDelegateHearsMetricsAndIsHeldWeakly() async throws {
     final class Listener: SessionDelegate {
       let heard = Locked<[Metrics]>([])
-      func didCollect(_ metrics: Metrics, for request: PreparedRequest) { heard.withLock { $0.append(metrics) } }
+      func didCollect(_ metrics: Metrics, for request: PreparedRequest) {
+        heard.withLock { $0.append(metrics) }
+      }
     }
     let server = try LoopbackServer { _ in .text("12345") }
     var listener: Listener? = Listener()

@@ -9,10 +9,12 @@ import Testing
   private static let kills = Environment.value(of: "MALIBU_KILLS").flatMap(Int.init) ?? 20
   private static let seed = Environment.value(of: "MALIBU_SEED").flatMap(UInt64.init) ?? 1
 
-  private func probe(_ command: String, _ folder: TemporaryFolder, _ url: URL, _ options: String...) async throws
+  private func probe(_ command: String, _ folder: TemporaryFolder, _ url: URL, _ options: String...)
+    async throws
     -> ChildProcess.Outcome
   {
-    try await ChildProcess.run(Executable.built("OutboxProbe"), [command, folder.path, url.absoluteString] + options)
+    try await ChildProcess.run(
+      Executable.built("OutboxProbe"), [command, folder.path, url.absoluteString] + options)
   }
 
   private func numbers(storedIn output: String) -> [Int] {
@@ -34,11 +36,14 @@ import Testing
     for round in 0..<killCount * 10 where kills < killCount {
       let command = try #require(["store", "store-and-send", "replay"].randomElement(using: &random))
       let moment = Int.random(in: 0...60_000, using: &random)
-      let outcome = try await probe(command, folder, server.url, "first=\(round * 1000)", "count=1000", "dies-after=\(moment)")
+      let outcome = try await probe(
+        command, folder, server.url, "first=\(round * 1000)", "count=1000", "dies-after=\(moment)")
       try #require([0, 128 + SIGKILL].contains(outcome.status), "\(outcome.errors)")
       #expect(!outcome.output.contains("refused"))
       promised += numbers(storedIn: outcome.output)
-      if outcome.status != 0 { (kills, sendersKilled) = (kills + 1, sendersKilled + (command == "store" ? 0 : 1)) }
+      if outcome.status != 0 {
+        (kills, sendersKilled) = (kills + 1, sendersKilled + (command == "store" ? 0 : 1))
+      }
     }
     #expect(try await probe("replay", folder, server.url).output.hasSuffix("damaged 0 remaining 0\n"))
 
@@ -49,7 +54,9 @@ import Testing
     #expect(arrived == arrived.sorted(), "out of order")
     #expect(arrived.count - Set(arrived).count <= sendersKilled, "repeated")
     #expect(zip(requests, arrived).allSatisfy { $0.text == String(repeating: "\($1);", count: 300) })
-    let keys = Dictionary(grouping: requests, by: \.path).values.map { Set($0.map { $0.headers["Idempotency-Key"] }) }
+    let keys = Dictionary(grouping: requests, by: \.path).values.map {
+      Set($0.map { $0.headers["Idempotency-Key"] })
+    }
     #expect(keys.allSatisfy { $0.count == 1 && !$0.contains(nil) } && Set(keys).count == keys.count)
     let leftovers = FileManager.default.enumerator(atPath: folder.path)?.compactMap { $0 as? String } ?? []
     #expect(leftovers.filter { $0.contains("/files/") } == [], "copies outlived their entries")
@@ -81,7 +88,8 @@ import Testing
     let (folder, server) = (try TemporaryFolder(), try LoopbackServer(replies: [.stall, .status(204)]))
     defer { folder.remove() }
     _ = try await probe("store", folder, server.url)
-    let stuck = try ChildProcess(Executable.built("OutboxProbe"), ["replay", folder.path, server.url.absoluteString])
+    let stuck = try ChildProcess(
+      Executable.built("OutboxProbe"), ["replay", folder.path, server.url.absoluteString])
     _ = try await server.waitForRequests(1)
     #expect(try await probe("replay", folder, server.url).output == "delivered 0 damaged 0 remaining 1\n")
     stuck.kill()

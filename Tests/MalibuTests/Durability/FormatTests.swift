@@ -36,7 +36,8 @@ import Testing
     let sent = recorder.sent.value
     #expect(
       sent.map { "\($0.request.method) \($0.request.url.absoluteString.dropFirst(24))" } == [
-        "POST /books?shelf=3", "PUT /books/7", "POST /covers", "POST /texts", "POST /forms", "DELETE /books/7?hard=true",
+        "POST /books?shelf=3", "PUT /books/7", "POST /covers", "POST /texts", "POST /forms",
+        "DELETE /books/7?hard=true",
       ])
     #expect(sent.map { $0.request.headers["Idempotency-Key"] } == (1...6).map { "key-\($0)" })
     let texts = sent.map { String(decoding: $0.body, as: UTF8.self) }
@@ -48,7 +49,9 @@ import Testing
     #expect(sent[2].body == Data([0, 10, 255]) && sent[2].request.headers["Content-Type"] == "image/png")
     #expect(texts[3] == "a file\n")
     #expect(texts[4].contains("name=\"title\"\r\n\r\nDune\r\n"))
-    #expect(texts[4].contains("name=\"text\"; filename=\"text.txt\"\r\nContent-Type: text/plain\r\n\r\na file\n\r\n"))
+    #expect(
+      texts[4].contains(
+        "name=\"text\"; filename=\"text.txt\"\r\nContent-Type: text/plain\r\n\r\na file\n\r\n"))
   }
 
   @Test func aNamedClientsFolderNeverMoves() async throws {
@@ -58,6 +61,8 @@ import Testing
     (settings.directory, settings.name) = (folder.url, "account 7")
     let api = Networking<Request>(sessionConfiguration: settings, transport: Recorder())
     _ = try await api.request(.post("http://127.0.0.1/a", storePolicy: .durable)).value
-    #expect(FileManager.default.fileExists(atPath: folder.file("account_7-2e2e3dc7cb614387/offline/requests.sqlite").path))
+    #expect(
+      FileManager.default.fileExists(
+        atPath: folder.file("account_7-2e2e3dc7cb614387/offline/requests.sqlite").path))
   }
 }
