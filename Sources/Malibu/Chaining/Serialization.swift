@@ -15,6 +15,8 @@ extension Promise where Value == Response {
   }
 
   /// The body as a JSON object, of `String`, `Int`, `Double`, `Bool`, `NSNull`, arrays and dictionaries.
+  ///
+  /// A whole number too large for `Int` keeps its digits as a `UInt64` or a `Decimal`.
   public func toJsonDictionary() -> Promise<[String: any Sendable]> {
     step { try $0.json(as: [String: any Sendable].self, called: "an object") }
   }

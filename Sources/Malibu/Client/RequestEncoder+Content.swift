@@ -24,6 +24,12 @@ extension RequestEncoder {
     case .file(let url):
       content.body = try Payload(segments: [.file(url)])
     case .encodable(let model):
+      if configuration.encoder is JSONEncoder,
+        [.formURLEncoded, .multipartFormData].contains(request.contentType)
+      {
+        throw NetworkError(
+          kind: .invalidRequest, reason: "an .encodable body is written as JSON; use parameters for a form")
+      }
       content.body = Payload(try encode(model: model))
       content.type = content.type ?? ContentType.json.header
     case .multipart(let form):

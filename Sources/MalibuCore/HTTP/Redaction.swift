@@ -51,7 +51,7 @@ public struct Redaction: Sendable {
   /// The URL, or any text with one in it, without its password and secret parameters.
   public func apply(toURL text: String) -> String {
     guard names != nil else { return text }
-    let (url, fragment): (String, String?) = text.cut(at: "#")
+    let (url, fragment): (String, String?) = Self.hidingUnescapedPassword(in: text).cut(at: "#")
     let (path, query): (String, String?) = url.cut(at: "?")
     return path.replacingOccurrences(of: "://[^/]*@", with: "://\(Self.mask)@", options: .regularExpression)
       + (query.map { "?" + apply(toForm: $0) } ?? "") + (fragment.map { "#" + apply(toForm: $0) } ?? "")
@@ -72,6 +72,13 @@ public struct Redaction: Sendable {
       return .object(members)
     default: return value
     }
+  }
+
+  /// A password with a bare `/`, `?` or `#` makes its URL invalid, and so is quoted in an error.
+  private static func hidingUnescapedPassword(in text: String) -> String {
+    guard text.utf8.contains(UInt8(ascii: "@")) else { return text }
+    let colonWithoutPort: String = #"://[^/?#@:\[\s]*:(?!\d*[/?#])[^@]*@"#
+    return text.replacingOccurrences(of: colonWithoutPort, with: "://\(mask)@", options: .regularExpression)
   }
 
   /// The lower-case words of `X-Api-Key`, `api_key`, `apiKey` or `user[pin]`.

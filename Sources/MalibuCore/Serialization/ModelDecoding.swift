@@ -13,14 +13,22 @@ extension Response {
     }
     let decoder: any BodyDecoding = decoder ?? recipient?.decoder ?? JSONDecoder()
     let body: Data = decoder is JSONDecoder ? try jsonData() : data
+    return try RootKey.$path.withValue(rootKeys) {
+      try rootKeys.isEmpty
+        ? decode(Model.self, called: Model.self, from: body, with: decoder)
+        : decode(Envelope<Model>.self, called: Model.self, from: body, with: decoder).model
+    }
+  }
+
+  private func decode<Root: Decodable>(
+    _ root: Root.Type, called model: Any.Type, from body: Data, with decoder: any BodyDecoding
+  ) throws -> Root {
     do {
-      guard !rootKeys.isEmpty else { return try decoder.decode(Model.self, from: body) }
-      return try RootKey.$path.withValue(rootKeys) {
-        try decoder.decode(Envelope<Model>.self, from: body).model
-      }
+      return try decoder.decode(root, from: body)
     } catch let error as DecodingError {
+      let summary: String = UnfitNumber<Root>.summary(of: error, in: body, decoder: decoder) ?? error.summary
       throw NetworkError(
-        kind: .decoding, reason: "cannot decode \(Model.self): \(error.summary)", response: self,
+        kind: .decoding, reason: "cannot decode \(model): \(summary)", response: self,
         underlyingError: error)
     }
   }

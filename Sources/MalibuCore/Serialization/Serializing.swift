@@ -34,16 +34,19 @@ extension Response {
     let value: Parameter
     do {
       value = Parameter(try JSONSerialization.jsonObject(with: json, options: .fragmentsAllowed)) ?? .null
-      try value.check()
     } catch {
-      let detail: String =
-        (error as? NetworkError)?.reason ?? (error as NSError).userInfo[NSDebugDescriptionErrorKey] as? String
-        ?? "\(error)"
+      let detail: String = (error as NSError).userInfo[NSDebugDescriptionErrorKey] as? String ?? "\(error)"
       throw NetworkError(
         kind: .decoding, reason: "the body is not valid JSON: \(detail)", response: self,
         underlyingError: error)
     }
-    guard let shaped: Shape = value.nativeValue as? Shape else {
+    guard (try? value.check()) != nil else {
+      throw NetworkError(
+        kind: .decoding,
+        reason: "the JSON is nested more than \(Parameter.maxDepth) deep, or has a number out of range",
+        response: self)
+    }
+    guard let shaped: Shape = value.withFractionsAsDoubles.nativeValue as? Shape else {
       throw NetworkError(kind: .decoding, reason: "the JSON is not \(name)", response: self)
     }
     return shaped
@@ -61,5 +64,18 @@ extension Response {
 
   var emptyBodyError: NetworkError {
     NetworkError(kind: .emptyBody, reason: "the \(statusCode) reply has no body to decode", response: self)
+  }
+}
+
+extension Parameter {
+  /// Foundation reads a number with many digits as a `Decimal`, on which `as? Double` would fail.
+  fileprivate var withFractionsAsDoubles: Parameter {
+    switch self {
+    case .decimal(let number) where number.description.contains("."):
+      Double(number.description).map(Parameter.double) ?? self
+    case .array(let elements): .array(elements.map(\.withFractionsAsDoubles))
+    case .object(let members): .object(members.mapValues(\.withFractionsAsDoubles))
+    default: self
+    }
   }
 }
