@@ -1,0 +1,37 @@
+import Foundation
+import Malibu
+import MalibuTesting
+import TestSupport
+import Testing
+
+@Suite struct CurlCommandTests {
+  private static let requests: [Request] = [
+    .get("it's", parameters: ["a": ["$(b) `c`"]], headers: ["X-A": "it's \"$HOME\" \\", "X-Empty": ""]),
+    .head("a"), .delete("a"), .post("a"), .post("a", parameters: ["text": "it's é\n"]),
+    .upload(data: Data("@name".utf8), to: "a"), .upload(data: Data(0...255), to: "a", method: .put),
+    .upload(multipartParameters: ["a": "100%\r\n"], to: "a"),
+    .upload(file: URL(fileURLWithPath: #filePath), to: "a"),
+  ]
+
+  @Test(.enabled(if: Executable.isAvailable("curl"), "curl is not installed"), arguments: requests.indices)
+  func sendsTheSameRequest(index: Int) async throws {
+    let server = try LoopbackServer { _ in .status(200) }
+    let response = try await client(for: server.url).request(Self.requests[index]).value
+    let command = response.request.curlCommand(hiding: .off)
+    _ = try await ChildProcess.output(
+      of: Executable.installed("sh"), ["-c", command], environment: ["no_proxy": "*"])
+    let requests = try await server.waitForRequests(2)
+    let (ours, theirs) = (requests[0], requests[1])
+    #expect(ours.method == theirs.method && ours.target == theirs.target && ours.body == theirs.body)
+    for (name, _) in response.request.headers { #expect(ours.headers[name] == theirs.headers[name]) }
+  }
+
+  @Test(arguments: [ContentType.query, .json, .formURLEncoded])
+  func hidesSecretsByDefault(type: ContentType) async throws {
+    let api = client(for: try LoopbackServer.ReservedPort().url, mocks: MockProvider { _ in Mock() })
+    api.authenticate(bearerToken: "hunter2")
+    let request = Request.post("a", contentType: type, parameters: ["password": "hunter2", "user": "lem"])
+    let command = try await api.request(request).value.request.curlCommand()
+    #expect(command.contains("lem") && !command.contains("hunter2"))
+  }
+}

@@ -1,0 +1,80 @@
+import Foundation
+import Malibu
+import MalibuTesting
+import TestSupport
+import Testing
+
+@Suite struct ResponseBodyTests {
+  private struct Book: Decodable, Equatable {
+    let id: Int
+  }
+
+  private func reply(_ bytes: some Sequence<UInt8>, type: String = "application/json") throws
+    -> NetworkPromise
+  {
+    let request = try PreparedRequest(url: "http://127.0.0.1")
+    return Promise(
+      value: Response(request: request, statusCode: 200, headers: ["Content-Type": type], data: Data(bytes)))
+  }
+
+  private static let texts: [([UInt8], String, String?)] = [
+    ([0xC3, 0xA9], "", "é"), ([0xE9], "; Charset=\"ISO-8859-1\"", "é"), ([0x80], ";charset='latin1'", "€"),
+    ([0xEF, 0xBB, 0xBF, 0xC3, 0xA9], "; charset=iso-8859-1", "é"), ([0xFF, 0xFE, 0xE9, 0], "", "é"),
+    ([0xFE, 0xFF, 0, 0xE9], "; charset=utf-8", "é"), ([0xFF, 0xFE, 0, 0, 0xE9, 0, 0, 0], "", "é"),
+    ([0x82, 0xA0], "; charset=Shift_JIS", "あ"), ([0xC1], "; a=\"b;charset=c\"; charset=koi8-r", "а"),
+    ([], "; charset=utf-16", ""), ([0xE9], "", nil), ([0xE9], "; charset=unheard-of", nil),
+    ([0xFF, 0xFE, 0xE9], "", nil), ([0x82], "; charset=shift_jis", nil),
+  ]
+
+  @Test(arguments: texts)
+  func readsTextOrRefuses(bytes: [UInt8], label: String, text: String?) async throws {
+    let promise = try reply(bytes, type: "text/plain" + label).toString()
+    guard let text else { return #expect(try await failure(of: promise).kind == .decoding) }
+    #expect(try await promise.value == text)
+  }
+
+  @Test(
+    arguments: [String.Encoding.utf8, .utf16LittleEndian, .utf16BigEndian, .utf32BigEndian], ["\u{FEFF}", ""])
+  func readsJSONInAnyUnicodeEncoding(encoding: String.Encoding, mark: String) async throws {
+    let promise = try reply(#require((mark + #"{"id":7}"#).data(using: encoding)))
+    #expect(try await promise.decode(using: Book.self).value == Book(id: 7))
+    #expect(try await promise.toJsonDictionary().value["id"] as? Int == 7)
+  }
+
+  @Test func jsonValuesArePlainSwiftTypes() async throws {
+    let text = #"[{"one":1,"flag":true,"whole":2.0,"long":0.1234567890123456789,"none":null}]"#
+    let json = try #require(try await reply(text.utf8).toJsonArray().value.first)
+    let types = ["one", "flag", "whole", "long", "none"].compactMap { json[$0] }.map { "\(type(of: $0))" }
+    #expect(types == ["Int", "Bool", "Double", "Double", "NSNull"])
+  }
+
+  @Test(arguments: ["{}", #"{"id":null}"#, #"{"id":"7"}"#, #"{"id":1.5}"#, #"{"id":99999999999999999999}"#])
+  func anErrorNamesThePath(book: String) async throws {
+    let promise = try reply(#"{"data":{"books":[{"id":1},\#(book)]}}"#.utf8)
+    let error = try await failure(of: promise.decode(using: [Book].self, rootKeys: ["data", "books"]))
+    #expect(error.kind == .decoding && error.reason.contains("data.books[1].id"), "\(error)")
+  }
+
+  @Test func rootKeysSurviveAKeyStrategy() async throws {
+    let decoder = JSONDecoder()
+    decoder.keyDecodingStrategy = .convertFromSnakeCase
+    let promise = try reply(#"{"best_book":{"id":7}}"#.utf8)
+    #expect(
+      try await promise.decode(using: Book.self, decoder: decoder, rootKeys: ["best_book"]).value.id == 7)
+  }
+
+  private static let malformed: [[UInt8]] =
+    [
+      #"{"\q":1}"#, "{\"a\u{1}\":1}", #"{"\ud800":1}"#, #"{"\u12":1}"#, #"{"id":1e999}"#, #"{"id":-}"#, " ",
+      "\0",
+      "\u{FEFF}", "<html>", String(repeating: "[", count: 100_000),
+      String(repeating: #"{"id":"#, count: 500) + "1" + String(repeating: "}", count: 500),
+    ].map { (text: String) in Array(text.utf8) } + [[0x7B, 0x22, 0xFF, 0x22, 0x3A, 0x31, 0x7D]]
+
+  @Test(arguments: malformed.indices)
+  func malformedJSONIsAnErrorAndNoTrap(index: Int) async throws {
+    let promise = try reply(Self.malformed[index])
+    #expect(try await failure(of: promise.decode(using: Book.self)).kind == .decoding)
+    #expect(try await failure(of: promise.toJsonDictionary()).kind == .decoding)
+  }
+}
