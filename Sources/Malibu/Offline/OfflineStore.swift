@@ -64,9 +64,7 @@ public final class OfflineStore: Sendable {
   /// - Returns: Whether there was such an entry.
   @discardableResult
   public func remove(_ id: StoredRequest.ID) throws -> Bool {
-    let wasPresent: Bool = try replayer.ledger?.remove(id, because: .removed) ?? false
-    if wasPresent { replayer.takeWaiter(for: id)?.promise.cancel() }
-    return wasPresent
+    try replayer.withdraw([id]) { try replayer.ledger?.remove(id, because: .removed) ?? false }
   }
 
   /// Puts `request` in an entry's place, under the same `Idempotency-Key` unless it has its own.
@@ -95,9 +93,12 @@ public final class OfflineStore: Sendable {
 
   /// Removes every entry in these lists, by default all, and cancels the promises of pending ones.
   public func clear(_ states: [RequestRecord.State] = RequestRecord.State.allCases) throws {
-    let waiting: [Int64] = states.contains(.pending) ? replayer.waitingIDs : []
-    for state in states { try replayer.ledger?.store.removeAll(state) }
-    for id in waiting { replayer.takeWaiter(for: id)?.promise.cancel() }
+    for state in states {
+      try replayer.withdraw(state == .pending ? replayer.waitingIDs : []) {
+        try replayer.ledger?.store.removeAll(state)
+        return true
+      }
+    }
     replayer.ledger?.sweep()
     replayer.events.send(.cleared, nil)
   }

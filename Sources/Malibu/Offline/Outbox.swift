@@ -63,11 +63,12 @@ final class Outbox: Sendable {
   private func attempt(_ ticket: Ticket, in ledger: Ledger, through courier: any Courier) {
     let hadSlot: Locked<Bool> = Locked(false)
     @Sendable func capture(after error: any Error) throws -> Detour {
-      guard let cause: NetworkError = error.ifNothingWasSent else { throw error }
+      guard let cause: NetworkError = error.ifNothingWasSent else { throw error.asNotStored }
       try ledger.add(courier.storable(ticket.request), as: ticket.id)
       replayer.noteStored()
       return .stored(cause)
     }
+    replayer.firstAttempts.begin(ticket.id)
     let attempt: NetworkPromise = courier.send(
       ticket.request, as: CourierRole(isReplay: false, mock: ticket.mock)
     ) { exchange in
@@ -87,10 +88,12 @@ final class Outbox: Sendable {
     }
     ticket.promise.onCancel { attempt.cancel() }
     attempt.done { response in
+      self.replayer.firstAttempts.end(ticket.id)
       ticket.promise.resolve(response)
       if response.isSuccess { self.noteSuccess() }
     }
     .fail(policy: .allErrors) { error in
+      defer { self.replayer.firstAttempts.end(ticket.id) }
       do {
         switch try hadSlot.value ? error : capture(after: error) {
         case Detour.joined: break
@@ -115,6 +118,13 @@ struct Ticket: Sendable {
 }
 
 extension Error {
+  /// Middleware may fail with the error of a request of its own, and that one being stored is not this one.
+  fileprivate var asNotStored: any Error {
+    guard var error: NetworkError = self as? NetworkError else { return self }
+    error.isStored = false
+    return error
+  }
+
   /// This error, if it means that the network kept the request from reaching the server at all.
   fileprivate var ifNothingWasSent: NetworkError? {
     // Middleware may well use URLSession, and mocks often throw its errors.
@@ -124,7 +134,7 @@ extension Error {
       ]
       return codes.contains(error.code) ? NetworkError(kind: .unreachable, underlyingError: error) : nil
     }
-    guard let error: NetworkError = self as? NetworkError, !error.wasSent, !error.isStored else { return nil }
+    guard let error: NetworkError = self as? NetworkError, !error.wasSent else { return nil }
     return [.unreachable, .timedOut, .connectionLost].contains(error.kind) ? error : nil
   }
 }

@@ -5,9 +5,6 @@ struct ReplayPass {
   /// The entry that was read is no longer the one to send.
   private struct Superseded: Error {}
 
-  /// Set while `onDelivery` runs, when waiting for the queue would be waiting for oneself.
-  @TaskLocal static var deliverer: ObjectIdentifier?
-
   let replayer: Replayer
   let ledger: Ledger
   let courier: any Courier
@@ -27,7 +24,7 @@ struct ReplayPass {
     // A process that stored an entry just before the claim was given back has left it to this one.
     while report.remaining > 0, report.interruption == nil {
       guard let release: @Sendable () -> Void = try ledger.store.claimReplay() else {
-        report.interruption = .postponed("another process or client is replaying this store")
+        report.interruption = .postponed("another process or client is replaying this store", wasSent: true)
         break
       }
       var hasFoundAny: Bool = false
@@ -57,43 +54,51 @@ struct ReplayPass {
       replayer.takeWaiter(for: record.id)?.promise.reject(error)
       return
     }
+    // An earlier request may yet be stored, and would then be first in line.
+    if try await replayer.firstAttempts.waitForAny(before: record.id) { return }
+    let hasLeft: Locked<Bool> = Locked(false)
     let response: Response
     do {
-      response = try await send(entry, storedAs: record)
+      response = try await send(entry, storedAs: record) { hasLeft.withLock { $0 = true } }
     } catch is Superseded {
       return
     } catch {
       if error is CancellationError { throw error }
       return stop(
-        at: entry, because: error as? NetworkError ?? .postponed("the request was not sent", by: error))
+        at: entry,
+        because: error as? NetworkError ?? .postponed("the attempt failed", by: error, wasSent: hasLeft.value)
+      )
     }
-    try await settle(entry, with: response)
+    try await settle(entry, storedAs: record, with: response)
   }
 
-  private func send(_ entry: StoredRequest, storedAs record: RequestRecord) async throws -> Response {
+  private func send(
+    _ entry: StoredRequest, storedAs record: RequestRecord, onLeaving: @escaping @Sendable () -> Void
+  ) async throws -> Response {
     let role: CourierRole = CourierRole(isReplay: true, mock: replayer.mock(for: entry.id))
     return try await courier.send(entry.request, as: role) { [ledger, replayer] exchange in
       // The wait for middleware and a slot can be long, and the store may have been edited meanwhile.
       guard !replayer.isPaused, try ledger.store.records(.pending, limit: 1).first == record else {
         throw Superseded()
       }
+      onLeaving()
       return try await exchange()
     }.value
   }
 
-  private mutating func settle(_ entry: StoredRequest, with response: Response) async throws {
+  private mutating func settle(_ entry: StoredRequest, storedAs sent: RequestRecord, with response: Response)
+    async throws
+  {
     let outcome: ReplayReport.Outcome = ReplayReport.Outcome(id: entry.id, statusCode: response.statusCode)
     switch Verdict(response) {
     case .delivered:
       do {
-        try await Self.$deliverer.withValue(ObjectIdentifier(replayer)) { [replayer] in
+        try await DeliveryScope.run(for: replayer) { [replayer] in
           try await replayer.onDelivery?(entry, response)
         }
       } catch {
         try Task.checkCancellation()
-        var failure: NetworkError = .postponed("onDelivery failed", by: error)
-        failure.wasSent = true
-        return stop(at: entry, because: failure)
+        return stop(at: entry, because: .postponed("onDelivery failed", by: error, wasSent: true))
       }
       try ledger.remove(entry.id, because: .delivered)
       report.delivered.append(outcome)
@@ -104,10 +109,12 @@ struct ReplayPass {
         at: entry, because: NetworkError(kind: .unacceptableStatusCode, reason: reason, response: response))
     case .refused, .tryLater:
       let reply: Data = try Archive.reply(from: response)
-      try ledger.update(entry.id, announcing: .failed) { record in
+      let isFailed: Bool = try ledger.update(entry.id, announcing: .failed) { record in
         (record.state, record.attempts, record.reply) = (.failed, entry.attempts + 1, reply)
-        return true
+        // A replacement has not been refused: it has not been sent yet.
+        return record.content == sent.content
       }
+      guard isFailed else { return }
       report.failed.append(outcome)
     }
     replayer.takeWaiter(for: entry.id)?.promise.resolve(response)
@@ -124,12 +131,14 @@ struct ReplayPass {
 
 extension NetworkError {
   /// The error of a stored request that has to wait for a reason other than its own attempt.
-  static func postponed(_ reason: String, kind: Kind = .unreachable, by cause: (any Error)? = nil)
+  static func postponed(
+    _ reason: String, kind: Kind = .unreachable, by cause: (any Error)? = nil, wasSent: Bool = false
+  )
     -> NetworkError
   {
     let detail: String = cause.map { ": " + (($0 as? NetworkError)?.reason ?? "\($0)") } ?? ""
     var error: NetworkError = NetworkError(
-      kind: kind, reason: reason + detail, underlyingError: cause, wasSent: false)
+      kind: kind, reason: reason + detail, underlyingError: cause, wasSent: wasSent)
     error.isStored = true
     return error
   }

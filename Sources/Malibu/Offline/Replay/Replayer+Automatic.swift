@@ -17,20 +17,26 @@ extension Replayer {
 
   /// An entry was stored because its own attempt found no network.
   func noteStored() {
-    if state.withLock({ $0.automatic?.timer == nil }) { schedule(after: ReplayReport(), isUnfinished: true) }
+    let hasTimer: Bool = state.withLock { state in
+      state.captureCount += 1
+      return state.automatic?.timer != nil
+    }
+    if !hasTimer { schedule(after: ReplayReport(), isUnfinished: true) }
   }
 
   /// Sets the timer for the next automatic replay, or clears it if nothing is left to do.
   func schedule(after report: ReplayReport, isUnfinished: Bool) {
-    guard state.withLock({ $0.automatic != nil }) else { return }
+    guard let captureCount: Int = state.withLock({ $0.automatic == nil ? nil : $0.captureCount }) else {
+      return
+    }
     let now: Date = clock.now
-    // An entry may have been stored since the pass last looked.
+    // An entry may have been stored since the pass last looked, or be stored right after this look.
     let isEmpty: Bool = !isUnfinished && (try? ledger?.store.totals().pending) == 0
     let old: Task<Void, Never>? = state.withLock { state in
       guard var automatic: AutomaticReplay = state.automatic else { return nil }
       defer { state.automatic = automatic }
       let old: Task<Void, Never>? = automatic.timer.take()
-      if isEmpty || state.isPaused {
+      if (isEmpty && state.captureCount == captureCount) || state.isPaused {
         automatic.reset()
       } else {
         let madeProgress: Bool = !report.delivered.isEmpty

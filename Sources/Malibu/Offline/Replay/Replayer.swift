@@ -13,12 +13,15 @@ final class Replayer: Sendable {
     var nextReports: [Promise<ReplayReport>] = []
     var isWanted: Bool = false
     var hasSwept: Bool = false
+    /// How many entries were stored without starting a pass.
+    var captureCount: Int = 0
     var current: (task: Task<Void, Never>, reports: [Promise<ReplayReport>])?
   }
 
   /// `nil` for a client that has nowhere to store requests.
   let ledger: Ledger?
   let events: Broadcast<OfflineStore.Event> = Broadcast()
+  let firstAttempts: FirstAttempts = FirstAttempts()
   let maxAttempts: Int
   let clock: any TimeSource
   let state: Locked<State> = Locked(State())
@@ -57,7 +60,7 @@ final class Replayer: Sendable {
 
   func replay() -> Promise<ReplayReport> {
     guard ledger != nil else { return Promise(value: ReplayReport()) }
-    guard ReplayPass.deliverer != ObjectIdentifier(self) else {
+    guard !DeliveryScope.isWithin(self) else {
       return Promise(
         error: NetworkError(kind: .invalidRequest, reason: "replay() cannot be called from onDelivery"))
     }
@@ -85,11 +88,33 @@ final class Replayer: Sendable {
     }
     if isHeld {
       reject([ticket.id], with: .postponed("the server has asked for a pause with Retry-After"))
-    } else if ReplayPass.deliverer == ObjectIdentifier(self) {
+    } else if DeliveryScope.isWithin(self) {
       reject([ticket.id], with: .postponed("it is sent once onDelivery has returned"))
     } else {
       start()
     }
+  }
+
+  /// Has `remove` take entries out of the store, and cancels their promises if it did.
+  ///
+  /// Meanwhile they do not count as committed, or a pass that finds them gone would report them as stored.
+  @discardableResult
+  func withdraw(_ ids: [Int64], by remove: () throws -> Bool) throws -> Bool {
+    let held: [Int64] = state.withLock { state in
+      let held: [Int64] = ids.filter { state.waiters[$0]?.isCommitted == true }
+      for id in held { state.waiters[id]?.isCommitted = false }
+      return held
+    }
+    let outcome: Result<Bool, any Error> = Result(catching: remove)
+    if case .success(true) = outcome {
+      for ticket in ids.compactMap(takeWaiter) { ticket.promise.cancel() }
+    } else if !held.isEmpty {
+      state.withLock { state in
+        for id in held { state.waiters[id]?.isCommitted = true }
+      }
+      start()
+    }
+    return try outcome.get()
   }
 
   func cancelAll() {
@@ -129,16 +154,19 @@ final class Replayer: Sendable {
     }
     let cause: NetworkError? =
       failure.map {
-        .postponed("the replay stopped", kind: ($0 as? NetworkError)?.kind ?? .unreachable, by: $0)
+        .postponed(
+          "the replay stopped", kind: ($0 as? NetworkError)?.kind ?? .unreachable, by: $0, wasSent: true)
       }
       ?? pass.report.interruption
+    schedule(after: pass.report, isUnfinished: cause != nil)
     // Requests that came during a failed attempt are behind it, and trying again at once would be no use.
     let stranded: [Int64] = pass.blocker != nil ? waitingIDs : known
-    let tickets: [Ticket] = Task.isCancelled ? [] : stranded.compactMap(takeWaiter)
-    schedule(after: pass.report, isUnfinished: cause != nil)
+    let tickets: [Ticket] = Task.isCancelled ? [] : stranded.compactMap(takeCommittedWaiter)
+    // The pass's own hooks may have nudged it, so going on after a failure could go on for ever.
+    let hasFailed: Bool = pass.blocker != nil || failure != nil
     let goesOn: Bool = state.withLock { state in
       state.current = nil
-      let isNudged: Bool = state.isWanted && pass.blocker == nil
+      let isNudged: Bool = state.isWanted && !hasFailed
       return isNudged || !state.nextReports.isEmpty || state.waiters.values.contains(where: \.isCommitted)
     }
     for ticket in tickets { ticket.promise.reject(error(for: ticket, after: pass, cause: cause)) }
@@ -147,8 +175,13 @@ final class Replayer: Sendable {
     withExtendedLifetime(pass) {}
   }
 
+  private func takeCommittedWaiter(for id: Int64) -> Ticket? {
+    state.withLock { $0.waiters[id]?.isCommitted == true ? $0.waiters.removeValue(forKey: id)?.ticket : nil }
+  }
+
   private func error(for ticket: Ticket, after pass: ReplayPass, cause: NetworkError?) -> any Error {
-    var error: NetworkError = cause ?? .postponed("another process or client has taken over its delivery")
+    var error: NetworkError =
+      cause ?? .postponed("another process or client has taken over its delivery", wasSent: true)
     if pass.blocker != nil, pass.blocker != ticket.id {
       error = .postponed("it waits behind an earlier request", kind: error.kind, by: error)
     }

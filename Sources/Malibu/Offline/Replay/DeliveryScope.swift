@@ -1,0 +1,13 @@
+/// Tells whether code is running within `onDelivery`, where waiting for the queue would be waiting for oneself.
+enum DeliveryScope {
+  /// A box that is emptied at the end, because a task started in the callback inherits it and may outlive it.
+  @TaskLocal private static var deliverer: Locked<ObjectIdentifier?>?
+
+  static func isWithin(_ replayer: Replayer) -> Bool { deliverer?.value == ObjectIdentifier(replayer) }
+
+  static func run(for replayer: Replayer, _ callback: () async throws -> Void) async rethrows {
+    let box: Locked<ObjectIdentifier?> = Locked(ObjectIdentifier(replayer))
+    defer { box.withLock { $0 = nil } }
+    try await $deliverer.withValue(box) { try await callback() }
+  }
+}

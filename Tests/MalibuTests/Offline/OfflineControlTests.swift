@@ -1,0 +1,63 @@
+import Foundation
+import Malibu
+import MalibuTesting
+import TestSupport
+import Testing
+
+@Suite struct OfflineControlTests {
+  @Test func entriesCanBeListedAndEditedAndEachChangeIsAnnounced() async throws {
+    let rig = try OfflineRig()
+    let (events, store) = (rig.store.events, rig.store)
+    let ids = try await rig.fill("a", "b", "c")
+    let key = try store.pending()[2].request.headers["Idempotency-Key"]
+    #expect(try store.pending(limit: 2).map(\.id) == Array(ids.prefix(2)) && store.totals().pending == 3)
+    let answers = try [
+      store.remove(ids[1]), store.remove(ids[1]), store.replace(ids[2], with: .put("d")),
+      store.replace(ids[1], with: .put("e")), store.retry(ids[0]),
+    ]
+    #expect(answers == [true, false, true, false, false])
+    let server = try rig.serve(replies: [.status(400), .status(503), .status(200), .status(200)])
+    try await rig.replay()
+    #expect(try store.retry(ids[0]))
+    try await rig.replay()
+    try store.clear()
+    #expect(server.requests.map(\.path) == ["/a", "/d", "/a", "/d"])
+    #expect(server.requests.last?.headers["Idempotency-Key"] == key)
+    let kinds = await events.prefix { $0.kind != .cleared }.reduce("") { "\($0) \($1.kind)" }
+    #expect(kinds == " stored stored stored removed replaced failed postponed retried delivered delivered")
+  }
+
+  @Test(arguments: [false, true])
+  func removingCancelsThePromiseAndDropsTheCopies(clears: Bool) async throws {
+    let rig = try OfflineRig()
+    let (server, file) = (try rig.serve(), try TemporaryFolder().write("text", to: "a.txt"))
+    rig.api.suspend()
+    let promise = rig.api.request(.upload(file: file, to: "a", storePolicy: .durable))
+    if clears { try rig.store.clear() } else { try rig.store.remove(rig.store.pending()[0].id) }
+    rig.api.resume()
+    await #expect(throws: CancellationError.self) { try await promise.timeout(60).value }
+    try await rig.replay()
+    #expect(try rig.copies.isEmpty && server.requests.isEmpty)
+  }
+
+  @Test func aReplacementIsNotFailedForTheRefusalOfWhatItReplaced() async throws {
+    let (rig, gate) = (try OfflineRig(), LoopbackServer.Gate())
+    let server = try rig.serve(replies: [[.wait(for: gate), .status(400)], .status(200)])
+    let promise = rig.post("wrong", .durable)
+    _ = try await server.waitForRequests(1)
+    try rig.store.replace(rig.store.pending()[0].id, with: .post("right"))
+    gate.open()
+    #expect(try await promise.timeout(60).value.statusCode == 200)
+    #expect(try rig.failed.isEmpty && server.requests.map(\.path) == ["/wrong", "/right"])
+  }
+
+  @Test func aPausedQueueStoresAndSendsNothing() async throws {
+    let rig = try OfflineRig()
+    let server = try rig.serve()
+    rig.store.isPaused = true
+    try await OfflineRig.expectStored(rig.post("a"))
+    #expect(try await rig.replay().remaining == 1 && server.requests.isEmpty)
+    rig.store.isPaused = false
+    #expect(try await rig.replay().delivered.count == 1)
+  }
+}

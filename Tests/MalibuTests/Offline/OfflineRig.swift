@@ -1,0 +1,96 @@
+import Foundation
+import Malibu
+import MalibuTesting
+import TestSupport
+import Testing
+
+/// A client with an SQLite store, for a server that is down until a test starts it.
+struct OfflineRig {
+  let port: LoopbackServer.ReservedPort
+  let folder: TemporaryFolder
+  let api: Networking<Request>
+
+  init(
+    mode: NetworkingMode = .async, mocks: MockProvider<Request>? = nil,
+    configure: (inout SessionConfiguration) -> Void = { _ in }
+  ) throws {
+    (port, folder) = (try LoopbackServer.ReservedPort(), try TemporaryFolder())
+    api = client(for: port.url, mode: mode, mocks: mocks, in: folder, configure: configure)
+  }
+
+  var store: OfflineStore { api.offlineStore }
+  var pending: [String] { get throws { try store.pending().map(\.request.resource) } }
+  var failed: [String] { get throws { try store.failed().map(\.request.resource) } }
+
+  /// Everything below the folder, folders too.
+  var contents: [URL] {
+    get throws { try FileManager.default.subpathsOfDirectory(atPath: folder.path).map(folder.file) }
+  }
+  var files: [URL] { get throws { try contents.filter { try Self.status(of: $0).isFile } } }
+  var copies: [URL] { get throws { try files.filter { $0.path.contains("/files/") } } }
+
+  static func status(of url: URL) throws -> (isFile: Bool, mode: Int?) {
+    let attributes = try FileManager.default.attributesOfItem(atPath: url.path)
+    return (attributes[.type] as? FileAttributeType == .typeRegular, attributes[.posixPermissions] as? Int)
+  }
+
+  func anotherClient(configure: (inout SessionConfiguration) -> Void = { _ in }) -> Networking<Request> {
+    client(for: port.url, in: folder, configure: configure)
+  }
+
+  func serve(_ handler: @escaping LoopbackServer.Handler = { _ in .status(201) }) throws -> LoopbackServer {
+    try LoopbackServer(port: port.port, handler: handler)
+  }
+
+  func serve(replies: [LoopbackServer.Reply]) throws -> LoopbackServer {
+    try LoopbackServer(port: port.port, replies: replies)
+  }
+
+  @discardableResult
+  func post(_ resource: String, _ policy: StorePolicy = .offline) -> NetworkPromise {
+    api.request(.post(resource, storePolicy: policy))
+  }
+
+  /// Stores a write to each resource without trying to send any, and gives the ids of all that are pending.
+  @discardableResult
+  func fill(_ resources: String...) async throws -> [Int64] {
+    try await fill(resources.map { .post($0, storePolicy: .durable) })
+  }
+
+  @discardableResult
+  func fill(_ requests: [Request]) async throws -> [Int64] {
+    store.isPaused = true
+    defer { store.isPaused = false }
+    for request in requests { try await Self.expectStored(api.request(request)) }
+    // The pass that the last request started must be over before the pause is.
+    try await replay()
+    return try store.pending().map(\.id)
+  }
+
+  @discardableResult
+  func replay() async throws -> ReplayReport { try await api.replay().timeout(60).value }
+
+  static func expectStored(_ promise: NetworkPromise, sourceLocation: SourceLocation = #_sourceLocation)
+    async throws
+  {
+    let error = try await failure(of: promise, sourceLocation: sourceLocation)
+    #expect(error.isStored, "\(error)", sourceLocation: sourceLocation)
+  }
+
+  static func expectNotStored(
+    _ promise: NetworkPromise, _ kind: NetworkError.Kind, saying words: String? = nil,
+    sourceLocation: SourceLocation = #_sourceLocation
+  ) async throws {
+    let error = try await failure(of: promise, sourceLocation: sourceLocation)
+    let hasWords = words.map { error.reason.contains($0) } ?? true
+    #expect(error.kind == kind && !error.isStored && hasWords, "\(error)", sourceLocation: sourceLocation)
+  }
+
+  /// Waits for an event of one kind.
+  static func wait(for kind: OfflineStore.Event.Kind, in events: AsyncStream<OfflineStore.Event>) async throws
+  {
+    let event = Promise { () async throws -> OfflineStore.Event? in await events.first { $0.kind == kind } }
+    _ = try await event.timeout(60).value
+  }
+
+}
