@@ -60,6 +60,9 @@ package struct Admission<Item> {
     lineUp(host)
   }
 
+  /// Whether more transfers to the host may be admitted than it may have connections.
+  package func isMultiplexed(_ origin: Origin) -> Bool { hosts[origin]?.isMultiplexed ?? false }
+
   private mutating func lineUp(_ host: Host) {
     let limit: Int = host.isMultiplexed ? max(perHost, Self.streamsPerConnection) : perHost
     guard !host.isInLine, !host.waiting.isEmpty, host.active < limit else { return }

@@ -103,6 +103,7 @@ final class Engine: @unchecked Sendable {
   }
 
   private func attach(_ transfer: Transfer) {
+    transfer.mayBeQueued = admission.isMultiplexed(transfer.origin)
     do {
       try transfer.attach(to: multi, settings: settings)
     } catch {
@@ -117,7 +118,13 @@ final class Engine: @unchecked Sendable {
 
   private func enforceDeadlines() {
     let now: Instant = .now
-    for transfer in active.filter({ $0.deadline <= now }) { end(transfer, with: transfer.timeoutError) }
+    for transfer in active.filter({ $0.deadline <= now }) {
+      if transfer.mayBeQueued {
+        transfer.noteProgress(isReply: false)
+      } else {
+        end(transfer, with: transfer.timeoutError)
+      }
+    }
     nextDeadline = active.lazy.map(\.deadline).min() ?? .never
   }
 }

@@ -10,6 +10,8 @@ final class EventLoop: Sendable {
     inbox = try Inbox()
     let engine: Engine = try Engine(settings: settings, inbox: inbox)
     let thread: Thread = Thread {
+      // On Linux a name reaches the system only if it is set once the thread runs.
+      Thread.current.name = "malibu.curl"
       // libcurl is told to leave signals alone, so a write to a closed socket must not raise one here.
       var signals: sigset_t = sigset_t()
       sigemptyset(&signals)
@@ -17,7 +19,6 @@ final class EventLoop: Sendable {
       pthread_sigmask(SIG_BLOCK, &signals, nil)
       engine.run()
     }
-    thread.name = "malibu.curl"
     thread.start()
   }
 

@@ -44,6 +44,8 @@ extension Transfer {
   ]
 
   private func openSocket(for address: curl_sockaddr) -> Int32? {
+    if mayBeQueued { noteProgress(isReply: false) }
+    mayBeQueued = false
     let descriptor: Int32? = sockets?.open(address)
     if descriptor == CURL_SOCKET_BAD, errno != EAFNOSUPPORT { socketFailure = errno }
     return descriptor
@@ -65,6 +67,7 @@ extension Transfer {
       }
     }
     sendCount += 1
+    mayBeQueued = false
     noteProgress(isReply: false)
     return true
   }

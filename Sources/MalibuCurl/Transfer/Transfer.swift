@@ -29,6 +29,9 @@ final class Transfer: @unchecked Sendable {
   var upload: Upload?
   /// How often libcurl has been let write the request. Its error codes do not tell.
   var sendCount: Int = 0
+  /// Past a server's HTTP/2 stream limit libcurl queues a transfer without telling, and that wait is no
+  /// stall. It is known to be over when the transfer opens a socket or is about to be written.
+  var mayBeQueued: Bool = false
   var pauses: Int32 = 0
   /// Why a callback stopped the transfer. libcurl keeps only that one did, and at times not even that.
   var fault: (any Error)?
@@ -84,6 +87,9 @@ final class Transfer: @unchecked Sendable {
     guard !hasEnded else { return }
     outcome = failure.map { .failure(markedIfSent($0)) } ?? .success(())
     if failure == nil { answerCaller() }
+    // libcurl 7 sends an HTTP/2 stream's reset only when the connection is next used, and the server works
+    // on until then. This closes the connection instead, unless other streams are using it.
+    if failure != nil, hasConnected { try? easy?.set(CURLOPT_FORBID_REUSE, 1) }
     if let easy: Easy = easy.take() { curl_multi_remove_handle(multi.handle, easy.handle) }
     upload?.stop()
     (upload, sockets) = (nil, nil)
