@@ -21,6 +21,7 @@ let package: Package = Package(
     .target(name: "MalibuCurl", dependencies: ["MalibuCore", "CMalibuCurl", "CMalibuZlib"]),
     .target(name: "Malibu", dependencies: ["MalibuCore", "MalibuCurl", "MalibuStorage"]),
     .testTarget(name: "MalibuTests", dependencies: ["Malibu", "TestSupport"]),
+    .executableTarget(name: "ResourceProbe", dependencies: ["Malibu"], path: "Tests/ResourceProbe"),
     .target(name: "MalibuTesting", dependencies: ["MalibuCore"]),
     .testTarget(name: "MalibuTestingTests", dependencies: ["MalibuTesting"]),
     .target(name: "TestSupport", dependencies: ["MalibuTesting"], path: "Tests/TestSupport"),

@@ -1,0 +1,38 @@
+import Foundation
+import Malibu
+import MalibuTesting
+import TestSupport
+import Testing
+
+#if os(Linux)
+  @Suite(.enabled(if: Nginx.isAvailable, "nginx is not installed")) struct TransportResourceTests {
+    private static let loops = ["epoll", "portable"]
+
+    private func probe(_ arguments: String...) async throws -> String {
+      try await ChildProcess.output(of: Executable.built("ResourceProbe"), arguments)
+    }
+
+    private func probeOverTLS(_ check: String, _ loop: String) async throws -> String {
+      let nginx = try await Nginx.shared()
+      return try await probe(check, loop, nginx.http2Url.absoluteString, nginx.trustedCertificates.path)
+    }
+
+    @Test(arguments: loops) func droppedClientsLeaveNothingBehind(loop: String) async throws {
+      #expect(try await probeOverTLS("leaks", loop) == "threads 0, descriptors 0\n")
+    }
+
+    @Test(arguments: loops) func connectionsCloseOnExec(loop: String) async throws {
+      #expect(try await probeOverTLS("inheritance", loop) == "sockets 1, inherited 0\n")
+    }
+
+    @Test(arguments: loops) func aProcessMayExitRightAfterDroppingAClient(loop: String) async throws {
+      for _ in 0..<10 { #expect(try await probeOverTLS("exit", loop) == "done\n") }
+    }
+
+    @Test(arguments: loops) func waitingWakesNothing(loop: String) async throws {
+      let server = try LoopbackServer { $0.path == "/stall" ? .stall : .text("hi") }
+      #expect(try await probe("idle", loop, server.url.absoluteString) == "quiet true, waiting 20\n")
+      server.stop()
+    }
+  }
+#endif
