@@ -1,3 +1,4 @@
+import CMalibuCurl
 import Foundation
 import MalibuCore
 import MalibuPromise
@@ -10,8 +11,7 @@ final class EventLoop: Sendable {
     inbox = try Inbox()
     let engine: Engine = try Engine(settings: settings, inbox: inbox)
     let thread: Thread = Thread {
-      // On Linux a name reaches the system only if it is set once the thread runs.
-      Thread.current.name = "malibu.curl"
+      malibu_name_this_thread("malibu.curl")
       // libcurl is told to leave signals alone, so a write to a closed socket must not raise one here.
       var signals: sigset_t = sigset_t()
       sigemptyset(&signals)
