@@ -53,6 +53,15 @@ package final class File: Sendable {
     }
   }
 
+  package func empty() throws { try attempt("truncate") { Int(ftruncate(descriptor, 0)) } }
+
+  /// Whether ``url`` still names this file, rather than nothing or a newer one.
+  package func isStillAtItsPath() throws -> Bool {
+    var named: stat = stat()
+    let opened: stat = try status()
+    return stat(url.path, &named) == 0 && named.st_ino == opened.st_ino && named.st_dev == opened.st_dev
+  }
+
   package func synchronize() throws { try attempt("flush") { Int(fsync(descriptor)) } }
 
   /// Takes the exclusive lock if it is free. The system releases it when its holder dies, however that is.

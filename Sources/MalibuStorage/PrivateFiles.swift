@@ -10,11 +10,11 @@ package enum PrivateFiles {
     return false
   }
 
-  package static func createFolder(_ url: URL) throws {
+  package static func createFolder(_ url: URL, mode: mode_t = 0o700) throws {
     guard try !exists(url) else { return }
     let parent: URL = url.deletingLastPathComponent()
-    if parent.path != url.path { try createFolder(parent) }
-    guard mkdir(url.path, 0o700) == 0 || errno == EEXIST else { throw File.failure("create", url) }
+    if parent.path != url.path { try createFolder(parent, mode: mode) }
+    guard mkdir(url.path, mode) == 0 || errno == EEXIST else { throw File.failure("create", url) }
     try synchronizeFolder(parent)
   }
 

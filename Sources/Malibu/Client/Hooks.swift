@@ -15,6 +15,12 @@ struct Hooks: Sendable {
 struct Order: Sendable {
   var request: Request
   var mock: Mock?
+  var progress: ProgressReporter?
   /// Whether it is a stored request that is being delivered.
   var isReplay: Bool = false
+  /// Whether the reply's body is read as it arrives.
+  var isStreamed: Bool = false
+
+  /// Whether the caller's promise is the outbox's, rather than that of this one attempt.
+  var isInOutbox: Bool { request.storePolicy != .unspecified && !isStreamed }
 }

@@ -102,9 +102,14 @@ public final class Networking<Endpoint: RequestConvertible>: Sendable {
   }
 
   /// Endpoints need not be `Sendable`, so all that depends on one is worked out on the caller's thread.
-  func order(for convertible: some RequestConvertible, cachePolicy: CachePolicy? = nil) -> Order {
+  func order(
+    for convertible: some RequestConvertible, cachePolicy: CachePolicy? = nil, isStreamed: Bool = false
+  ) -> Order {
     var request: Request = convertible.request
     request.cachePolicy = cachePolicy ?? request.cachePolicy
-    return Order(request: request, mock: session.hooks.mocks?.mock(for: convertible))
+    let isUpload: Bool = !isStreamed && (request.body != nil || request.contentType == .multipartFormData)
+    return Order(
+      request: request, mock: session.hooks.mocks?.mock(for: convertible),
+      progress: ProgressReporter(mainDirection: isUpload ? .upload : .download), isStreamed: isStreamed)
   }
 }

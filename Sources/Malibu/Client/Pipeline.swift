@@ -10,6 +10,7 @@ final class Pipeline: Sendable {
 
   init(configuration: SessionConfiguration, hooks: Hooks, encoder: RequestEncoder, transport: any Transport) {
     let builtIn: [(any Interceptor)?] = [
+      ValidationInterceptor(),
       hooks.authorization.map(AuthorizationInterceptor.init),
       hooks.preProcessRequest.map(PreProcessInterceptor.init),
     ]
@@ -27,7 +28,9 @@ final class Pipeline: Sendable {
   /// Whether the way to the wire has only the library's own code on it, and no files.
   func runsNoUserCode(for order: Order) -> Bool {
     let request: Request = order.request
-    guard !hasUserCode, order.mock == nil, request.body == nil, request.storePolicy == .unspecified else {
+    guard !hasUserCode, order.mock == nil, !order.isStreamed, request.body == nil,
+      request.storePolicy == .unspecified
+    else {
       return false
     }
     return request.parameterTree.isEmpty
@@ -38,18 +41,30 @@ final class Pipeline: Sendable {
     let request: PreparedRequest = try prepare(order)
     let reply: Reply = try await chain.send(request)
     let data: Data = try await reply.body.collect(limit: request.options.bufferLimit ?? .max)
+    order.progress?.reportIfSilent(.download, size: Int64(data.count))
     return Response(reply, data: data, request: request, recipient: recipient)
+  }
+
+  func stream(_ order: Order) async throws -> TypedResponse<ByteStream> {
+    guard order.request.storePolicy == .unspecified else {
+      throw NetworkError(kind: .invalidRequest, reason: "a download or a stream cannot have a store policy")
+    }
+    let request: PreparedRequest = try prepare(order)
+    let reply: Reply = try await chain.send(request)
+    return TypedResponse(
+      body: reply.body, response: Response(reply, data: Data(), request: request, recipient: recipient))
   }
 
   func report(_ error: any Error) { recipient.report(error) }
 
   private func prepare(_ order: Order) throws -> PreparedRequest {
-    var request: Request = hooks.beforeEach?(order.request) ?? order.request
+    var changed: Order = order
+    changed.request = hooks.beforeEach?(order.request) ?? order.request
     if order.request.storePolicy != .unspecified, let key: String = order.request.idempotencyKey {
       // A hook that makes up a key for every request must not give each attempt its own.
-      request.idempotencyKey = key
+      changed.request.idempotencyKey = key
     }
-    return try encoder.encode(request, mock: order.mock, hasCredentials: hooks.authorization != nil)
+    return try encoder.encode(changed, hasCredentials: hooks.authorization != nil)
   }
 }
 

@@ -32,6 +32,8 @@ extension RequestEncoder {
       }
       content.body = Payload(try encode(model: model))
       content.type = content.type ?? ContentType.json.header
+    case .stream(let chunks):
+      content.body = Payload(source: .oneShot(chunks), length: chunks.length)
     case .multipart(let form):
       try addForm(form, with: request.parameterTree, to: &content)
     case nil where request.contentType != .query && !request.parameterTree.isEmpty:

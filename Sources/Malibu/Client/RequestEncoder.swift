@@ -22,7 +22,8 @@ final class RequestEncoder: Sendable {
   var baseUrl: String? { configuration.baseUrl?.urlString ?? endpoint.baseUrl }
 
   /// With `hasCredentials`, `Authorization` is left for the client's own to fill, unless the request has it.
-  func encode(_ request: Request, mock: Mock? = nil, hasCredentials: Bool = false) throws -> PreparedRequest {
+  func encode(_ order: Order, hasCredentials: Bool = false) throws -> PreparedRequest {
+    let request: Request = order.request
     var base: HTTPURL? = try base()
     if hasCredentials { base?.userInfo = nil }
     var address: HTTPURL = try address(of: request, base: base)
@@ -50,8 +51,8 @@ final class RequestEncoder: Sendable {
     var options: PreparedRequest.Options = PreparedRequest.Options()
     options.timeout = request.timeout ?? configuration.timeout
     options.cachePolicy = request.cachePolicy ?? configuration.cachePolicy
-    options.bufferLimit = configuration.maxResponseSize
-    options.call = Call(request: request, home: base?.origin, mock: mock)
+    options.bufferLimit = order.isStreamed ? nil : configuration.maxResponseSize
+    options.call = Call(request: request, home: base?.origin, mock: order.mock, progress: order.progress)
     return PreparedRequest(
       method: request.method, address: address, headers: headers, body: content.body, options: options)
   }
@@ -63,16 +64,21 @@ final class RequestEncoder: Sendable {
       request.body = try content(of: request).body?.data.map(Request.Body.data)
       if request.contentType == .query { request.contentType = .json }
     }
-    try encode(request).check()
+    try encode(Order(request: request)).check()
     // The base URL's query and password are the client's credentials, and are not stored.
     request.storedBaseUrl = try request.storedBaseUrl ?? base().map { $0.origin.description + $0.path }
     return request
   }
 
+  func url(of request: Request) throws -> HTTPURL {
+    var url: HTTPURL = try address(of: request, base: base())
+    url.append(query: try query(of: request))
+    return url
+  }
+
   /// The method and URL for an error message, even if the request is not valid.
   func subject(of request: Request) -> String {
-    var address: HTTPURL? = try? address(of: request, base: base())
-    address?.append(query: try? query(of: request))
+    let address: HTTPURL? = (try? url(of: request)) ?? (try? address(of: request, base: base()))
     return "\(request.method) \(Redaction.standard.apply(toURL: address?.string ?? request.resource))"
   }
 

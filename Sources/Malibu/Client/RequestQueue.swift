@@ -22,11 +22,14 @@ final class RequestQueue: Sendable {
   }
 
   /// A promise that ``cancelAll()`` can reach, even before it has an operation.
-  func makePromise<Value>() -> Promise<Value> {
-    let promise: Promise<Value> = Promise()
+  func makePromise<Value>(progress: ProgressReporter? = nil) -> Promise<Value> {
+    let promise: Promise<Value> = Promise(attachment: progress)
     let key: ObjectIdentifier = ObjectIdentifier(promise)
     unsettled.withLock { $0[key] = promise }
-    promise.onSettle { [unsettled] _ in _ = unsettled.withLock { $0.removeValue(forKey: key) } }
+    promise.onSettle { [unsettled] _ in
+      progress?.close()
+      _ = unsettled.withLock { $0.removeValue(forKey: key) }
+    }
     return promise
   }
 

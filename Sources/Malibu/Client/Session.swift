@@ -5,9 +5,9 @@ import Foundation
 final class Session: Sendable {
   let queue: RequestQueue
   let outbox: Outbox
+  let encoder: RequestEncoder
 
   private let configuration: SessionConfiguration
-  private let encoder: RequestEncoder
   private let transport: any Transport
   private let current: Locked<Pipeline>
 
@@ -45,11 +45,7 @@ final class Session: Sendable {
   }
 
   func request(_ order: Order) -> NetworkPromise {
-    guard order.request.storePolicy == .unspecified else {
-      let promise: NetworkPromise = outbox.submit(order.request, mock: order.mock, to: self)
-      promise.fail { self.pipeline.report($0) }
-      return promise
-    }
+    guard order.request.storePolicy == .unspecified else { return requestThroughOutbox(order) }
     return enqueue(order) { pipeline in
       let response: Response = try await pipeline.response(to: order)
       if response.isSuccess { self.outbox.noteSuccess() }
@@ -61,13 +57,21 @@ final class Session: Sendable {
   func enqueue<Value>(_ order: Order, _ work: @escaping @Sendable (Pipeline) async throws -> Value)
     -> Promise<Value>
   {
-    let promise: Promise<Value> = queue.makePromise()
+    let promise: Promise<Value> = queue.makePromise(progress: order.isInOutbox ? nil : order.progress)
     let pipeline: Pipeline = pipeline
     let line: @Sendable () -> Void = {
+      do {
+        try order.request.checkPreconditions()
+      } catch {
+        return self.fail(promise, of: order, with: error)
+      }
       self.queue.add(for: promise, startsInline: pipeline.runsNoUserCode(for: order)) {
         do {
-          promise.resolve(try await work(self.pipeline))
+          let value: Value = try await work(self.pipeline)
+          await order.progress?.flush()
+          promise.resolve(value)
         } catch {
+          await order.progress?.flush()
           self.fail(promise, of: order, with: error)
         }
       }
@@ -90,26 +94,7 @@ final class Session: Sendable {
     guard promise.result == nil else { return }
     let error: any Error = error.about(encoder.subject(of: order.request))
     // A request with a store policy is logged once it is known whether it was stored.
-    if order.request.storePolicy == .unspecified { pipeline.report(error) }
+    if !order.isInOutbox { pipeline.report(error) }
     promise.reject(error)
-  }
-}
-
-extension Session: Courier {
-  func subject(of request: Request) -> String { encoder.subject(of: request) }
-
-  func storable(_ request: Request) throws -> Request { try encoder.storable(request) }
-
-  func send(_ request: Request, as role: CourierRole, within wrapper: @escaping CourierWrapper)
-    -> NetworkPromise
-  {
-    var order: Order = Order(request: request, mock: role.mock as? Mock, isReplay: role.isReplay)
-    if role.isReplay, let mocks: any MockSource = hooks.mocks, mocks.isEnabled {
-      order.mock = order.mock ?? mocks.mock(for: request)
-      guard order.mock != nil else {
-        return Promise(error: NetworkError(kind: .unreachable, reason: "mocks are enabled and none matches"))
-      }
-    }
-    return enqueue(order) { [order] pipeline in try await wrapper { try await pipeline.response(to: order) } }
   }
 }

@@ -28,6 +28,9 @@ final class Wire: Transport {
     if let limit: Int = request.options.bufferLimit, (reply.body.whole?.count ?? .max) > limit {
       reply.body = ByteStream(try await reply.body.collect(limit: limit))
     }
+    if let size: Int64 = request.body?.length {
+      request.options.call?.progress?.reportIfSilent(.upload, size: size)
+    }
     reply.request = request
     logger.log(reply, to: request)
     delegate.value?.didCollect(reply.metrics, for: request)

@@ -73,7 +73,7 @@ enum Archive {
         Part(name: $0.name, fileName: $0.fileName, mimeType: $0.mimeType, content: segment($0.content))
       }
     case nil: break
-    default: throw NetworkError(kind: .invalidRequest, reason: "this kind of body cannot be stored")
+    default: throw NetworkError(kind: .invalidRequest, reason: "a streamed body cannot be stored")
     }
     return try pack(head, bytes)
   }

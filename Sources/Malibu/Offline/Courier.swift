@@ -17,6 +17,6 @@ typealias CourierWrapper =
 
 struct CourierRole: Sendable {
   var isReplay: Bool
-  /// What the mock provider made of the endpoint, which a stored request no longer has.
-  var mock: (any Sendable)?
+  /// What the client knew about the call and could not store, for as long as its caller waits.
+  var context: (any Sendable)?
 }

@@ -29,8 +29,9 @@ final class Outbox: Sendable {
   func noteSuccess() { replayer.nudge() }
   func cancelAll() { replayer.cancelAll() }
 
-  func submit(_ given: Request, mock: (any Sendable)?, to courier: any Courier) -> NetworkPromise {
-    let promise: NetworkPromise = Promise()
+  func submit(
+    _ given: Request, context: any Sendable, settling promise: NetworkPromise, to courier: any Courier
+  ) {
     do {
       guard let ledger: Ledger = replayer.ledger else {
         throw NetworkError(
@@ -42,7 +43,7 @@ final class Outbox: Sendable {
       request.idempotencyKey = given.idempotencyKey ?? UUID().uuidString
       let totals: StoreTotals = try ledger.store.totals()
       let ticket: Ticket = Ticket(
-        id: try ledger.nextID(after: totals), request: request, mock: mock, promise: promise)
+        id: try ledger.nextID(after: totals), request: request, context: context, promise: promise)
       if request.storePolicy == .durable || totals.pending > 0 || replayer.isPaused {
         try join(ticket, in: ledger, through: courier)
       } else {
@@ -51,7 +52,6 @@ final class Outbox: Sendable {
     } catch {
       promise.reject(error.about(courier.subject(of: given)))
     }
-    return promise
   }
 
   private func join(_ ticket: Ticket, in ledger: Ledger, through courier: any Courier) throws {
@@ -70,7 +70,7 @@ final class Outbox: Sendable {
     }
     replayer.firstAttempts.begin(ticket.id)
     let attempt: NetworkPromise = courier.send(
-      ticket.request, as: CourierRole(isReplay: false, mock: ticket.mock)
+      ticket.request, as: CourierRole(isReplay: false, context: ticket.context)
     ) { exchange in
       hadSlot.withLock { $0 = true }
       if try self.replayer.isPaused
@@ -113,7 +113,7 @@ final class Outbox: Sendable {
 struct Ticket: Sendable {
   let id: Int64
   let request: Request
-  let mock: (any Sendable)?
+  let context: any Sendable
   let promise: NetworkPromise
 }
 

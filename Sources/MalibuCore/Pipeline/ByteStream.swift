@@ -85,26 +85,31 @@ public struct ByteStream: AsyncSequence, Sendable {
 }
 
 extension ByteStream {
-  /// A stream whose chunks `next` makes from this one's. Closing it closes this one.
-  package func transformed(_ next: @escaping @Sendable (inout AsyncIterator) async throws -> Data?)
-    -> ByteStream
-  {
-    let source: Locked<(input: AsyncIterator?, isClosed: Bool)> = Locked((makeAsyncIterator(), false))
+  /// Ends the transfer behind the stream, even while a read is waiting.
+  package func close() {
+    if case .producer(let producer) = source { producer.close() }
+  }
+
+  /// A stream whose chunks `next` makes from this one's. Closing it closes this one, and calls `onClose`.
+  package func transformed(
+    _ next: @escaping @Sendable (inout AsyncIterator) async throws -> Data?,
+    onClose: @escaping @Sendable () -> Void = {}
+  ) -> ByteStream {
+    let source: Locked<AsyncIterator?> = Locked(makeAsyncIterator())
     return ByteStream {
-      guard var input: AsyncIterator = source.withLock({ $0.input.take() }) else { throw Self.alreadyRead }
+      guard var input: AsyncIterator = source.withLock({ $0.take() }) else {
+        throw NetworkError(kind: .invalidRequest, reason: "a stream can be read only once", wasSent: true)
+      }
       let chunk: Data? = try await next(&input)
-      source.withLock { if !$0.isClosed { $0.input = input } }
+      source.withLock { $0 = input }
       return chunk
     } close: {
-      // Returned so that it is released, and so closed, outside the lock.
-      _ = source.withLock { state in
-        state.isClosed = true
-        return state.input.take()
-      }
+      close()
+      onClose()
     }
   }
 
-  private static var alreadyRead: NetworkError {
-    NetworkError(kind: .invalidRequest, reason: "the stream is being read or has been closed", wasSent: true)
+  package func onClose(_ action: @escaping @Sendable () -> Void) -> ByteStream {
+    transformed({ try await $0.next() }, onClose: action)
   }
 }

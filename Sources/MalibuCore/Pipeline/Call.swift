@@ -6,8 +6,10 @@ package final class Call: Sendable {
   package let home: Origin?
   /// What the mock provider's closure made of the endpoint.
   package let mock: (any Sendable)?
+  package let progress: ProgressReporter?
 
-  package init(request: Request, home: Origin?, mock: (any Sendable)?) {
+  package init(request: Request, home: Origin?, mock: (any Sendable)?, progress: ProgressReporter?) {
+    self.progress = progress
     self.request = request
     self.home = home
     self.mock = mock

@@ -6,6 +6,7 @@ public struct Payload: Sendable {
     case data(Data)
     /// `segments` describe what `open` reads.
     case segments([BodySegment], open: @Sendable () throws -> ByteStream)
+    case oneShot(OneShotBody)
   }
 
   package let source: Source
@@ -26,11 +27,18 @@ public struct Payload: Sendable {
     if case .data(let data) = source { data } else { nil }
   }
 
+  /// Whether the body was a caller's async sequence, and has been read.
+  package var isSpent: Bool {
+    if case .oneShot(let body) = source { body.isSpent } else { false }
+  }
+
   /// Starts reading the body from its beginning.
+  /// - Throws: `.invalidRequest` if it is an async sequence that has been read before.
   public func open() throws -> ByteStream {
     switch source {
     case .data(let data): ByteStream(data)
     case .segments(_, let open): try open()
+    case .oneShot(let body): try body.open()
     }
   }
 }

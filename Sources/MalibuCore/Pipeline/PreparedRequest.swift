@@ -99,6 +99,8 @@ public struct PreparedRequest: Sendable {
     guard method.rawValue.isToken else { throw invalid("the method is not a valid token") }
     guard timeout > 0 else { throw invalid("the timeout is \(timeout), not a positive number of seconds") }
     guard method != .head || body == nil else { throw invalid("a HEAD request cannot have a body") }
+    guard body?.length ?? 0 >= 0 else { throw invalid("the body's length is negative") }
+    guard body?.isSpent != true else { throw OneShotBody.spentError }
     for (name, value) in headers {
       guard name.isToken else { throw invalid("\(name.debugDescription) is not a valid header name") }
       guard value.isFieldValue else { throw invalid("the value of \(name) has a line break or NUL") }

@@ -8,6 +8,7 @@ extension Request {
       case file(URL)
       case multipart(MultipartForm)
       case encodable(any Encodable & Sendable)
+      case stream(OneShotBody)
     }
 
     package let content: Content
@@ -20,6 +21,16 @@ extension Request {
 
     /// A multipart form.
     public static func multipart(_ form: MultipartForm) -> Body { Body(content: .multipart(form)) }
+
+    /// The chunks of an async sequence, asked for only as fast as the server takes them.
+    ///
+    /// It can be read once, so it cannot be stored offline, and a request that has to be sent again fails.
+    /// Without a `length` it is sent in chunks.
+    public static func stream<Chunks: AsyncSequence & Sendable>(_ chunks: Chunks, length: Int64? = nil)
+      -> Body
+    where Chunks.Element == Data {
+      Body(content: .stream(OneShotBody(chunks, length: length)))
+    }
 
     /// A model, written by the client's encoder.
     public static func encodable(_ value: some Encodable & Sendable) -> Body {

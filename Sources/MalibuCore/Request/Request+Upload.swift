@@ -20,6 +20,15 @@ extension Request {
     return upload(.file(file), resource, method, type, headers, storePolicy)
   }
 
+  /// Sends the chunks of an async sequence as the body. See ``Body/stream(_:length:)``.
+  public static func upload<Chunks: AsyncSequence & Sendable>(
+    stream chunks: Chunks, length: Int64? = nil, to resource: some URLStringConvertible,
+    method: Method = .post,
+    contentType: ContentType = .custom("application/octet-stream"), headers: [String: String] = [:]
+  ) -> Request where Chunks.Element == Data {
+    upload(.stream(chunks, length: length), resource, method, contentType, headers, .unspecified)
+  }
+
   /// Sends a multipart form.
   public static func upload(
     multipart form: MultipartForm, to resource: some URLStringConvertible, method: Method = .post,

@@ -29,6 +29,12 @@ public struct Request: Sendable {
   /// How the request uses cached replies; `nil` for the client's setting.
   public var cachePolicy: CachePolicy?
 
+  /// Checks that run after middleware. If one throws, nothing is sent or stored, and the caller gets its error.
+  public var preconditions: [@Sendable (Request) throws -> Void] = []
+
+  /// Checks on the response. If one throws, the caller gets its error. A streamed response has no `data` yet.
+  public var validators: [any Validating] = []
+
   package var parameterTree: [String: Parameter]
   package var queryTree: [String: Parameter] = [:]
   /// The base URL under which the request was stored. It goes there even if the client's has changed.
@@ -69,6 +75,12 @@ public struct Request: Sendable {
     copy.headers = self.headers.filter { old in !headers.keys.contains { $0.equalsIgnoringCase(old.key) } }
     copy.headers.merge(headers) { _, new in new }
     return copy
+  }
+
+  package func checkPreconditions() throws { for precondition in preconditions { try precondition(self) } }
+
+  package func validate(_ response: Response) throws {
+    for validator in validators { try validator.validate(response) }
   }
 
   package func header(_ name: String) -> String? { headers.first { $0.key.equalsIgnoringCase(name) }?.value }

@@ -70,6 +70,11 @@ public final class Response: Sendable {
       url: url, statusCode: statusCode, httpVersion: version, headerFields: headers.dictionary)!
   }
 
+  package func with(data: Data) -> Response {
+    let reply: Reply = Reply(statusCode: statusCode, headers: headers, source: source, metrics: metrics)
+    return Response(reply, data: data, request: request, recipient: recipient)
+  }
+
   package var isSuccess: Bool { (200..<300).contains(statusCode) }
 }
 

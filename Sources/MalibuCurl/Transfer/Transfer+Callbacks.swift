@@ -76,6 +76,9 @@ extension Transfer {
     switch upload?.fill(buffer, for: self) ?? .end {
     case .bytes(let count):
       noteProgress(isReply: false)
+      bytesGiven += Int64(count)
+      request.options.call?.progress?.report(
+        TransferProgress(.upload, completed: bytesGiven, total: request.body?.length))
       return count
     case .starved:
       pauses |= CURLPAUSE_SEND
@@ -121,7 +124,17 @@ extension Transfer {
     }
     noteProgress(isReply: true)
     body.append(chunk.bindMemory(to: UInt8.self))
+    reportDownload()
     answerReader()
     return chunk.count
+  }
+
+  /// The body of a redirect or a refusal is not the one that the caller is waiting for. A streamed body's
+  /// reader does its own counting.
+  private func reportDownload() {
+    guard request.options.bufferLimit != nil, let head: HeadParser.Head = parser.head, head.statusCode < 300
+    else { return }
+    request.options.call?.progress?.report(
+      TransferProgress(.download, completed: Int64(body.count), total: head.contentLength))
   }
 }

@@ -27,6 +27,7 @@ final class Transfer: @unchecked Sendable {
   var parser: HeadParser = HeadParser()
   var body: Data = Data()
   var upload: Upload?
+  var bytesGiven: Int64 = 0
   /// How often libcurl has been let write the request. Its error codes do not tell.
   var sendCount: Int = 0
   /// Past a server's HTTP/2 stream limit libcurl queues a transfer without telling, and that wait is no

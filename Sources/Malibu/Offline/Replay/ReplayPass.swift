@@ -75,7 +75,7 @@ struct ReplayPass {
   private func send(
     _ entry: StoredRequest, storedAs record: RequestRecord, onLeaving: @escaping @Sendable () -> Void
   ) async throws -> Response {
-    let role: CourierRole = CourierRole(isReplay: true, mock: replayer.mock(for: entry.id))
+    let role: CourierRole = CourierRole(isReplay: true, context: replayer.context(for: entry.id))
     return try await courier.send(entry.request, as: role) { [ledger, replayer] exchange in
       // The wait for middleware and a slot can be long, and the store may have been edited meanwhile.
       guard !replayer.isPaused, try ledger.store.records(.pending, limit: 1).first == record else {

@@ -55,7 +55,7 @@ final class Replayer: Sendable {
   }
 
   var waitingIDs: [Int64] { state.withLock { $0.waiters.filter(\.value.isCommitted).map(\.key) } }
-  func mock(for id: Int64) -> (any Sendable)? { state.withLock { $0.waiters[id]?.ticket.mock } }
+  func context(for id: Int64) -> (any Sendable)? { state.withLock { $0.waiters[id]?.ticket.context } }
   func takeWaiter(for id: Int64) -> Ticket? { state.withLock { $0.waiters.removeValue(forKey: id)?.ticket } }
 
   func replay() -> Promise<ReplayReport> {

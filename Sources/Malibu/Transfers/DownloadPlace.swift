@@ -1,0 +1,61 @@
+import Foundation
+import MalibuStorage
+
+/// The folder that a download goes to, and its name there if the caller chose one.
+struct DownloadPlace {
+  private let folder: URL
+  private let name: String?
+  private let isTemporary: Bool
+  /// In the same folder, because a rename cannot cross file systems.
+  let partialFile: URL
+
+  init(_ destination: URL?, for source: HTTPURL) throws {
+    let place: URL =
+      destination?.absoluteURL
+      ?? FileManager.default.temporaryDirectory.appendingPathComponent("malibu-\(UUID())", isDirectory: true)
+    guard place.isFileURL else {
+      throw NetworkError(kind: .invalidRequest, reason: "\(place) is not a file URL")
+    }
+    let isFolder: Bool = place.hasDirectoryPath || access(place.path + "/.", F_OK) == 0
+    (folder, name) = isFolder ? (place, nil) : (place.deletingLastPathComponent(), place.lastPathComponent)
+    isTemporary = destination == nil
+    partialFile = folder.appendingPathComponent(
+      ".malibu-\(SHA256.hex(of: name ?? source.string).prefix(16)).partial")
+    try PrivateFiles.createFolder(folder, mode: isTemporary ? 0o700 : 0o777)
+  }
+
+  func file(for response: Response) -> URL {
+    folder.appendingPathComponent(name ?? Self.fileName(suggestedBy: response), isDirectory: false)
+  }
+
+  func removeIfTemporary() { if isTemporary { rmdir(folder.path) } }
+
+  /// The name in `Content-Disposition` (RFC 6266), or else in the URL, made harmless.
+  static func fileName(suggestedBy response: Response) -> String {
+    let parameters: [(name: String, value: String?)] = FieldSyntax.members(
+      of: response.headers.values(for: "Content-Disposition").first ?? "", separatedBy: ";"
+    ).map(FieldSyntax.parameter)
+    let extended: [String] =
+      parameters.first { $0.name == "filename*" }?.value?.pieces(separatedBy: "'") ?? []
+    let candidates: [String?] = [
+      extended.count == 3 && extended[0].equalsIgnoringCase("utf-8")
+        ? PercentEncoding.unescape(extended[2]) : nil,
+      parameters.first { $0.name == "filename" }?.value,
+      response.request.address.path.pieces(separatedBy: "/").last.map(PercentEncoding.unescape),
+    ]
+    return candidates.lazy.compactMap { $0.map(harmless) }.first { !$0.isEmpty } ?? "download"
+  }
+
+  /// One path component that is not hidden, has no control characters, and fits any file system.
+  private static func harmless(_ name: String) -> String {
+    let last: Substring.UnicodeScalarView =
+      name.unicodeScalars.split { $0 == "/" || $0 == "\\" }.last ?? "".unicodeScalars[...]
+    let visible: [Unicode.Scalar] = last.filter {
+      $0.properties.generalCategory != .control && !$0.properties.isBidiControl
+    }
+    // The end is kept, since the extension is there.
+    var kept: ArraySlice<Unicode.Scalar> = visible.suffix(200)
+    while kept.reduce(0, { $0 + $1.utf8.count }) > 200 { kept.removeFirst() }
+    return String(String.UnicodeScalarView(kept.drop { $0 == "." || $0 == " " || $0 == "~" }))
+  }
+}
