@@ -3,7 +3,7 @@ import Malibu
 
 /// A process for the durability tests to kill, starve of disk or run several of.
 ///
-///     OutboxProbe store|store-and-send|replay FOLDER URL [first=N] [count=N] [dies-after=MICROSECONDS]
+///     OutboxProbe store|store-and-send|replay|download FOLDER URL [first=N] [count=N] [dies-after=MICROSECONDS]
 ///       [file-limit=BYTES] [unprivileged=1]
 @main
 struct OutboxProbe {
@@ -23,6 +23,12 @@ struct OutboxProbe {
     if arguments[0] == "replay" {
       let report = try await api.replay().value
       say("delivered \(report.delivered.count) damaged \(report.damaged.count) remaining \(report.remaining)")
+    } else if arguments[0] == "download" {
+      do {
+        say("saved \(try await api.download(.get("dump"), to: settings.directory).value.body.path)")
+      } catch let error as NetworkError {
+        say("refused \(error.kind): \(error.reason)")
+      }
     } else {
       api.offlineStore.isPaused = arguments[0] == "store"
       let first = options["first"] ?? 0

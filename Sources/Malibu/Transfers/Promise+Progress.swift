@@ -11,7 +11,7 @@ extension Promise {
   /// - Returns: This promise.
   @discardableResult
   public func onProgress(
-    _ direction: TransferProgress.Direction? = nil, _ body: @escaping @Sendable (TransferProgress) -> Void
+    of direction: TransferProgress.Direction? = nil, _ body: @escaping @Sendable (TransferProgress) -> Void
   ) -> Promise {
     (attachment as? ProgressReporter)?.observe(direction) { body($0) }
     return self
@@ -20,7 +20,7 @@ extension Promise {
   /// Calls `body` on the main actor as the request moves its bytes, and returns this same promise.
   @discardableResult
   public func onProgress(
-    _ direction: TransferProgress.Direction? = nil, on main: MainQueue,
+    of direction: TransferProgress.Direction? = nil, on main: MainQueue,
     _ body: @escaping @MainActor (TransferProgress) -> Void
   ) -> Promise {
     (attachment as? ProgressReporter)?.observe(direction) { await body($0) }
@@ -30,11 +30,11 @@ extension Promise {
   /// A Foundation `Progress` that follows the request, in bytes. Cancelling it cancels this promise.
   ///
   /// On Linux it cannot be observed, only read.
-  public func progress(_ direction: TransferProgress.Direction? = nil) -> Progress {
+  public func progress(of direction: TransferProgress.Direction? = nil) -> Progress {
     let progress: Progress = Progress(totalUnitCount: -1)
     progress.isCancellable = true
     progress.cancellationHandler = { [weak self] in self?.cancel() }
-    onProgress(direction) { counts in
+    onProgress(of: direction) { counts in
       progress.totalUnitCount = counts.total ?? -1
       progress.completedUnitCount = counts.completed
     }

@@ -35,7 +35,7 @@ struct ResumePoint: Codable, Equatable {
     else { return nil }
     let (range, size): (String, String?) = String(field.dropFirst("bytes ".count)).cut(at: "/")
     let (first, last): (String, String?) = range.cut(at: "-")
-    guard Int64(first) == offset, let length: Int64 = size.flatMap({ Int64($0) }) ?? total,
+    guard Int64(first) == offset, let length: Int64 = size == "*" ? total : size.flatMap({ Int64($0) }),
       length == total ?? length,
       length > offset, last.flatMap({ Int64($0) }) == length - 1
     else { return nil }

@@ -36,7 +36,8 @@ package final class OneShotBody: Sendable {
   private let opener: Locked<(@Sendable () -> ByteStream)?>
 
   init<Source: AsyncSequence & Sendable>(_ source: Source, length: Int64?) where Source.Element == Data {
-    self.length = length
+    // A transport would not read a body that it is told is empty, and so not notice that it is not.
+    self.length = length == 0 ? nil : length
     opener = Locked {
       let reader: Reader<Source> = Reader(source, length: length)
       return ByteStream { try await reader.next() }
