@@ -1,6 +1,7 @@
 import Foundation
+import MalibuCore
 
-extension Archive {
+extension RequestArchive {
   /// A parameter as an object whose one key is its type; a null has no key.
   ///
   /// Fractions are text, so that no JSON library rounds them.

@@ -1,0 +1,130 @@
+import Foundation
+import MalibuCore
+
+/// The bytes of a stored request: a checksum, one line of JSON, and then raw bytes that the JSON points into.
+///
+/// docs/offline.md describes the format. Users' stores hold it, so a key may be added but never changed.
+package enum RequestArchive {
+  package struct Unreadable: Error {
+    package init() {}
+  }
+
+  private struct Head: Codable {
+    var date: Double
+    var method: String
+    var baseUrl: String?
+    var resource: String
+    var contentType: String
+    var customType: String?
+    var headers: [String: String]
+    var parameters: [String: Value]
+    var query: [String: Value]
+    var timeout: String?
+    var storePolicy: String
+    var cachePolicy: String?
+    var body: Segment?
+    var parts: [Part]?
+  }
+
+  private struct Part: Codable {
+    var name: String
+    var fileName: String?
+    var mimeType: String?
+    var content: Segment
+  }
+
+  private struct Segment: Codable {
+    var file: String?
+    var offset: Int?
+    var length: Int?
+  }
+
+  private static let contentTypes: [String: ContentType] = [
+    "query": .query, "form": .formURLEncoded, "json": .json, "multipart": .multipartFormData,
+  ]
+
+  /// A file's bytes are not kept, only what `reference` calls it.
+  package static func content(of request: Request, date: Date, reference: (URL) -> String) throws -> Data {
+    var bytes: Data = Data()
+    func segment(_ content: BodySegment) -> Segment {
+      switch content {
+      case .file(let url): return Segment(file: reference(url))
+      case .bytes(let data):
+        defer { bytes += data }
+        return Segment(offset: bytes.count, length: data.count)
+      }
+    }
+    let knownType: String? = contentTypes.first { $0.value == request.contentType }?.key
+    var head: Head = Head(
+      date: date.timeIntervalSince1970, method: request.method.rawValue, baseUrl: request.storedBaseUrl,
+      resource: request.resource, contentType: knownType ?? "custom",
+      customType: knownType == nil ? request.contentType.header : nil, headers: request.headers,
+      parameters: request.parameterTree.mapValues(Value.init), query: request.queryTree.mapValues(Value.init),
+      timeout: request.timeout.map { String($0) }, storePolicy: request.storePolicy.rawValue,
+      cachePolicy: request.cachePolicy?.rawValue)
+    switch request.body?.content {
+    case .data(let data): head.body = segment(.bytes(data))
+    case .file(let url): head.body = segment(.file(url))
+    case .multipart(let form):
+      head.parts = form.parts.map {
+        Part(name: $0.name, fileName: $0.fileName, mimeType: $0.mimeType, content: segment($0.content))
+      }
+    case nil: break
+    default: throw NetworkError(kind: .invalidRequest, reason: "a streamed body cannot be stored")
+    }
+    return try pack(head, bytes)
+  }
+
+  /// Reads a request and its date. `file` finds the file for a reference, or refuses it with `nil`.
+  package static func request(from archived: Data, file: (String) -> URL?) throws -> (Request, Date) {
+    let (head, bytes): (Head, Data) = try unpack(archived)
+    func content(_ segment: Segment) throws -> BodySegment {
+      if let url: URL = segment.file.flatMap(file) { return .file(url) }
+      guard let offset: Int = segment.offset, let length: Int = segment.length,
+        (0...bytes.count).contains(offset),
+        (0...bytes.count - offset).contains(length)
+      else { throw Unreadable() }
+      return .bytes(Data(bytes.dropFirst(offset).prefix(length)))
+    }
+    guard let type: ContentType = contentTypes[head.contentType] ?? head.customType.map(ContentType.custom),
+      let policy: StorePolicy = StorePolicy(rawValue: head.storePolicy)
+    else { throw Unreadable() }
+    var request: Request = Request(
+      method: Request.Method(rawValue: head.method), resource: head.resource, contentType: type,
+      headers: head.headers,
+      storePolicy: policy, cachePolicy: head.cachePolicy.flatMap(CachePolicy.init))
+    request.storedBaseUrl = head.baseUrl
+    request.parameterTree = try head.parameters.mapValues { try $0.parameter() }
+    request.queryTree = try head.query.mapValues { try $0.parameter() }
+    request.timeout = head.timeout.flatMap(Double.init)
+    switch try head.body.map(content) {
+    case .bytes(let data): request.body = .data(data)
+    case .file(let url): request.body = .file(url)
+    case nil: break
+    }
+    if let parts: [Part] = head.parts {
+      var form: MultipartForm = MultipartForm()
+      form.parts = try parts.map {
+        MultipartForm.Part(
+          name: $0.name, fileName: $0.fileName, mimeType: $0.mimeType, content: try content($0.content))
+      }
+      request.body = .multipart(form)
+    }
+    return (request, Date(timeIntervalSince1970: head.date))
+  }
+
+  /// Keys are sorted, so that equal requests give equal bytes.
+  package static func pack(_ head: some Encodable, _ bytes: Data) throws -> Data {
+    let encoder: JSONEncoder = JSONEncoder()
+    encoder.outputFormatting = .sortedKeys
+    return Checksum.seal(try encoder.encode(head) + [UInt8(ascii: "\n")] + bytes)
+  }
+
+  package static func unpack<Fields: Decodable>(_ sealed: Data) throws -> (Fields, Data) {
+    guard let content: Data = Checksum.open(sealed),
+      let end: Int = content.firstIndex(of: UInt8(ascii: "\n")),
+      let fields: Fields = try? JSONDecoder().decode(Fields.self, from: content[..<end])
+    else { throw Unreadable() }
+    return (fields, content[end...].dropFirst())
+  }
+}
