@@ -56,6 +56,14 @@ enum Demo {
     try expect(added.map(\.title) == ["Solaris"], "the server to get the book once")
     try expect(api.offlineStore.pending().isEmpty, "the store to be empty")
     say("   The server got Solaris, and the store is empty.")
+
+    say("4. Download a file.")
+    let bar: ProgressBar = ProgressBar()
+    let file: URL = try await api.download(.catalogue, to: folder.appendingPathComponent("catalogue"))
+      .onProgress { bar.draw($0) }
+      .value.body
+    bar.finish()
+    try expect(Data(contentsOf: file).count == catalogueSize, "the whole catalogue")
   }
 
   static func replay(baseUrl: String, folder: URL) async throws {

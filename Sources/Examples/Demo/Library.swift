@@ -8,6 +8,7 @@ struct Book: Codable {
 /// The API of a small library.
 enum Library: RequestConvertible {
   case books
+  case catalogue
   case add(title: String)
 
   static let headers: [String: String] = ["Accept": "application/json"]
@@ -15,6 +16,7 @@ enum Library: RequestConvertible {
   var request: Request {
     switch self {
     case .books: Request.get("books")
+    case .catalogue: Request.get("catalogue", headers: ["Accept": "*/*"])
     // `.offline` keeps the request on disk if the server cannot be reached.
     case .add(let title): Request.post("books", parameters: ["title": title], storePolicy: .offline)
     }

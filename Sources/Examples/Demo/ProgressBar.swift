@@ -1,0 +1,20 @@
+import Foundation
+import Malibu
+
+/// One line that is redrawn in a terminal, or a line for each step in a pipe.
+struct ProgressBar {
+  private let width: Int = 30
+  private let redraws: Bool = isatty(STDOUT_FILENO) == 1
+
+  func draw(_ progress: TransferProgress) {
+    let fraction: Double = progress.fraction ?? 0
+    let filled: Int = Int(fraction * Double(width))
+    let bar: String = String(repeating: "#", count: filled) + String(repeating: ".", count: width - filled)
+    let line: String = "   [\(bar)] \(Int(fraction * 100))%, \(progress.completed / 1000) kB"
+    write(redraws ? "\r" + line : line + "\n")
+  }
+
+  func finish() { if redraws { write("\n") } }
+
+  private func write(_ text: String) { FileHandle.standardOutput.write(Data(text.utf8)) }
+}
