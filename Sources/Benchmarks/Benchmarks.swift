@@ -4,7 +4,7 @@ import Foundation
 @main
 enum Benchmarks {
   private static let suites: [any Suite] = [
-    GetSuite(), OfflineSuite(),
+    GetSuite(), OfflineSuite(), TransfersSuite(),
   ]
 
   static func main() async {
