@@ -12,6 +12,7 @@ let package: Package = Package(
   targets: [
     .target(name: "MalibuPromise"),
     .executableTarget(name: "OutboxProbe", dependencies: ["Malibu"], path: "Tests/OutboxProbe"),
+    .executableTarget(name: "TransferProbe", dependencies: ["Malibu"], path: "Tests/TransferProbe"),
     .testTarget(name: "MalibuPromiseTests", dependencies: ["MalibuPromise"]),
     .systemLibrary(name: "CMalibuCurl", providers: [.apt(["libcurl4-openssl-dev"])]),
     .systemLibrary(name: "CMalibuSQLite", providers: [.apt(["libsqlite3-dev"])]),

@@ -15,18 +15,23 @@ extension Session {
   }
 
   func download(_ order: Order, to destination: URL?) -> Promise<TypedResponse<URL>> {
-    enqueue(order) { pipeline in
-      let download: Download = Download(
-        request: order.request, url: try self.encoder.url(of: order.request), destination: destination,
-        progress: order.progress
-      ) { request in
-        var attempt: Order = order
-        attempt.request = request
-        return try await pipeline.stream(attempt)
-      }
-      let saved: TypedResponse<URL> = try await download.run()
-      self.outbox.noteSuccess()
-      return saved
+    if let transfers, order.isRecordable { return download(order, to: destination, in: transfers) }
+    return enqueue(order) { try await self.save(order, to: destination, through: $0) }
+  }
+
+  func save(_ order: Order, to destination: URL?, through pipeline: Pipeline) async throws -> TypedResponse<
+    URL
+  > {
+    let download: Download = Download(
+      request: order.request, url: try self.encoder.url(of: order.request), destination: destination,
+      progress: order.progress
+    ) { request in
+      var attempt: Order = order
+      attempt.request = request
+      return try await pipeline.stream(attempt)
     }
+    let saved: TypedResponse<URL> = try await download.run()
+    self.outbox.noteSuccess()
+    return saved
   }
 }

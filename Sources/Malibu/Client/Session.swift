@@ -6,6 +6,8 @@ final class Session: Sendable {
   let queue: RequestQueue
   let outbox: Outbox
   let encoder: RequestEncoder
+  /// Only under `.background`.
+  let transfers: TransferLog?
 
   private let configuration: SessionConfiguration
   private let transport: any Transport
@@ -23,6 +25,8 @@ final class Session: Sendable {
       Pipeline(configuration: configuration, hooks: hooks, encoder: encoder, transport: self.transport))
     let folders: Folders? = Folders(
       configuration: configuration, endpointType: endpoint.name, baseUrl: encoder.baseUrl)
+    transfers =
+      configuration.recordsTransfers ? TransferLog(in: folders?.data, clock: configuration.clock) : nil
     outbox = Outbox(configuration: configuration.offline, folder: folders?.data, clock: configuration.clock)
     outbox.attach(to: self)
   }
@@ -46,11 +50,14 @@ final class Session: Sendable {
 
   func request(_ order: Order) -> NetworkPromise {
     guard order.request.storePolicy == .unspecified else { return requestThroughOutbox(order) }
-    return enqueue(order) { pipeline in
-      let response: Response = try await pipeline.response(to: order)
-      if response.isSuccess { self.outbox.noteSuccess() }
-      return response
-    }
+    if let transfers, order.isRecordable, order.request.sendsFiles { return upload(order, in: transfers) }
+    return enqueue(order) { try await self.response(to: order, through: $0) }
+  }
+
+  func response(to order: Order, through pipeline: Pipeline) async throws -> Response {
+    let response: Response = try await pipeline.response(to: order)
+    if response.isSuccess { outbox.noteSuccess() }
+    return response
   }
 
   /// Passes middleware, waits for a slot, and runs `work` in it with the pipeline as it is by then.

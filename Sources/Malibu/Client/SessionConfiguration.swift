@@ -12,6 +12,15 @@ public struct SessionConfiguration: Sendable {
   /// Settings that write nothing to disk but offline requests.
   public static var ephemeral: SessionConfiguration { SessionConfiguration() }
 
+  /// The usual settings, and a record of unfinished downloads and file uploads for the next launch.
+  ///
+  /// Nothing runs while the process is gone. See ``Networking/unfinishedTransfers()``.
+  public static var background: SessionConfiguration {
+    var settings: SessionConfiguration = .default
+    settings.recordsTransfers = true
+    return settings
+  }
+
   /// Keeps this client's files apart from other clients'. Give each account its own.
   ///
   /// The default is made of the endpoint type and the base URL, and so changes when they do.
@@ -67,6 +76,8 @@ public struct SessionConfiguration: Sendable {
 
   /// The clock for back-off, mocks' delays and stored dates. Timeouts always use the system's.
   public var clock: any TimeSource = SystemClock()
+
+  var recordsTransfers: Bool = false
 
   package var usesPortableLoop: Bool = false
 

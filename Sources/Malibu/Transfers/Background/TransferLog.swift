@@ -1,0 +1,158 @@
+import Foundation
+import MalibuStorage
+
+/// The record of a client's unfinished transfers, which processes can share.
+///
+/// A transfer is running while someone holds the lock on its file. Locks are only ever tried inside a write
+/// transaction, so that a process that is merely looking is never mistaken for one that is running.
+/// docs/background.md describes the format.
+final class TransferLog: Sendable {
+  private static let schema: Schema = Schema(
+    name: "transfer record", survivesPowerLoss: false,
+    migrations: [
+      """
+      CREATE TABLE transfers (
+        position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, target TEXT NOT NULL, destination TEXT,
+        content BLOB NOT NULL);
+      CREATE INDEX transfers_by_target ON transfers (target);
+      """
+    ])
+
+  private let place: (folder: URL, database: Connection)?
+  private let clock: any TimeSource
+
+  /// Without a data folder nothing can be recorded, and every use says so.
+  init(in dataFolder: URL?, clock: any TimeSource) {
+    self.clock = clock
+    place = dataFolder.map { data in
+      let folder: URL = data.appendingPathComponent("transfers", isDirectory: true)
+      return (folder, Connection(to: folder.appendingPathComponent("transfers.sqlite"), schema: Self.schema))
+    }
+  }
+
+  /// An upload replaces an idle record of the very same request.
+  func beginUpload(_ request: Request) throws -> TransferClaim {
+    let identity: Data = try Self.content(of: request, date: Date(timeIntervalSince1970: 0))
+    return try begin(request, as: UUID(), to: nil, target: SHA256.hex(of: identity.base64EncodedString()))
+  }
+
+  /// A download replaces an idle record with the same partial file, which could later overwrite its result.
+  func beginDownload(_ request: Request, from url: HTTPURL, to given: URL?) throws -> TransferClaim {
+    let id: UUID = UUID()
+    let destination: URL = try given?.absoluteURL ?? ownFolder(of: id)
+    if given == nil { try PrivateFiles.createFolder(destination) }
+    let partialFile: URL = try DownloadPlace(destination, for: url).partialFile
+    return try begin(request, as: id, to: destination, target: partialFile.path)
+  }
+
+  /// The transfers that nobody is running, oldest first. A damaged record is passed over.
+  func idleTransfers() throws -> [UnfinishedTransfer] {
+    try changeIfItExists { database in
+      try Self.entries(in: database, where: "1 = ?", .integer(1)).map(\.transfer).filter { transfer in
+        let lock: File? = try lock(transfer.id)
+        lock?.unlock()
+        return lock != nil
+      }
+    } ?? []
+  }
+
+  /// Takes a transfer over, unless it is running or gone.
+  func claim(_ id: UUID) throws -> TransferClaim? {
+    try changeIfItExists { database in
+      try Self.entries(in: database, where: "id = ?", .text(id.uuidString)).first.flatMap(claim)
+    } ?? nil
+  }
+
+  /// Only the holder of the transfer's lock may call this.
+  func remove(_ id: UUID) throws {
+    try changeIfItExists { try remove(id, from: $0) }
+  }
+
+  /// Where a download that was given no destination goes.
+  func ownFolder(of id: UUID) throws -> URL {
+    try required().folder.appendingPathComponent("downloads/\(id.uuidString)", isDirectory: true)
+  }
+
+  private func begin(_ request: Request, as id: UUID, to destination: URL?, target: String) throws
+    -> TransferClaim
+  {
+    let transfer: UnfinishedTransfer = UnfinishedTransfer(
+      id: id, request: request, destination: destination, date: clock.now)
+    let content: Data = try Self.content(of: request, date: transfer.date)
+    return try required().database.creating { database in
+      try database.transaction {
+        for (old, _) in try Self.entries(in: database, where: "target = ?", .text(target)) {
+          if try lock(old.id) != nil { try remove(old.id, from: database) }
+        }
+        try database.run(
+          "INSERT INTO transfers (id, target, destination, content) VALUES (?, ?, ?, ?)",
+          .text(id.uuidString), .text(target), destination.map { .text($0.absoluteString) } ?? .blob(nil),
+          .blob(content))
+        guard let claim: TransferClaim = try claim((transfer, target)) else {
+          throw NetworkError(kind: .storage, reason: "the lock of a new transfer is taken")
+        }
+        return claim
+      }
+    }
+  }
+
+  private func claim(_ entry: Entry) throws -> TransferClaim? {
+    let partialFile: URL? = entry.transfer.destination.map { _ in URL(fileURLWithPath: entry.target) }
+    return try lock(entry.transfer.id).map {
+      TransferClaim(on: entry.transfer, partialFile: partialFile, lock: $0, in: self)
+    }
+  }
+
+  private func remove(_ id: UUID, from database: Database) throws {
+    try database.run("DELETE FROM transfers WHERE id = ?", .text(id.uuidString))
+    unlink(try lockFile(of: id).path)
+  }
+
+  private func lock(_ id: UUID) throws -> File? {
+    let file: File = try File(lockFile(of: id), flags: O_RDWR | O_CREAT)
+    return try file.tryLock() ? file : nil
+  }
+
+  private func lockFile(of id: UUID) throws -> URL {
+    try required().folder.appendingPathComponent("\(id.uuidString).lock", isDirectory: false)
+  }
+
+  @discardableResult
+  private func changeIfItExists<Outcome>(_ body: (Database) throws -> Outcome) throws -> Outcome? {
+    try required().database.ifItExists { database in try database.transaction { try body(database) } }
+  }
+
+  private func required() throws -> (folder: URL, database: Connection) {
+    guard let place else {
+      throw NetworkError(
+        kind: .storage, reason: "a .background client needs a name or a base URL to find its transfers by")
+    }
+    return place
+  }
+}
+
+extension TransferLog {
+  private typealias Entry = (transfer: UnfinishedTransfer, target: String)
+
+  private static func content(of request: Request, date: Date) throws -> Data {
+    try RequestArchive.content(of: request, date: date, reference: \.absoluteURL.absoluteString)
+  }
+
+  private static func entries(in database: Database, where condition: String, _ value: SQLValue) throws
+    -> [Entry]
+  {
+    try database.query(
+      "SELECT id, target, destination, content FROM transfers WHERE \(condition) ORDER BY position", value,
+      read: entry(from:)
+    ).compactMap { $0 }
+  }
+
+  private static func entry(from row: Row) -> Entry? {
+    let destination: URL? = URL(string: row.text(2))
+    guard let id: UUID = UUID(uuidString: row.text(0)), row.blob(2) == nil || destination?.isFileURL == true,
+      let (request, date): (Request, Date) = try? RequestArchive.request(
+        from: row.blob(3) ?? Data(), file: { URL(string: $0) })
+    else { return nil }
+    return (UnfinishedTransfer(id: id, request: request, destination: destination, date: date), row.text(1))
+  }
+}
