@@ -28,7 +28,7 @@ final class Pipeline: Sendable {
   /// Whether the way to the wire has only the library's own code on it, and no files.
   func runsNoUserCode(for order: Order) -> Bool {
     let request: Request = order.request
-    guard !hasUserCode, order.mock == nil, !order.isStreamed, request.body == nil,
+    guard !hasUserCode, order.mock == nil, !order.isStreamed, request.body == nil, request.queryModel == nil,
       request.storePolicy == .unspecified
     else {
       return false

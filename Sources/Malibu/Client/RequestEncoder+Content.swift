@@ -23,15 +23,8 @@ extension RequestEncoder {
       content.body = Payload(data)
     case .file(let url):
       content.body = try Payload(segments: [.file(url)])
-    case .encodable(let model):
-      if configuration.encoder is JSONEncoder,
-        [.formURLEncoded, .multipartFormData].contains(request.contentType)
-      {
-        throw NetworkError(
-          kind: .invalidRequest, reason: "an .encodable body is written as JSON; use parameters for a form")
-      }
-      content.body = Payload(try encode(model: model))
-      content.type = content.type ?? ContentType.json.header
+    case .encodable:
+      return try self.content(of: writingModels(of: request))
     case .stream(let chunks):
       content.body = Payload(source: .oneShot(chunks), length: chunks.length)
     case .multipart(let form):
@@ -73,7 +66,7 @@ extension RequestEncoder {
     content.body = try Payload(segments: segments)
   }
 
-  private func encode(_ members: [String: Parameter], as type: ContentType) throws -> Data? {
+  func encode(_ members: [String: Parameter], as type: ContentType) throws -> Data? {
     guard let encoder: any ParameterEncoding = parameterEncoder(for: type) else {
       throw NetworkError(
         kind: .invalidRequest,
@@ -82,18 +75,5 @@ extension RequestEncoder {
       )
     }
     return try encoder.encode(tree: members)
-  }
-
-  private func encode(model: any Encodable) throws -> Data {
-    do {
-      return try configuration.encoder.encode(model)
-    } catch let error as EncodingError {
-      guard case .invalidValue(_, let context) = error else { throw error }
-      let path: String = context.codingPath.map(\.stringValue).joined(separator: ".")
-      throw NetworkError(
-        kind: .invalidRequest,
-        reason: "the body cannot be encoded at \"\(path)\": \(context.debugDescription)",
-        underlyingError: error)
-    }
   }
 }

@@ -23,12 +23,16 @@ final class RequestEncoder: Sendable {
 
   /// With `hasCredentials`, `Authorization` is left for the client's own to fill, unless the request has it.
   func encode(_ order: Order, hasCredentials: Bool = false) throws -> PreparedRequest {
-    let request: Request = order.request
+    let request: Request = try writingModels(of: order.request)
     var base: HTTPURL? = try base()
     if hasCredentials { base?.userInfo = nil }
     var address: HTTPURL = try address(of: request, base: base)
     let content: EncodedContent = try content(of: request)
-    address.append(query: content.query)
+    if let origin: Origin = request.linkOrigin {
+      complete(link: &address, from: origin, query: content.query, base: base)
+    } else {
+      address.append(query: content.query)
+    }
 
     var inherited: Headers = Headers(endpoint.headers)
     inherited.override(with: clientHeaders)
@@ -42,6 +46,9 @@ final class RequestEncoder: Sendable {
     }
     headers.override(with: inherited)
     headers.override(with: Headers(request.headers))
+    if let origin: Origin = request.linkOrigin, origin != address.origin {
+      headers.removeAll { Redaction.standard.hides($0.name) }
+    }
     if content.hasBoundary, let given: String = request.header("Content-Type"),
       let type: MediaType = MediaType(given), type.type == "multipart", type.parameter("boundary") == nil
     {
@@ -52,18 +59,15 @@ final class RequestEncoder: Sendable {
     options.timeout = request.timeout ?? configuration.timeout
     options.cachePolicy = request.cachePolicy ?? configuration.cachePolicy
     options.bufferLimit = order.isStreamed ? nil : configuration.maxResponseSize
-    options.call = Call(request: request, home: base?.origin, mock: order.mock, progress: order.progress)
+    options.call = Call(
+      request: order.request, home: base?.origin, mock: order.mock, progress: order.progress)
     return PreparedRequest(
       method: request.method, address: address, headers: headers, body: content.body, options: options)
   }
 
   /// The request in a form that means the same in another process. It throws if it could never be sent.
   func storable(_ request: Request) throws -> Request {
-    var request: Request = request
-    if case .encodable = request.body?.content {
-      request.body = try content(of: request).body?.data.map(Request.Body.data)
-      if request.contentType == .query { request.contentType = .json }
-    }
+    var request: Request = try writingModels(of: request)
     try encode(Order(request: request)).check()
     // The base URL's query and password are the client's credentials, and are not stored.
     request.storedBaseUrl = try request.storedBaseUrl ?? base().map { $0.origin.description + $0.path }
@@ -72,7 +76,7 @@ final class RequestEncoder: Sendable {
 
   func url(of request: Request) throws -> HTTPURL {
     var url: HTTPURL = try address(of: request, base: base())
-    url.append(query: try query(of: request))
+    url.append(query: try query(of: writingModels(of: request)))
     return url
   }
 

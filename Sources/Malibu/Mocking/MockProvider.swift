@@ -34,7 +34,9 @@ protocol MockSource: Sendable {
 
 extension MockProvider: MockSource {
   func mock(for convertible: some RequestConvertible) -> Mock? {
-    guard isEnabled, let resolver, var mock: Mock = (convertible as? Endpoint).flatMap(resolver) else {
+    guard isEnabled, let resolver,
+      var mock: Mock = (convertible as? Endpoint ?? convertible.request as? Endpoint).flatMap(resolver)
+    else {
       return nil
     }
     mock.delay += delay

@@ -32,7 +32,7 @@ extension Request {
       Body(content: .stream(OneShotBody(chunks, length: length)))
     }
 
-    /// A model, written by the client's encoder.
+    /// A model, written by the request's or the client's encoder. Under a form's content type it becomes fields.
     public static func encodable(_ value: some Encodable & Sendable) -> Body {
       Body(content: .encodable(value))
     }

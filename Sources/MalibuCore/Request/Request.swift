@@ -20,6 +20,12 @@ public struct Request: Sendable {
   /// A body of your own. ``parameters`` then join a multipart form, or else go in the URL.
   public var body: Body?
 
+  /// A model whose properties go in the URL, beside ``query``, which wins where both have a name.
+  public var queryModel: (any Encodable & Sendable)?
+
+  /// Writes an `.encodable` body and ``queryModel``; `nil` for the client's encoder.
+  public var encoder: (any BodyEncoding)?
+
   /// Seconds without progress after which the request fails; `nil` for the client's setting.
   public var timeout: TimeInterval?
 
@@ -39,6 +45,8 @@ public struct Request: Sendable {
   package var queryTree: [String: Parameter] = [:]
   /// The base URL under which the request was stored. It goes there even if the client's has changed.
   package var storedBaseUrl: String?
+  /// Set if ``resource`` is a server's link: the origin that the request's secrets were meant for.
+  package var linkOrigin: Origin?
 
   /// Strings, numbers, Booleans, `Data`, and arrays and dictionaries of them. A `nil` is left out.
   /// Any other value fails the request with an error that names its key.

@@ -1,6 +1,19 @@
 import Foundation
 
 extension Response {
+  /// The body as a model, whatever the status, so it also reads the body of a ``NetworkError``'s response.
+  /// - Parameters:
+  ///   - type: The model. If it is optional an empty body gives `nil`, and otherwise `.emptyBody`.
+  ///   - decoder: Replaces the client's decoder.
+  ///   - rootKeys: The keys that lead from the top of the body down to the model.
+  /// - Returns: The model.
+  /// - Throws: A ``NetworkError`` that names the failing key.
+  public func decode<Model: Decodable>(
+    using type: Model.Type, decoder: (any BodyDecoding)? = nil, rootKeys: [String] = []
+  ) throws -> Model {
+    try model(type, decoder: decoder, rootKeys: rootKeys)
+  }
+
   /// The model in the body, below `rootKeys`. An empty body is `nil` to an optional model.
   package func model<Model: Decodable>(
     _ type: Model.Type, decoder: (any BodyDecoding)?, rootKeys: [String]

@@ -29,7 +29,8 @@ extension Response {
   }
 
   /// The body as plain Swift values, if it has the expected shape.
-  package func json<Shape>(as shape: Shape.Type, called name: String) throws -> Shape {
+  package func json<Shape>(as shape: Shape.Type, called name: String, rootKeys: [String] = []) throws -> Shape
+  {
     let json: Data = try jsonData()
     let value: Parameter
     do {
@@ -46,10 +47,19 @@ extension Response {
         reason: "the JSON is nested more than \(Parameter.maxDepth) deep, or has a number out of range",
         response: self)
     }
-    guard let shaped: Shape = value.withFractionsAsDoubles.nativeValue as? Shape else {
+    guard let shaped: Shape = try member(of: value, at: rootKeys).withFractionsAsDoubles.nativeValue as? Shape
+    else {
       throw NetworkError(kind: .decoding, reason: "the JSON is not \(name)", response: self)
     }
     return shaped
+  }
+
+  private func member(of root: Parameter, at keys: [String]) throws -> Parameter {
+    try keys.indices.reduce(root) { parent, index in
+      if case .object(let members) = parent, let member: Parameter = members[keys[index]] { return member }
+      let path: String = keys[...index].joined(separator: ".")
+      throw NetworkError(kind: .decoding, reason: "the key \(path) is missing", response: self)
+    }
   }
 
   /// The body as UTF-8 with no byte-order mark.

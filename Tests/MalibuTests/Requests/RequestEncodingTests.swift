@@ -86,7 +86,7 @@ import Testing
     (.get("a", parameters: ["since": Date()]), "since"),
     (.post("a", contentType: .custom("text/x-unknown"), parameters: ["a": 1]), "text/x-unknown"),
     (model(.nan, as: .json), "ratio"),
-    (model(1, as: .formURLEncoded), "JSON"),
+    (model(.nan, as: .formURLEncoded), "ratio"),
     (.get("a", headers: ["X-A": "1\r\nX-B: 2"]), "X-A"),
     (.get("a", headers: ["X-A": "1\n"]), "X-A"),
     (.get("a", headers: ["X-A": "1\0"]), "X-A"),

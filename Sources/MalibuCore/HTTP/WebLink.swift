@@ -1,0 +1,63 @@
+/// One link of a `Link` header (RFC 8288).
+package struct WebLink: Equatable, Sendable {
+  /// The URL reference, not yet resolved.
+  package let target: String
+  /// By lower-case name. Of a repeated parameter the first counts.
+  package let parameters: [String: String]
+
+  /// Whether the link has this lower-case relation to the response. One with an anchor is about something else.
+  package func hasRelation(_ relation: String) -> Bool {
+    guard parameters["anchor", default: ""].isEmpty else { return false }
+    return parameters["rel", default: ""].lowercased().split(whereSeparator: \.isWhitespace)
+      .contains { $0 == relation }
+  }
+
+  /// The links in a field's value, up to the first that is malformed (appendix B).
+  package static func links(in field: String) -> [WebLink] {
+    var reader: LinkReader = LinkReader(rest: ArraySlice(field.utf8))
+    var links: [WebLink] = []
+    while let link: WebLink = reader.link() { links.append(link) }
+    return links
+  }
+}
+
+private struct LinkReader {
+  var rest: ArraySlice<UInt8>
+
+  mutating func link() -> WebLink? {
+    while take(",") {}
+    guard take("<") else { return nil }
+    let target: String = read(until: ">")
+    guard take(">") else { return nil }
+    var parameters: [String: String] = [:]
+    while take(";") {
+      let name: String = read(until: "=;, \t").lowercased()
+      let value: String = take("=") ? value() : ""
+      parameters[name] = parameters[name] ?? value
+    }
+    return WebLink(target: target, parameters: parameters)
+  }
+
+  private mutating func value() -> String {
+    guard take("\"") else { return read(until: ";,") }
+    var bytes: [UInt8] = []
+    while let byte: UInt8 = rest.popFirst(), byte != UInt8(ascii: "\"") {
+      bytes.append(byte == UInt8(ascii: "\\") ? rest.popFirst() ?? byte : byte)
+    }
+    return String(decoding: bytes, as: UTF8.self)
+  }
+
+  /// Skips white space, and then `mark` if that is next.
+  private mutating func take(_ mark: Unicode.Scalar) -> Bool {
+    rest = rest.drop { " \t".utf8.contains($0) }
+    guard rest.first == UInt8(ascii: mark) else { return false }
+    rest.removeFirst()
+    return true
+  }
+
+  private mutating func read(until stops: String) -> String {
+    let bytes: ArraySlice<UInt8> = rest.prefix { !stops.utf8.contains($0) }
+    rest.removeFirst(bytes.count)
+    return String(decoding: bytes, as: UTF8.self)
+  }
+}
