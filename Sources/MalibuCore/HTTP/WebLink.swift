@@ -33,7 +33,7 @@ private struct LinkReader {
     while take(";") {
       let name: String = read(until: "=;, \t").lowercased()
       let value: String = take("=") ? value() : ""
-      parameters[name] = parameters[name] ?? value
+      if parameters[name] == nil { parameters[name] = value }
     }
     return WebLink(target: target, parameters: parameters)
   }
@@ -49,13 +49,14 @@ private struct LinkReader {
 
   /// Skips white space, and then `mark` if that is next.
   private mutating func take(_ mark: Unicode.Scalar) -> Bool {
-    rest = rest.drop { " \t".utf8.contains($0) }
+    rest = rest.drop(while: \.isBlank)
     guard rest.first == UInt8(ascii: mark) else { return false }
     rest.removeFirst()
     return true
   }
 
   private mutating func read(until stops: String) -> String {
+    rest = rest.drop(while: \.isBlank)
     let bytes: ArraySlice<UInt8> = rest.prefix { !stops.utf8.contains($0) }
     rest.removeFirst(bytes.count)
     return String(decoding: bytes, as: UTF8.self)
