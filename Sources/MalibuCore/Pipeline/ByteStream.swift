@@ -101,15 +101,11 @@ extension ByteStream {
         throw NetworkError(kind: .invalidRequest, reason: "a stream can be read only once", wasSent: true)
       }
       let chunk: Data? = try await next(&input)
-      source.withLock { $0 = input }
+      if chunk != nil { source.withLock { $0 = input } }
       return chunk
     } close: {
       close()
       onClose()
     }
-  }
-
-  package func onClose(_ action: @escaping @Sendable () -> Void) -> ByteStream {
-    transformed({ try await $0.next() }, onClose: action)
   }
 }
