@@ -9,7 +9,7 @@ final class Session: Sendable {
   /// Only under `.background`.
   let transfers: TransferLog?
 
-  private let configuration: SessionConfiguration
+  let configuration: SessionConfiguration
   private let transport: any Transport
   private let current: Locked<Pipeline>
 
@@ -18,7 +18,8 @@ final class Session: Sendable {
     transport: (any Transport)?
   ) {
     self.configuration = configuration
-    self.transport = transport ?? CurlTransport(configuration: configuration)
+    let foundation: (any Transport)? = (transport as? URLSessionTransport)?.serving(configuration)
+    self.transport = foundation ?? transport ?? CurlTransport(configuration: configuration)
     encoder = RequestEncoder(configuration: configuration, endpoint: endpoint)
     queue = RequestQueue(mode: mode)
     current = Locked(

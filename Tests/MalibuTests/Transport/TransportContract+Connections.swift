@@ -65,6 +65,11 @@ extension TransportContract {
     let server = try LoopbackServer(replies: [.text("hi"), .close, .text("hi"), .close, .text("hi")])
     let driver = subject.make()
     for _ in 0..<2 { try await driver.send(to: server.url) }
+    // Foundation cannot rewind a body, so a request that has one never meets a pooled connection.
+    guard !subject.isFoundation else {
+      #expect(try await driver.error(.put, from: server.url, body: Data(count: size))?.wasSent == true)
+      return #expect(server.requests.map(\.connection) == [1, 1, 2, 3])
+    }
     try await driver.send(.put, to: server.url, body: Data(count: size))
     #expect(server.requests.map(\.body.count) == [0, 0, 0, size, size])
   }

@@ -5,8 +5,9 @@ import TestSupport
 import Testing
 
 extension TransportContract {
+  /// These trust a test authority, which `URLSessionTransport` refuses to do.
   @Suite(.enabled(if: Nginx.isAvailable, "nginx is not installed")) struct OverTLS {
-    @Test(arguments: TransportUnderTest.all)
+    @Test(arguments: TransportUnderTest.curl)
     func aColdBurstSharesOneHTTP2Connection(_ subject: TransportUnderTest) async throws {
       let nginx = try await Nginx.shared()
       let driver = subject.make(trusting: nginx.trustedCertificates)
@@ -14,7 +15,7 @@ extension TransportContract {
       #expect(try await Set(driver.burst(40, to: nginx.httpsUrl.appending(path: "protocol"))) == ["HTTP/1.1"])
     }
 
-    @Test(arguments: TransportUnderTest.all)
+    @Test(arguments: TransportUnderTest.curl)
     func refusesABadCertificate(_ subject: TransportUnderTest) async throws {
       let (authority, good) = (try await CertificateAuthority.shared(), try await Nginx.shared())
       let expired = try await Nginx(certificate: authority.issue(isExpired: true))
@@ -30,7 +31,7 @@ extension TransportContract {
       for nginx in [expired, misnamed] { try await nginx.stop() }
     }
 
-    @Test(arguments: TransportUnderTest.all, [false, true])
+    @Test(arguments: TransportUnderTest.curl, [false, true])
     func postsAfterNginxClosedAnIdleConnection(_ subject: TransportUnderTest, isHTTP2: Bool) async throws {
       let nginx = try await Nginx(server: "keepalive_timeout 300ms;")
       let url = (isHTTP2 ? nginx.http2Url : nginx.httpsUrl).appending(path: "connection")
@@ -43,7 +44,7 @@ extension TransportContract {
       try await nginx.stop()
     }
 
-    @Test(arguments: TransportUnderTest.all)
+    @Test(arguments: TransportUnderTest.curl)
     func cancellingReachesAnHTTP2Server(_ subject: TransportUnderTest) async throws {
       let server = try LoopbackServer { _ in .stall }
       let nginx = try await Nginx(server: "location / { proxy_pass \(server.url); }")
@@ -56,7 +57,7 @@ extension TransportContract {
       try await nginx.stop()
     }
 
-    @Test(arguments: TransportUnderTest.all)
+    @Test(arguments: TransportUnderTest.curl)
     func cancellingSparesTheOtherStreams(_ subject: TransportUnderTest) async throws {
       let gate = LoopbackServer.Gate()
       let server = try LoopbackServer(replies: [.stall, [.wait(for: gate), .text("spared")]])
@@ -74,7 +75,7 @@ extension TransportContract {
       try await nginx.stop()
     }
 
-    @Test(arguments: TransportUnderTest.all)
+    @Test(arguments: TransportUnderTest.curl)
     func doesNotCountTheWaitForAStream(_ subject: TransportUnderTest) async throws {
       let server = try LoopbackServer(replies: [
         [.head(headers: ["Content-Length": "4"]), .raw("sl"), .delay(5), .raw("ow")], .text("quick"),
@@ -90,7 +91,7 @@ extension TransportContract {
       try await nginx.stop()
     }
 
-    @Test(arguments: TransportUnderTest.all)
+    @Test(arguments: TransportUnderTest.curl)
     func carriesLargeBodiesOverHTTP2(_ subject: TransportUnderTest) async throws {
       let server = try LoopbackServer { .data($0.body) }
       let nginx = try await Nginx(server: "location / { proxy_pass \(server.url); client_max_body_size 0; }")

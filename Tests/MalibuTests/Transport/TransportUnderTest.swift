@@ -13,10 +13,16 @@ struct TransportUnderTest: Sendable, CustomTestStringConvertible {
       return CurlTransport(configuration: settings)
     }
   }
-  static let all = curl
+  static let urlSession = TransportUnderTest(testDescription: "URLSession") {
+    URLSessionTransport(configuration: $0)
+  }
+  static let all = curl + [urlSession]
 
   let testDescription: String
   let create: @Sendable (SessionConfiguration) -> any Transport
+
+  /// Marks a case that Foundation cannot pass. docs/transports.md lists them.
+  var isFoundation: Bool { testDescription == Self.urlSession.testDescription }
 
   func make(trusting roots: URL? = nil, _ configure: (inout SessionConfiguration) -> Void = { _ in })
     -> Driver

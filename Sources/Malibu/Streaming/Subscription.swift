@@ -1,0 +1,119 @@
+import Foundation
+
+/// One loop over an ``EventStream``: it connects, reads, and decides whether and when to connect again.
+struct Subscription: Sendable {
+  /// The floor keeps `retry: 0` from making a busy loop.
+  private static let waits: ClosedRange<TimeInterval> = 0.1...86_400
+  private static let backoff: Backoff = Backoff(initial: 1, maximum: 30)
+  private static let passingFailures: [NetworkError.Kind] = [.unreachable, .timedOut, .connectionLost]
+
+  private let source: EventStream
+  private let lifetime: Lifetime
+  private var parser: EventParser
+  private var lines: LineReader?
+  private var subject: String = ""
+  /// `false` until a connection has succeeded, so that a wrong address is reported at once.
+  private var mayReconnect: Bool = false
+  private var failedAttempts: Int = 0
+
+  init(to source: EventStream) {
+    self.source = source
+    lifetime = Lifetime(source.makeLifetime())
+    parser = EventParser(lastID: source.request.header("Last-Event-ID"))
+  }
+
+  mutating func next() async throws -> ServerSentEvent? {
+    while true {
+      do {
+        if lines == nil, try await !connect() { return nil }
+        if let event: ServerSentEvent = try await read() { return event }
+        guard mayReconnect else { return nil }
+      } catch let error as NetworkError {
+        guard mayReconnect, Self.passingFailures.contains(error.kind) else { throw error.about(subject) }
+        if lines == nil { failedAttempts += 1 }
+      }
+      lines = nil
+      parser.discardEvent()
+      try await lifetime.value { [clock = source.clock, wait] in
+        Promise<Void> { try await clock.sleep(for: wait) }
+      }
+    }
+  }
+
+  private var wait: TimeInterval {
+    let backoff: TimeInterval = failedAttempts > 0 ? Self.backoff.delay(after: failedAttempts) : 0
+    return min(max(parser.retry, backoff, Self.waits.lowerBound), Self.waits.upperBound)
+  }
+
+  private var request: Request {
+    var request: Request = source.request
+    request.cachePolicy = .reloadIgnoringLocalCacheData
+    request.headers = request.headers.filter { !$0.key.equalsIgnoringCase("Last-Event-ID") }
+    request.headers["Last-Event-ID"] = parser.lastID
+    if request.header("Accept") == nil { request.headers["Accept"] = "text/event-stream" }
+    return request
+  }
+
+  /// Returns `false` if the server has no more to say.
+  private mutating func connect() async throws -> Bool {
+    let reply: TypedResponse<ByteStream> = try await lifetime.value { source.open(request) }
+    let response: Response = reply.response
+    guard response.statusCode != 204 else { return false }
+    try Self.requireEvents(in: response)
+    subject = response.request.description
+    // A hook may have changed the method. A mock would only repeat itself.
+    mayReconnect = response.request.method.isIdempotent && response.source != .mock
+    failedAttempts = 0
+    lines = LineReader(reply.body, keepsUnendedLine: false)
+    return true
+  }
+
+  private mutating func read() async throws -> ServerSentEvent? {
+    while let line: [UInt8] = try await lines?.next() {
+      try lifetime.check()
+      if let event: ServerSentEvent = try parser.read(line) { return event }
+    }
+    return nil
+  }
+
+  private static func requireEvents(in response: Response) throws {
+    guard response.statusCode == 200 else {
+      throw NetworkError(
+        kind: .unacceptableStatusCode, reason: "the status is \(response.statusCode), and events need 200",
+        response: response)
+    }
+    let media: MediaType? = response.headers.mediaType
+    guard media?.type == "text", media?.subtype == "event-stream" else {
+      let found: String = response.headers["Content-Type"] ?? "missing"
+      throw NetworkError(
+        kind: .unacceptableContentType, reason: "the content type is \(found), not text/event-stream",
+        response: response)
+    }
+  }
+}
+
+/// Passes the cancelling of a loop's promise on to whatever the loop is waiting for.
+private final class Lifetime: Sendable {
+  private let promise: Promise<Void>
+  private let interrupt: Locked<(@Sendable () -> Void)?> = Locked(nil)
+
+  init(_ promise: Promise<Void>) {
+    self.promise = promise
+    promise.onCancel { [interrupt] in interrupt.value?() }
+  }
+
+  deinit { promise.resolve() }
+
+  func check() throws {
+    if promise.result != nil || Task.isCancelled { throw CancellationError() }
+  }
+
+  func value<Value>(of start: () -> Promise<Value>) async throws -> Value {
+    try check()
+    let step: Promise<Value> = start()
+    interrupt.withLock { $0 = { step.cancel() } }
+    defer { _ = interrupt.withLock { $0.take() } }
+    if promise.result != nil { step.cancel() }
+    return try await step.value
+  }
+}

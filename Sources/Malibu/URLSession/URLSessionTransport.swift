@@ -1,0 +1,65 @@
+import Foundation
+
+/// A transport that runs on Foundation's `URLSession`. It follows no redirects, and keeps no cookies or cache.
+///
+///     let api = Networking<Library>(
+///       sessionConfiguration: settings, transport: URLSessionTransport(configuration: settings))
+///
+/// With a setting that it cannot honour, such as `tls`, each request fails unsent with `.invalidRequest`.
+public struct URLSessionTransport: Transport {
+  private let pool: FoundationSession
+  private let places: Places
+  private let unreadLimit: Int
+  private var refusal: NetworkError?
+
+  /// Creates a transport with the limits in `configuration`.
+  public init(configuration: SessionConfiguration = .default) {
+    let connections: Int = min(max(1, configuration.maxConnectionsPerHost), Int(Int32.max))
+    pool = FoundationSession(connections: connections)
+    places = Places(perOrigin: connections)
+    unreadLimit = configuration.maxResponseSize
+    refusal = UnsupportedSetting.refusal(of: configuration)
+  }
+
+  /// This transport for a client with `configuration`, which need not be the one that it was created with.
+  func serving(_ configuration: SessionConfiguration) -> URLSessionTransport {
+    var copy: URLSessionTransport = self
+    copy.refusal = refusal ?? UnsupportedSetting.refusal(of: configuration)
+    return copy
+  }
+
+  /// Sends `request` and returns its reply.
+  public func send(_ request: PreparedRequest) async throws -> Reply {
+    do {
+      if let refusal { throw refusal }
+      try request.check()
+      guard request.method != .get || request.body == nil else {
+        throw NetworkError(kind: .invalidRequest, reason: "URLSessionTransport cannot send a GET with a body")
+      }
+      var reply: Reply = try await open(request)
+      if let limit: Int = request.options.bufferLimit {
+        reply.body = ByteStream(try await reply.body.collect(limit: limit))
+      }
+      return reply
+    } catch {
+      throw error.about(request.description)
+    }
+  }
+
+  private func open(_ request: PreparedRequest) async throws -> Reply {
+    let file: SpooledBody? = try await SpooledBody(request.body)
+    let place: Promise<Void> = try await places.take(at: request.address.origin)
+    // Foundation sends any request again when a pooled connection dies, and then hangs if it has a body.
+    let isPooled: Bool = request.method.isIdempotent && request.body == nil
+    let session: FoundationSession = isPooled ? pool : FoundationSession(connections: 1)
+    let exchange: Exchange = Exchange(
+      request, isPooled: isPooled, limit: request.options.bufferLimit ?? unreadLimit)
+    let task: URLSessionTask = session.start(exchange, uploading: file?.url)
+    exchange.end.onSettle { error in
+      if error != nil { task.cancel() }
+      place.resolve()
+      withExtendedLifetime((session, file)) {}
+    }
+    return try await exchange.reply()
+  }
+}
