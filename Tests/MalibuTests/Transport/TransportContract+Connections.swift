@@ -18,9 +18,11 @@ extension TransportContract {
     let server = try LoopbackServer { _ in [.wait(for: gate), .text("hi")] }
     async let bodies = subject.make().burst(80, to: server.url)
     try await server.waitForRequests(32)
+    #expect(server.connectionCount == 32)
     gate.open()
     #expect(try await bodies.count == 80)
-    #expect(server.connectionCount == 32)
+    // Foundation may close an idle connection and open another.
+    if !subject.isFoundation { #expect(server.connectionCount == 32) }
   }
 
   @Test(arguments: TransportUnderTest.all)

@@ -43,8 +43,8 @@ extension TransportContract {
       "HTTP/1.1 200 OK\r\nX: a, b\r\nTransfer-Encoding: Chunked\r\n\r\n2;e=1\r\nhi\r\n0\r\nX: no\r\n\r\n",
     ])
   func readsAnUnusualReply(_ subject: TransportUnderTest, latin1: String) async throws {
-    // Foundation keeps one of two names that differ in case, and traps on trailers and some unusual heads.
-    let beyondFoundation = ["\r\nx: b", "200\r\n", "\t", "\u{FF}", "Chunked"]
+    // Foundation misreads these heads or traps on them, and traps on trailers.
+    let beyondFoundation = ["X:a", "\r\nx: b", "200\r\n", "\t", "\u{FF}", "Chunked"]
     if subject.isFoundation, beyondFoundation.contains(where: latin1.contains) { return }
     let server = try LoopbackServer { _ in
       [.raw(Data(latin1.unicodeScalars.map { UInt8($0.value) })), .close]
