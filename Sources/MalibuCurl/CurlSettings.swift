@@ -6,6 +6,7 @@ import MalibuCore
 package struct CurlSettings: Sendable {
   package var maxConnectionsPerHost: Int = 32
   package var tls: TLSConfiguration = TLSConfiguration()
+  package var proxy: ProxyConfiguration = .environment
   package var decodesBrotliAndZstd: Bool = false
   /// Uses `curl_multi_poll` even where epoll exists, so that tests can run what other systems run.
   package var usesPortableLoop: Bool = false

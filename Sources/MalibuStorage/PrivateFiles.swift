@@ -37,6 +37,24 @@ package enum PrivateFiles {
     return size
   }
 
+  /// Writes beside the file and renames, so that a crash leaves the old contents or the new.
+  package static func replace(_ url: URL, with data: Data) throws {
+    let draft: URL = url.appendingPathExtension(UUID().uuidString)
+    try createFolder(url.deletingLastPathComponent())
+    defer { unlink(draft.path) }
+    let file: File = try File(draft, flags: O_WRONLY | O_CREAT | O_EXCL)
+    try file.write(data)
+    try file.synchronize()
+    guard rename(draft.path, url.path) == 0 else { throw File.failure("write", url) }
+    try synchronizeFolder(url.deletingLastPathComponent())
+  }
+
+  package static func remove(_ url: URL) throws {
+    guard try exists(url) else { return }
+    guard unlink(url.path) == 0 else { throw File.failure("remove", url) }
+    try synchronizeFolder(url.deletingLastPathComponent())
+  }
+
   /// A new name is part of its folder, and is lost with the power unless that is flushed too.
   package static func synchronizeFolder(_ url: URL) throws { try File(url, flags: O_RDONLY).synchronize() }
 }

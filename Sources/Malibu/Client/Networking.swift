@@ -50,6 +50,12 @@ public final class Networking<Endpoint: RequestConvertible>: Sendable {
     set { session.changeHooks { $0.middleware = newValue } }
   }
 
+  /// Signs requests to the base URL's origin. It and the `authenticate` calls replace each other.
+  public var authenticator: (any Authenticator)? {
+    get { session.hooks.authenticator }
+    set { session.changeHooks { $0.authenticator = newValue } }
+  }
+
   /// This client's logger, which is `Malibu.logger` until you set another.
   public var logger: NetworkLogger {
     get { session.hooks.logger }
@@ -86,7 +92,7 @@ public final class Networking<Endpoint: RequestConvertible>: Sendable {
 
   /// Signs requests to the base URL's origin with this `Authorization` value, or with `nil` stops signing.
   public func authenticate(authorizationHeader: String?) {
-    session.changeHooks { $0.authorization = authorizationHeader }
+    session.changeHooks { $0.authenticator = authorizationHeader.map(FixedAuthorization.init) }
   }
 
   /// Holds back requests that have not started. Those in flight go on.
@@ -108,8 +114,11 @@ public final class Networking<Endpoint: RequestConvertible>: Sendable {
     var request: Request = convertible.request
     request.cachePolicy = cachePolicy ?? request.cachePolicy
     let isUpload: Bool = !isStreamed && (request.body != nil || request.contentType == .multipartFormData)
-    return Order(
-      request: request, mock: session.hooks.mocks?.mock(for: convertible),
+    let hooks: Hooks = session.hooks
+    var order: Order = Order(
+      request: request, mock: hooks.mocks?.mock(for: convertible),
       progress: ProgressReporter(mainDirection: isUpload ? .upload : .download), isStreamed: isStreamed)
+    order.isRefresh = RefreshScope.isActive(for: hooks.authenticator)
+    return order
   }
 }

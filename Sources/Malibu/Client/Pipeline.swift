@@ -10,9 +10,13 @@ final class Pipeline: Sendable {
 
   init(configuration: SessionConfiguration, hooks: Hooks, encoder: RequestEncoder, transport: any Transport) {
     let builtIn: [(any Interceptor)?] = [
-      ValidationInterceptor(),
-      hooks.authorization.map(AuthorizationInterceptor.init),
+      RetryInterceptor(policy: configuration.retryPolicy, clock: configuration.clock),
+      hooks.authenticator.map(AuthInterceptor.init),
       hooks.preProcessRequest.map(PreProcessInterceptor.init),
+      configuration.followsRedirects
+        ? RedirectInterceptor(
+          allowsInsecure: configuration.allowsInsecureRedirects, approve: hooks.delegate.request) : nil,
+      hooks.delegate.value == nil ? nil : ChallengeInterceptor(ask: hooks.delegate.credential),
     ]
     let wire: Wire = Wire(
       transport: transport, logger: hooks.logger, delegate: hooks.delegate, clock: configuration.clock)
@@ -22,7 +26,7 @@ final class Pipeline: Sendable {
     recipient = Recipient(decoder: configuration.decoder, logger: hooks.logger)
     hasUserCode =
       hooks.beforeEach != nil || hooks.preProcessRequest != nil || !configuration.interceptors.isEmpty
-      || !(transport is CurlTransport)
+      || !(transport is CurlTransport) || !(hooks.authenticator is FixedAuthorization?)
   }
 
   /// Whether the way to the wire has only the library's own code on it, and no files.
@@ -42,7 +46,7 @@ final class Pipeline: Sendable {
     let reply: Reply = try await chain.send(request)
     let data: Data = try await reply.body.collect(limit: request.options.bufferLimit ?? .max)
     order.progress?.reportIfSilent(.download, size: Int64(data.count))
-    return Response(reply, data: data, request: request, recipient: recipient)
+    return Response(reply, data: data, request: request)
   }
 
   func stream(_ order: Order) async throws -> TypedResponse<ByteStream> {
@@ -52,7 +56,7 @@ final class Pipeline: Sendable {
     let request: PreparedRequest = try prepare(order)
     let reply: Reply = try await chain.send(request)
     return TypedResponse(
-      body: reply.body, response: Response(reply, data: Data(), request: request, recipient: recipient))
+      body: reply.body, response: Response(reply, data: Data(), request: request))
   }
 
   func report(_ error: any Error) { recipient.report(error) }
@@ -64,7 +68,7 @@ final class Pipeline: Sendable {
       // A hook that makes up a key for every request must not give each attempt its own.
       changed.request.idempotencyKey = key
     }
-    return try encoder.encode(changed, hasCredentials: hooks.authorization != nil)
+    return try encoder.encode(changed, hasCredentials: hooks.authenticator != nil, recipient: recipient)
   }
 }
 

@@ -22,7 +22,9 @@ final class RequestEncoder: Sendable {
   var baseUrl: String? { configuration.baseUrl?.urlString ?? endpoint.baseUrl }
 
   /// With `hasCredentials`, `Authorization` is left for the client's own to fill, unless the request has it.
-  func encode(_ order: Order, hasCredentials: Bool = false) throws -> PreparedRequest {
+  func encode(_ order: Order, hasCredentials: Bool = false, recipient: (any ResponseRecipient)? = nil) throws
+    -> PreparedRequest
+  {
     let request: Request = try writingModels(of: order.request)
     var base: HTTPURL? = try base()
     if hasCredentials { base?.userInfo = nil }
@@ -59,8 +61,8 @@ final class RequestEncoder: Sendable {
     options.timeout = request.timeout ?? configuration.timeout
     options.cachePolicy = request.cachePolicy ?? configuration.cachePolicy
     options.bufferLimit = order.isStreamed ? nil : configuration.maxResponseSize
-    options.call = Call(
-      request: order.request, home: base?.origin, mock: order.mock, progress: order.progress)
+    options.redirects = order.isReplay ? .sameRequestAndOrigin : .all
+    options.call = Call(order: order, base: base, clock: configuration.clock, recipient: recipient)
     return PreparedRequest(
       method: request.method, address: address, headers: headers, body: content.body, options: options)
   }

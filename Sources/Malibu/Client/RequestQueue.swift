@@ -35,11 +35,13 @@ final class RequestQueue: Sendable {
 
   /// Runs `work` when a slot is free, unless `promise` has been cancelled by then.
   func add<Value>(
-    for promise: Promise<Value>, startsInline: Bool, _ work: @escaping @Sendable () async -> Void
+    for promise: Promise<Value>, startsInline: Bool, needsSlot: Bool,
+    _ work: @escaping @Sendable () async -> Void
   ) {
-    let operation: RequestOperation = RequestOperation(for: promise, startsInline: startsInline, work: work)
+    let operation: RequestOperation = RequestOperation(
+      for: promise, startsInline: startsInline && needsSlot, work: work)
     promise.onCancel { operation.stop() }
-    operations.addOperation(operation)
+    if needsSlot { operations.addOperation(operation) } else { operation.start() }
   }
 
   func cancelAll() {

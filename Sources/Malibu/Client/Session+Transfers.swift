@@ -26,19 +26,35 @@ extension Session {
     return enqueue(order) { try await self.save(order, to: destination, through: $0) }
   }
 
+  /// The retry policy is applied to the whole download, so that a body that is cut is tried again too, from
+  /// where it stopped.
   func save(_ order: Order, to destination: URL?, through pipeline: Pipeline) async throws -> TypedResponse<
     URL
   > {
-    let download: Download = Download(
-      request: order.request, url: try self.encoder.url(of: order.request), destination: destination,
-      progress: order.progress
-    ) { request in
-      var attempt: Order = order
-      attempt.request = request
-      return try await pipeline.stream(attempt)
+    let policy: RetryPolicy = order.request.retryPolicy ?? configuration.retryPolicy ?? RetryPolicy(count: 0)
+    let isIdempotent: Bool = order.request.method.isIdempotent || order.request.idempotencyKey != nil
+    let url: HTTPURL = try encoder.url(of: order.request)
+    let saved: TypedResponse<URL> = try await Retrier(
+      policy: policy, clock: configuration.clock, isIdempotent: isIdempotent
+    ).run { _ in
+      let download: Download = Download(
+        request: order.request, url: url, destination: destination, progress: order.progress
+      ) { request in
+        var attempt: Order = order
+        attempt.request = request
+        attempt.request.retryPolicy = RetryPolicy(count: 0)
+        return try await pipeline.stream(attempt)
+      }
+      do {
+        return Retrier.Attempt(result: .success(try await download.run()))
+      } catch let error as NetworkError where error.kind == .unacceptableStatusCode && !error.isFromRefresh {
+        return Retrier.Attempt(
+          result: .failure(error), answer: error.response.map { ($0.statusCode, $0.headers) })
+      } catch {
+        return Retrier.Attempt(result: .failure(error))
+      }
     }
-    let saved: TypedResponse<URL> = try await download.run()
-    self.outbox.noteSuccess()
+    outbox.noteSuccess()
     return saved
   }
 }

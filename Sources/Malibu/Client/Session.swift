@@ -3,13 +3,13 @@ import Foundation
 /// The part of a client that its requests hold on to. It takes each through middleware and the queue to
 /// the pipeline.
 final class Session: Sendable {
+  let configuration: SessionConfiguration
   let queue: RequestQueue
   let outbox: Outbox
   let encoder: RequestEncoder
   /// Only under `.background`.
   let transfers: TransferLog?
 
-  let configuration: SessionConfiguration
   private let transport: any Transport
   private let current: Locked<Pipeline>
 
@@ -73,7 +73,9 @@ final class Session: Sendable {
       } catch {
         return self.fail(promise, of: order, with: error)
       }
-      self.queue.add(for: promise, startsInline: pipeline.runsNoUserCode(for: order)) {
+      self.queue.add(
+        for: promise, startsInline: pipeline.runsNoUserCode(for: order), needsSlot: !order.isRefresh
+      ) {
         do {
           let value: Value = try await work(self.pipeline)
           await order.progress?.flush()
@@ -84,7 +86,8 @@ final class Session: Sendable {
         }
       }
     }
-    guard let middleware: @Sendable (Promise<Void>) -> Void = pipeline.hooks.middleware else {
+    guard !order.isRefresh, let middleware: @Sendable (Promise<Void>) -> Void = pipeline.hooks.middleware
+    else {
       line()
       return promise
     }

@@ -44,6 +44,18 @@ public struct SessionConfiguration: Sendable {
   /// The most connections to one origin. Further requests wait their turn.
   public var maxConnectionsPerHost: Int = 32
 
+  /// Whether up to 20 redirects are followed. If not, the caller gets the 3xx.
+  public var followsRedirects: Bool = true
+
+  /// Whether a redirect may lead from https to http.
+  public var allowsInsecureRedirects: Bool = false
+
+  /// When requests that have no policy of their own are tried again. By default they are not.
+  public var retryPolicy: RetryPolicy?
+
+  /// The proxy or Unix socket that requests go through.
+  public var proxy: ProxyConfiguration = .environment
+
   /// Whom the client trusts over HTTPS.
   public var tls: TLSConfiguration = TLSConfiguration()
 
@@ -85,6 +97,7 @@ public struct SessionConfiguration: Sendable {
     var settings: CurlSettings = CurlSettings()
     settings.maxConnectionsPerHost = maxConnectionsPerHost
     settings.tls = tls
+    settings.proxy = proxy
     settings.decodesBrotliAndZstd = decodesBrotliAndZstd
     settings.usesPortableLoop = usesPortableLoop
     return settings

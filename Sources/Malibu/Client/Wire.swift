@@ -19,7 +19,7 @@ final class Wire: Transport {
     try Task.checkCancellation()
     logger.log(request)
     var reply: Reply
-    if let mock: Mock = request.options.call?.mock as? Mock {
+    if let mock: Mock = request.options.call?.order.mock as? Mock {
       reply = try await mock.reply(to: request, clock: clock)
     } else {
       reply = try await transport.send(request)
@@ -32,6 +32,8 @@ final class Wire: Transport {
       request.options.call?.progress?.reportIfSilent(.upload, size: size)
     }
     reply.request = request
+    reply.metrics.queue += request.options.call?.wait ?? 0
+    reply.metrics.attempts = request.options.attempt
     logger.log(reply, to: request)
     delegate.value?.didCollect(reply.metrics, for: request)
     return reply

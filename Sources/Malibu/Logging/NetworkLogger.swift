@@ -70,7 +70,7 @@ public final class NetworkLogger: Sendable {
   func log(_ reply: Reply, to request: PreparedRequest) {
     guard let settings: Settings = settings(from: .info) else { return }
     let response: Response = Response(
-      reply, data: reply.body.whole ?? Data(), request: request, recipient: nil)
+      reply, request: request)
     settings.responseLogger.init(level: settings.level).log(response, to: settings.output)
   }
 

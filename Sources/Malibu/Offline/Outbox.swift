@@ -1,9 +1,5 @@
 import Foundation
 
-#if canImport(FoundationNetworking)
-  import FoundationNetworking
-#endif
-
 /// Takes in requests that have a store policy, and decides between sending and storing each.
 final class Outbox: Sendable {
   /// Ends a first attempt whose request has been stored, so that it frees its slot.
@@ -127,14 +123,7 @@ extension Error {
 
   /// This error, if it means that the network kept the request from reaching the server at all.
   fileprivate var ifNothingWasSent: NetworkError? {
-    // Middleware may well use URLSession, and mocks often throw its errors.
-    if let error: URLError = self as? URLError {
-      let codes: [URLError.Code] = [
-        .notConnectedToInternet, .cannotFindHost, .cannotConnectToHost, .dnsLookupFailed,
-      ]
-      return codes.contains(error.code) ? NetworkError(kind: .unreachable, underlyingError: error) : nil
-    }
-    guard let error: NetworkError = self as? NetworkError, !error.wasSent else { return nil }
-    return [.unreachable, .timedOut, .connectionLost].contains(error.kind) ? error : nil
+    guard let error: NetworkError = asNetworkError, error.isTransportFailure else { return nil }
+    return !error.wasSent || error.isFromRefresh ? error : nil
   }
 }

@@ -90,9 +90,10 @@ extension Response {
 
   /// A 206 as the 200 that it completes, so that callers need not know about the interruption.
   fileprivate func asWhole(length: Int64) -> Response {
-    var whole: Reply = Reply(statusCode: 200, headers: headers, source: source, metrics: metrics)
-    whole.headers["Content-Range"] = nil
-    whole.headers["Content-Length"] = String(length)
-    return Response(whole, data: data, request: request, recipient: recipient)
+    with(data: data) { whole in
+      whole.statusCode = 200
+      whole.headers["Content-Range"] = nil
+      whole.headers["Content-Length"] = String(length)
+    }
   }
 }

@@ -17,21 +17,13 @@ package enum SHA256 {
 
   /// The digest of `text` in lower-case hexadecimal.
   package static func hex(of text: String) -> String {
-    var message: [UInt8] = Array(text.utf8)
-    let bits: UInt64 = UInt64(message.count) * 8
-    message += [0x80] + repeatElement(0, count: (119 - message.count % 64) % 64)
-    withUnsafeBytes(of: bits.bigEndian) { message += $0 }
     var state: [UInt32] = start
-    for offset in stride(from: 0, to: message.count, by: 64) {
-      compress(message[offset..<offset + 64], into: &state)
-    }
-    return state.map { String(String(UInt64($0) | 1 << 32, radix: 16).dropFirst()) }.joined()
+    for block in DigestBlocks.words(of: text, bigEndian: true) { compress(block, into: &state) }
+    return DigestBlocks.hex(of: state)
   }
 
-  private static func compress(_ block: ArraySlice<UInt8>, into state: inout [UInt32]) {
-    var words: [UInt32] = stride(from: block.startIndex, to: block.endIndex, by: 4).map { index in
-      block[index..<index + 4].reduce(0) { $0 << 8 | UInt32($1) }
-    }
+  private static func compress(_ block: [UInt32], into state: inout [UInt32]) {
+    var words: [UInt32] = block
     for index in 16..<64 {
       let early: UInt32 = rotations(of: words[index - 15], 7, 18) ^ words[index - 15] >> 3
       let late: UInt32 = rotations(of: words[index - 2], 17, 19) ^ words[index - 2] >> 10

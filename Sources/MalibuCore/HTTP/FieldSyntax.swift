@@ -25,6 +25,11 @@ package enum FieldSyntax {
     return (name.withoutBlanks.lowercased(), value.map { unquoted($0.withoutBlanks) })
   }
 
+  package static func quoted(_ text: String) -> String {
+    let bytes: [UInt8] = text.utf8.flatMap { $0 == "\"" || $0 == "\\" ? [UInt8(ascii: "\\"), $0] : [$0] }
+    return "\"" + String(decoding: bytes, as: UTF8.self) + "\""
+  }
+
   package static func unquoted(_ text: String) -> String {
     guard text.utf8.first == UInt8(ascii: "\"") else { return text }
     var bytes: [UInt8] = []

@@ -13,7 +13,8 @@ package struct HTTPURL: Hashable, Sendable {
   /// Escaped.
   package private(set) var query: String?
 
-  package var string: String { origin.description + path + (query.map { "?" + $0 } ?? "") }
+  package var string: String { origin.description + target }
+  package var target: String { query.map { path + "?" + $0 } ?? path }
 
   /// Every character of ``string`` is legal by RFC 3986, so the fallback is only there to avoid a trap.
   package var url: URL { URL(string: string) ?? URL(fileURLWithPath: "/") }

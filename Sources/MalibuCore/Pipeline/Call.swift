@@ -1,22 +1,36 @@
+import Foundation
+
 /// What a client knows about one call beyond the bytes that it sends.
 package final class Call: Sendable {
-  /// The request as it was encoded, after `beforeEach`.
-  package let request: Request
-  /// Where the client's credentials may go; `nil` if the client has no base URL.
-  package let home: Origin?
-  /// What the mock provider's closure made of the endpoint.
-  package let mock: (any Sendable)?
-  package let progress: ProgressReporter?
+  package let order: Order
+  /// The client's base URL, whose origin is where its credentials may go.
+  package let base: HTTPURL?
+  package let clock: any TimeSource
+  package let recipient: (any ResponseRecipient)?
+  /// Seconds spent in middleware and waiting for a slot.
+  package let wait: TimeInterval
 
-  package init(request: Request, home: Origin?, mock: (any Sendable)?, progress: ProgressReporter?) {
-    self.progress = progress
-    self.request = request
-    self.home = home
-    self.mock = mock
+  package init(order: Order, base: HTTPURL?, clock: any TimeSource, recipient: (any ResponseRecipient)?) {
+    self.order = order
+    self.base = base
+    self.clock = clock
+    self.recipient = recipient
+    wait = TimeInterval(DispatchTime.now().uptimeNanoseconds - order.made.uptimeNanoseconds) / 1e9
   }
+
+  /// The request as it was encoded, after `beforeEach`.
+  package var request: Request { order.request }
+  package var progress: ProgressReporter? { order.progress }
 }
 
 extension PreparedRequest {
-  /// Whether the client's credentials may be sent with this request.
-  package var isBoundForHome: Bool { options.call?.home.map { $0 == address.origin } ?? true }
+  /// Whether the client's authenticator should sign this request.
+  package var wantsClientCredentials: Bool {
+    guard let call: Call = options.call else { return headers["Authorization"] == nil }
+    return !call.order.isRefresh && call.base?.origin ?? address.origin == address.origin
+      && headers["Authorization"] == nil
+  }
+
+  /// The date by the client's clock.
+  package var now: Date { options.call?.clock.now ?? Date() }
 }

@@ -22,9 +22,19 @@ public struct PreparedRequest: Sendable {
     package var cachePolicy: CachePolicy = .useProtocolCachePolicy
     /// The most that a transport may buffer, or `nil` if the caller reads the body as it arrives.
     package var bufferLimit: Int? = 256 << 20
+    package var redirects: RedirectRule = .all
+    /// Which of the retry policy's tries this is.
+    package var attempt: Int = 1
     package var call: Call?
 
     package init() {}
+  }
+
+  package enum RedirectRule: Sendable {
+    case all
+    /// For a replay, where only an answer to the write itself says what became of it.
+    case sameRequestAndOrigin
+    case none
   }
 
   private var box: Box

@@ -15,6 +15,8 @@ public struct Reply: Sendable {
   /// What the exchange took.
   public var metrics: Metrics
 
+  package var redirects: [Redirect] = []
+
   /// The request that this answers, as it reached the bottom of the pipeline.
   package var request: PreparedRequest?
 

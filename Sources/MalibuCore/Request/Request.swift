@@ -35,6 +35,9 @@ public struct Request: Sendable {
   /// How the request uses cached replies; `nil` for the client's setting.
   public var cachePolicy: CachePolicy?
 
+  /// When the request is tried again; `nil` for the client's policy.
+  public var retryPolicy: RetryPolicy?
+
   /// Checks that run after middleware. If one throws, nothing is sent or stored, and the caller gets its error.
   public var preconditions: [@Sendable (Request) throws -> Void] = []
 

@@ -2,7 +2,7 @@ import Foundation
 
 /// Where a request's time went, in seconds, and what it moved. A step that did not happen is 0.
 public struct Metrics: Sendable, Equatable {
-  /// Waiting for a slot or a connection.
+  /// Waiting for middleware, a slot and a connection.
   public var queue: TimeInterval = 0
 
   /// Looking up the host.
@@ -31,6 +31,9 @@ public struct Metrics: Sendable, Equatable {
 
   /// Whether the connection was already open.
   public var isReusedConnection: Bool = false
+
+  /// How many tries the retry policy has made, this one included.
+  public var attempts: Int = 1
 
   /// Creates metrics with everything at zero.
   public init() {}

@@ -57,6 +57,9 @@ public struct NetworkError: Error, Sendable {
   /// Whether the request is in the offline store, waiting to be replayed.
   public package(set) var isStored: Bool = false
 
+  /// Whether it is a token refresh that failed, so that the server has not acted on the request itself.
+  package var isFromRefresh: Bool = false
+
   /// The method and URL, with secrets hidden.
   package var subject: String?
 

@@ -36,23 +36,25 @@ public final class Response: Sendable {
   /// What the exchange took.
   public let metrics: Metrics
 
-  package let recipient: (any ResponseRecipient)?
+  /// The hops that led to ``url``, in order.
+  public let redirects: [Redirect]
 
   /// Creates a response, for a test of a validator or a serializer.
   public convenience init(
     request: PreparedRequest, statusCode: Int, headers: Headers = [:], data: Data = Data()
   ) {
-    self.init(Reply(statusCode: statusCode, headers: headers), data: data, request: request, recipient: nil)
+    self.init(Reply(statusCode: statusCode, headers: headers), data: data, request: request)
   }
 
-  package init(_ reply: Reply, data: Data, request: PreparedRequest, recipient: (any ResponseRecipient)?) {
+  /// Without `data` it has the reply's body if that is in memory, and otherwise none.
+  package init(_ reply: Reply, data: Data? = nil, request: PreparedRequest) {
     self.statusCode = reply.statusCode
     self.headers = reply.headers
-    self.data = data
+    self.data = data ?? reply.body.whole ?? Data()
     self.request = reply.request ?? request
     self.source = reply.source
     self.metrics = reply.metrics
-    self.recipient = recipient
+    self.redirects = reply.redirects
   }
 
   /// The URL that answered.
@@ -70,11 +72,15 @@ public final class Response: Sendable {
       url: url, statusCode: statusCode, httpVersion: version, headerFields: headers.dictionary)!
   }
 
-  package func with(data: Data) -> Response {
-    let reply: Reply = Reply(statusCode: statusCode, headers: headers, source: source, metrics: metrics)
-    return Response(reply, data: data, request: request, recipient: recipient)
+  /// A copy with another body, and with whatever `change` does to the rest.
+  package func with(data: Data, change: (inout Reply) -> Void = { _ in }) -> Response {
+    var reply: Reply = Reply(statusCode: statusCode, headers: headers, source: source, metrics: metrics)
+    reply.redirects = redirects
+    change(&reply)
+    return Response(reply, data: data, request: request)
   }
 
+  package var recipient: (any ResponseRecipient)? { request.options.call?.recipient }
   package var isSuccess: Bool { (200..<300).contains(statusCode) }
 }
 

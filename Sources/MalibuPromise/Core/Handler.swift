@@ -14,7 +14,11 @@ struct Handler: Sendable {
   ) {
     self.place = place
     self.trigger = trigger
-    self.body = body
+    guard let context: any AnyObject & Sendable = Ambient.context else {
+      self.body = body
+      return
+    }
+    self.body = { outcome in Ambient.$context.withValue(context) { body(outcome) } }
   }
 
   /// A handler with no user code to run stays off the user's queue, which may be busy or blocked.

@@ -1,0 +1,46 @@
+import Foundation
+
+/// Answers Basic and Digest challenges with what the delegate gives. An unanswered 401 goes to the caller.
+struct ChallengeInterceptor: Interceptor {
+  /// A delegate that keeps giving one wrong password must not get the account locked.
+  private static let maxAnswers: Int = 3
+
+  let ask: @Sendable (Challenge) async throws -> Credential?
+
+  func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
+    var reply: Reply = try await next.send(request)
+    var last: Credential?
+    var failures: Int = 0
+    for _ in 0..<Self.maxAnswers where reply.statusCode == 401 {
+      guard let (scheme, digest) = Self.strongest(in: reply.headers) else { break }
+      // A stale nonce means that the password was right.
+      if last == nil || scheme.parameters["stale"]?.lowercased() != "true" {
+        let challenge: Challenge = Challenge(
+          scheme: digest == nil ? "Basic" : "Digest", realm: scheme.parameters["realm"], url: request.url,
+          previousFailures: failures)
+        guard let credential: Credential = try await ask(challenge), credential != last else { break }
+        (last, failures) = (credential, failures + 1)
+      }
+      guard let credential: Credential = last else { break }
+      var answer: PreparedRequest = request
+      answer.headers["Authorization"] =
+        digest?.authorization(
+          for: credential, method: request.method.rawValue, target: request.address.target,
+          clientNonce: UUID().uuidString)
+        ?? .basic(credential.username, credential.password)
+      reply.body.close()
+      do {
+        reply = try await next.send(answer)
+      } catch {
+        throw error.asSent
+      }
+    }
+    return reply
+  }
+
+  private static func strongest(in headers: Headers) -> (AuthScheme, DigestAnswer?)? {
+    let offered: [(AuthScheme, DigestAnswer?)] = AuthScheme.all(in: headers).map { ($0, DigestAnswer($0)) }
+    return offered.first { $0.1?.isStrong == true } ?? offered.first { $0.1 != nil }
+      ?? offered.first { $0.0.name == "basic" }
+  }
+}

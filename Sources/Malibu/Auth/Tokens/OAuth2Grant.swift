@@ -1,0 +1,106 @@
+import Foundation
+
+/// A way to get tokens from an OAuth 2 server (RFC 6749), for ``TokenAuthenticator``.
+public struct OAuth2Grant: Sendable {
+  /// Where the client's id and secret go.
+  public enum ClientAuthentication: Sendable {
+    /// In a Basic `Authorization` header, which every server must accept.
+    case basic
+    /// In the form.
+    case form
+  }
+
+  /// Where the client's id and secret go. Without a secret, the id is always in the form.
+  public var clientAuthentication: ClientAuthentication = .basic
+
+  /// More fields for the form, such as `audience`.
+  public var parameters: [String: String] = [:]
+
+  private let type: String
+  private let tokenUrl: String
+  private let clientID: String
+  private let clientSecret: String?
+  private let scopes: [String]
+
+  /// The application's own access (§4.4).
+  public static func clientCredentials(
+    tokenUrl: some URLStringConvertible, clientID: String, clientSecret: String, scopes: [String] = []
+  ) -> OAuth2Grant {
+    OAuth2Grant(
+      type: "client_credentials", tokenUrl: tokenUrl.urlString, clientID: clientID,
+      clientSecret: clientSecret, scopes: scopes)
+  }
+
+  /// A user's access, renewed with the refresh token that is in the store (§6).
+  public static func refreshToken(
+    tokenUrl: some URLStringConvertible, clientID: String, clientSecret: String? = nil, scopes: [String] = []
+  ) -> OAuth2Grant {
+    OAuth2Grant(
+      type: "refresh_token", tokenUrl: tokenUrl.urlString, clientID: clientID, clientSecret: clientSecret,
+      scopes: scopes)
+  }
+
+  @Sendable func token(after old: Token?, through transport: any Transport, for waiting: PreparedRequest)
+    async throws -> Token
+  {
+    let request: PreparedRequest = try request(after: old, for: waiting)
+    let asked: Date = waiting.now
+    let reply: Reply = try await transport.send(request)
+    let response: Response = Response(
+      reply, data: try await reply.body.collect(), request: request)
+    guard response.isSuccess else {
+      let code: String? =
+        (try? response.json(as: [String: any Sendable].self, called: "an object"))?["error"] as? String
+      throw NetworkError(
+        kind: .unacceptableStatusCode,
+        reason: "the token request got \(response.statusCode)" + (code.map { " (\($0))" } ?? ""),
+        response: response)
+    }
+    let fields: [String: any Sendable] = try response.json(
+      as: [String: any Sendable].self, called: "an object")
+    guard let accessToken: String = fields["access_token"] as? String, !accessToken.isEmpty else {
+      throw NetworkError(kind: .decoding, reason: "the reply has no access_token", response: response)
+    }
+    // Some servers send the lifetime as a string, and the type in lower case, which others then refuse.
+    let lifetime: TimeInterval? = fields["expires_in"].flatMap { TimeInterval("\($0)") }
+    let scheme: String = fields["token_type"] as? String ?? "Bearer"
+    return Token(
+      accessToken: accessToken, refreshToken: fields["refresh_token"] as? String,
+      expiresAt: lifetime.flatMap { $0.isFinite && $0 > 0 ? asked + $0 : nil },
+      tokenType: scheme.equalsIgnoringCase("Bearer") ? "Bearer" : scheme)
+  }
+
+  private func request(after old: Token?, for waiting: PreparedRequest) throws -> PreparedRequest {
+    var form: [String: String] = parameters
+    var headers: Headers = [
+      "Accept": "application/json", "Content-Type": "application/x-www-form-urlencoded",
+    ]
+    headers["User-Agent"] = waiting.headers["User-Agent"]
+    form["grant_type"] = type
+    if !scopes.isEmpty { form["scope"] = scopes.joined(separator: " ") }
+    if type == "refresh_token" {
+      guard let refreshToken: String = old?.refreshToken else {
+        throw NetworkError(
+          kind: .invalidRequest, reason: "there is no refresh token; sign in and call setToken")
+      }
+      form["refresh_token"] = refreshToken
+    }
+    if let clientSecret, clientAuthentication == .basic {
+      // §2.3.1 has both form-encoded before they are joined.
+      headers["Authorization"] = .basic(
+        PercentEncoding.escape(clientID.utf8), PercentEncoding.escape(clientSecret.utf8))
+    } else {
+      (form["client_id"], form["client_secret"]) = (clientID, clientSecret)
+    }
+    var options: PreparedRequest.Options = PreparedRequest.Options()
+    // A redirect would carry the secrets in the form to wherever it points.
+    (options.timeout, options.redirects) = (waiting.timeout, .none)
+    let address: HTTPURL =
+      try HTTPURL.isAbsolute(tokenUrl)
+      ? HTTPURL(absolute: tokenUrl)
+      : waiting.options.call?.base?.appending(resource: tokenUrl) ?? HTTPURL(absolute: tokenUrl)
+    let body: Data = FormURLEncoder().encode(checked: form.mapValues(Parameter.string))
+    return PreparedRequest(
+      method: .post, address: address, headers: headers, body: Payload(body), options: options)
+  }
+}

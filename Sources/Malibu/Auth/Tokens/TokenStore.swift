@@ -1,0 +1,66 @@
+import Foundation
+import MalibuStorage
+
+/// Keeps one token. A store of your own should keep it through `Codable`, which has more than its properties.
+public protocol TokenStore: Sendable {
+  /// The token, if there is one.
+  func load() throws -> Token?
+
+  /// Replaces the token, or with `nil` removes it.
+  func save(_ token: Token?) throws
+}
+
+/// Keeps a token until the process ends.
+public final class MemoryTokenStore: TokenStore {
+  private let token: Locked<Token?>
+
+  /// Creates a store.
+  public init(_ token: Token? = nil) { self.token = Locked(token) }
+
+  /// The token, if there is one.
+  public func load() -> Token? { token.value }
+
+  /// Replaces or removes the token.
+  public func save(_ token: Token?) { self.token.withLock { $0 = token } }
+}
+
+/// Keeps a token as JSON in a file of mode 0600. A crash leaves the old token or the new, never a mixture.
+public struct FileTokenStore: TokenStore {
+  /// Users' disks hold this format, so a key may be added but never changed.
+  private struct Contents: Codable {
+    var version: Int = 1
+    let token: Token?
+  }
+
+  private struct Version: Decodable {
+    let version: Int
+  }
+
+  private let file: URL
+
+  /// Creates a store. The file and its folder are created by the first save.
+  public init(file: URL) { self.file = file }
+
+  /// The token, if there is one.
+  public func load() throws -> Token? {
+    guard try PrivateFiles.exists(file) else { return nil }
+    do {
+      let data: Data = try Data(contentsOf: file)
+      let version: Int = try JSONDecoder().decode(Version.self, from: data).version
+      guard version == 1 else {
+        throw NetworkError(
+          kind: .storage, reason: "\(file.path) has format version \(version); update Malibu to open it")
+      }
+      return try JSONDecoder().decode(Contents.self, from: data).token
+    } catch let error where !(error is NetworkError) {
+      throw NetworkError(
+        kind: .storage, reason: "\(file.path) cannot be read as a token", underlyingError: error)
+    }
+  }
+
+  /// Replaces the token, or removes the file.
+  public func save(_ token: Token?) throws {
+    guard let token else { return try PrivateFiles.remove(file) }
+    try PrivateFiles.replace(file, with: JSONEncoder().encode(Contents(token: token)))
+  }
+}

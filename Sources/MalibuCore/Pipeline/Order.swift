@@ -1,0 +1,28 @@
+import Dispatch
+
+/// A request as a caller gave it to a client.
+package struct Order: Sendable {
+  package var request: Request
+  /// What the mock provider's closure made of the endpoint.
+  package var mock: (any Sendable)?
+  package var progress: ProgressReporter?
+  /// Whether the reply's body is read as it arrives.
+  package var isStreamed: Bool
+  /// Whether it is a stored request that is being delivered.
+  package var isReplay: Bool = false
+  /// Whether a token refresh made it, and so everything else may be waiting for it.
+  package var isRefresh: Bool = false
+  let made: DispatchTime = .now()
+
+  package init(
+    request: Request, mock: (any Sendable)? = nil, progress: ProgressReporter? = nil, isStreamed: Bool = false
+  ) {
+    self.request = request
+    self.mock = mock
+    self.progress = progress
+    self.isStreamed = isStreamed
+  }
+
+  /// Whether the caller's promise is the outbox's, rather than that of this one attempt.
+  package var isInOutbox: Bool { request.storePolicy != .unspecified && !isStreamed }
+}

@@ -1,0 +1,36 @@
+import Foundation
+
+/// The way from a client to its servers.
+public struct ProxyConfiguration: Sendable, Equatable {
+  package enum Route: Sendable, Equatable {
+    case environment
+    case direct
+    case server(url: String, credential: Credential?, bypassing: [String])
+    case unixSocket(URL)
+  }
+
+  package let route: Route
+
+  /// Follows `http_proxy`, `https_proxy`, `all_proxy` and `no_proxy`.
+  public static let environment: ProxyConfiguration = ProxyConfiguration(route: .environment)
+
+  /// Uses no proxy, whatever the environment says.
+  public static let direct: ProxyConfiguration = ProxyConfiguration(route: .direct)
+
+  /// Uses this proxy, whatever the environment says.
+  /// - Parameters:
+  ///   - url: An `http`, `https`, `socks5` or `socks5h` URL. With `socks5h` the proxy looks up host names.
+  ///   - credential: What the proxy asks for.
+  ///   - hosts: Hosts that are reached directly, with their subdomains.
+  /// - Returns: The configuration.
+  public static func server(
+    _ url: some URLStringConvertible, credential: Credential? = nil, bypassing hosts: [String] = []
+  ) -> ProxyConfiguration {
+    ProxyConfiguration(route: .server(url: url.urlString, credential: credential, bypassing: hosts))
+  }
+
+  /// Sends every request to this Unix socket. The URL's host is then used only for `Host` and TLS.
+  public static func unixSocket(_ file: URL) -> ProxyConfiguration {
+    ProxyConfiguration(route: .unixSocket(file))
+  }
+}

@@ -1,0 +1,34 @@
+import Foundation
+
+#if canImport(FoundationNetworking)
+  import FoundationNetworking
+#endif
+
+extension NetworkError {
+  /// Whether the network failed, as opposed to the request, the reply or the server's certificate.
+  package var isTransportFailure: Bool {
+    kind == .unreachable || kind == .timedOut || kind == .connectionLost
+  }
+}
+
+extension Error {
+  /// This error as the pipeline understands it. Middleware may well use URLSession, and mocks often throw
+  /// its errors.
+  package var asNetworkError: NetworkError? {
+    guard let error: URLError = self as? URLError else { return self as? NetworkError }
+    switch error.code {
+    case .notConnectedToInternet, .cannotFindHost, .cannotConnectToHost, .dnsLookupFailed:
+      return NetworkError(kind: .unreachable, underlyingError: error)
+    case .timedOut: return NetworkError(kind: .timedOut, underlyingError: error)
+    case .networkConnectionLost: return NetworkError(kind: .connectionLost, underlyingError: error)
+    default: return nil
+    }
+  }
+
+  /// This error for a request of which an earlier attempt or hop reached the server.
+  package var asSent: any Error {
+    guard var error: NetworkError = asNetworkError else { return self }
+    error.wasSent = true
+    return error
+  }
+}
