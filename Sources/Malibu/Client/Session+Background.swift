@@ -59,12 +59,18 @@ extension Session {
       return Promise(error: error)
     }
     let promise: Promise<Value> = enqueue(order) { pipeline in
+      let refresh: RefreshWitness = RefreshWitness()
       do {
-        let reply: TypedResponse<Body> = try await work(claim.transfer, pipeline)
+        let reply: TypedResponse<Body> = try await RefreshWitness.$current.withValue(refresh) {
+          try await work(claim.transfer, pipeline)
+        }
         try? claim.end(TransferClaim.Ending(after: reply.response))
         return result(reply)
       } catch {
-        try? claim.end(Task.isCancelled ? .cancelled : .init(after: error, isContinued: isContinued))
+        // A failed refresh says nothing about the transfer, which can go on once the user has signed in.
+        let ending: TransferClaim.Ending =
+          refresh.sawFailure ? .interrupted : .init(after: error, isContinued: isContinued)
+        try? claim.end(Task.isCancelled ? .cancelled : ending)
         // The download may have made its folder again after the cancellation removed it.
         if Task.isCancelled { claim.removeOwnFolder() }
         throw error

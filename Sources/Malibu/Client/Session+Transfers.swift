@@ -37,9 +37,14 @@ extension Session {
     let saved: TypedResponse<URL> = try await Retrier(
       policy: policy, clock: configuration.clock, isIdempotent: isIdempotent
     ).run { _ in
+      var refused: Response?
       let download: Download = Download(
         request: order.request, url: url, destination: destination, progress: order.progress
-      ) { request in
+      ) { response in
+        refused = response
+        try order.request.validate(response)
+        refused = nil
+      } open: { request in
         var attempt: Order = order
         attempt.request = request
         attempt.request.retryPolicy = RetryPolicy(count: 0)
@@ -47,11 +52,13 @@ extension Session {
       }
       do {
         return Retrier.Attempt(result: .success(try await download.run()))
-      } catch let error as NetworkError where error.kind == .unacceptableStatusCode && !error.isFromRefresh {
-        return Retrier.Attempt(
-          result: .failure(error), answer: error.response.map { ($0.statusCode, $0.headers) })
       } catch {
-        return Retrier.Attempt(result: .failure(error))
+        let failure: NetworkError? = error as? NetworkError
+        let isStatus: Bool = failure?.kind == .unacceptableStatusCode && failure?.isFromRefresh == false
+        let answer: Response? = refused ?? (isStatus ? failure?.response : nil)
+        return Retrier.Attempt(
+          result: .failure(error), answer: answer.map { ($0.statusCode, $0.headers) },
+          isRefused: refused != nil)
       }
     }
     outbox.noteSuccess()

@@ -65,7 +65,8 @@ struct Retrier: Sendable {
 
   private func delay<Value>(after attempt: Attempt<Value>, _ number: Int) -> TimeInterval? {
     let asked: TimeInterval = attempt.answer?.headers.retryAfter(now: clock.now) ?? 0
-    return asked > policy.maxRetryAfter ? nil : max(asked, policy.backoff.delay(after: number))
+    guard asked == 0 || asked <= policy.maxRetryAfter else { return nil }
+    return max(asked, policy.backoff.delay(after: number))
   }
 }
 

@@ -8,6 +8,7 @@ struct Download {
   let url: HTTPURL
   let destination: URL?
   let progress: ProgressReporter?
+  let validate: (Response) throws -> Void
   let open: (Request) async throws -> TypedResponse<ByteStream>
 
   func run() async throws -> TypedResponse<URL> {
@@ -27,7 +28,7 @@ struct Download {
     defer { partial.leave() }
     let (reply, offset, total): (TypedResponse<ByteStream>, Int64, Int64?) = try await begin(from: partial)
     try await reply.requireSuccess()
-    try request.validate(reply.response)
+    try validate(reply.response)
     if offset == 0 { try partial.restart(at: ResumePoint(reply.response, total: total)) }
 
     var size: Int64 = offset

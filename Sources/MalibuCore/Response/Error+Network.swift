@@ -28,7 +28,7 @@ extension Error {
   /// This error for a request of which an earlier attempt or hop reached the server.
   package var asSent: any Error {
     guard var error: NetworkError = asNetworkError else { return self }
-    error.wasSent = true
+    (error.wasSent, error.isFromRefresh) = (true, false)
     return error
   }
 }

@@ -100,7 +100,11 @@ public final class TokenAuthenticator: Authenticator {
     // One account's request is never made in another's name.
     guard fresh.lineage == account else { return reply }
     reply.body.close()
-    return try await next.send(Self.sign(request, with: fresh.token))
+    do {
+      return try await next.send(Self.sign(request, with: fresh.token))
+    } catch {
+      throw error.asSent
+    }
   }
 
   private static func sign(_ request: PreparedRequest, with token: Token?) -> PreparedRequest {
@@ -141,6 +145,7 @@ public final class TokenAuthenticator: Authenticator {
       try await shared?.then { _ in }.value
       if shared == nil, let failure: any Error = old.lastFailure { throw failure }
     } catch {
+      RefreshWitness.current?.noteFailure()
       guard var failure: NetworkError = error.asNetworkError else { throw error }
       (failure.wasSent, failure.isFromRefresh) = (wasSent, true)
       throw failure
