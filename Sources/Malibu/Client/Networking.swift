@@ -62,6 +62,9 @@ public final class Networking<Endpoint: RequestConvertible>: Sendable {
     set { session.changeHooks { $0.logger = newValue } }
   }
 
+  /// The cookies that this client has been given, and sends.
+  public var cookies: CookieJar { session.cookies }
+
   /// The requests that wait to be replayed, and those that the server refused.
   public var offlineStore: OfflineStore { session.outbox.store }
 

@@ -8,7 +8,13 @@ final class Pipeline: Sendable {
   private let recipient: Recipient
   private let hasUserCode: Bool
 
-  init(configuration: SessionConfiguration, hooks: Hooks, encoder: RequestEncoder, transport: any Transport) {
+  init(
+    configuration: SessionConfiguration, hooks: Hooks, encoder: RequestEncoder, jar: CookieJar,
+    transport: any Transport
+  ) {
+    let cookies: CookieInterceptor? = CookieInterceptor(jar: jar, policy: configuration.cookies) {
+      hooks.logger.log($0)
+    }
     let builtIn: [(any Interceptor)?] = [
       RetryInterceptor(policy: configuration.retryPolicy, clock: configuration.clock),
       hooks.authenticator.map(AuthInterceptor.init),
@@ -17,6 +23,7 @@ final class Pipeline: Sendable {
         ? RedirectInterceptor(
           allowsInsecure: configuration.allowsInsecureRedirects, approve: hooks.delegate.request) : nil,
       hooks.delegate.value == nil ? nil : ChallengeInterceptor(ask: hooks.delegate.credential),
+      cookies,
     ]
     let wire: Wire = Wire(
       transport: transport, logger: hooks.logger, delegate: hooks.delegate, clock: configuration.clock)

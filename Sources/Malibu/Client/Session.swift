@@ -7,6 +7,7 @@ final class Session: Sendable {
   let queue: RequestQueue
   let outbox: Outbox
   let encoder: RequestEncoder
+  let cookies: CookieJar
   /// Only under `.background`.
   let transfers: TransferLog?
 
@@ -22,10 +23,14 @@ final class Session: Sendable {
     self.transport = foundation ?? transport ?? CurlTransport(configuration: configuration)
     encoder = RequestEncoder(configuration: configuration, endpoint: endpoint)
     queue = RequestQueue(mode: mode)
-    current = Locked(
-      Pipeline(configuration: configuration, hooks: hooks, encoder: encoder, transport: self.transport))
     let folders: Folders? = Folders(
       configuration: configuration, endpointType: endpoint.name, baseUrl: encoder.baseUrl)
+    let storesCookies: Bool = configuration.cookies.usesDisk && !configuration.isEphemeral
+    cookies = CookieJar(in: storesCookies ? folders?.data : nil, clock: configuration.clock)
+    current = Locked(
+      Pipeline(
+        configuration: configuration, hooks: hooks, encoder: encoder, jar: cookies, transport: self.transport)
+    )
     transfers =
       configuration.recordsTransfers ? TransferLog(in: folders?.data, clock: configuration.clock) : nil
     outbox = Outbox(configuration: configuration.offline, folder: folders?.data, clock: configuration.clock)
@@ -43,7 +48,7 @@ final class Session: Sendable {
       change(&hooks)
       defer {
         pipeline = Pipeline(
-          configuration: configuration, hooks: hooks, encoder: encoder, transport: transport)
+          configuration: configuration, hooks: hooks, encoder: encoder, jar: cookies, transport: transport)
       }
       return pipeline
     }

@@ -10,7 +10,11 @@ public struct SessionConfiguration: Sendable {
   public static var `default`: SessionConfiguration { SessionConfiguration() }
 
   /// Settings that write nothing to disk but offline requests.
-  public static var ephemeral: SessionConfiguration { SessionConfiguration() }
+  public static var ephemeral: SessionConfiguration {
+    var settings: SessionConfiguration = .default
+    settings.isEphemeral = true
+    return settings
+  }
 
   /// The usual settings, and a record of unfinished downloads and file uploads for the next launch.
   ///
@@ -53,6 +57,9 @@ public struct SessionConfiguration: Sendable {
   /// When requests that have no policy of their own are tried again. By default they are not.
   public var retryPolicy: RetryPolicy?
 
+  /// Whether cookies are used, and where they are kept.
+  public var cookies: CookiePolicy = .automatic
+
   /// The proxy or Unix socket that requests go through.
   public var proxy: ProxyConfiguration = .environment
 
@@ -90,6 +97,9 @@ public struct SessionConfiguration: Sendable {
   public var clock: any TimeSource = SystemClock()
 
   var recordsTransfers: Bool = false
+
+  /// Whether what servers send stays off the disk.
+  var isEphemeral: Bool = false
 
   package var usesPortableLoop: Bool = false
 

@@ -1,0 +1,37 @@
+import Foundation
+
+extension SessionConfiguration {
+  /// The usual settings, with the timeouts, extra headers, connection limit and cookie choices of `other`.
+  ///
+  /// The values are copied now. Cookies go in the client's own jar, never in an `HTTPCookieStorage`.
+  public static func custom(_ other: URLSessionConfiguration) -> SessionConfiguration {
+    var settings: SessionConfiguration = .default
+    // Foundation reads zero as "use the default".
+    if other.timeoutIntervalForRequest > 0 { settings.timeout = other.timeoutIntervalForRequest }
+    // Foundation's default, a week, stands for no limit, and a deadline costs every request a timer.
+    let deadline: TimeInterval = other.timeoutIntervalForResource
+    if deadline > 0, deadline < 7 * 86_400 {
+      settings.retryPolicy = RetryPolicy(count: 0, deadline: deadline)
+    }
+    if other.httpMaximumConnectionsPerHost > 0 {
+      settings.maxConnectionsPerHost = other.httpMaximumConnectionsPerHost
+    }
+    for (name, value) in other.httpAdditionalHeaders ?? [:] { settings.headers["\(name.base)"] = "\(value)" }
+    settings.cookies = CookiePolicy(other)
+    settings.isEphemeral = !settings.cookies.usesDisk && other.urlCache?.diskCapacity ?? 0 == 0
+    return settings
+  }
+}
+
+extension CookiePolicy {
+  /// Of Foundation's stores, only the shared one is known to outlive the process.
+  fileprivate init(_ other: URLSessionConfiguration) {
+    guard let storage: HTTPCookieStorage = other.httpCookieStorage else {
+      self = .off
+      return
+    }
+    self.init(
+      accepts: other.httpCookieAcceptPolicy != .never, sends: other.httpShouldSetCookies,
+      usesDisk: storage === HTTPCookieStorage.shared)
+  }
+}

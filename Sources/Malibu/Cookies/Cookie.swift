@@ -1,0 +1,102 @@
+import Foundation
+
+/// One cookie. Its name, domain, path and ``isHostOnly`` identify it in a jar.
+public struct Cookie: Hashable, Sendable {
+  struct Key: Hashable {
+    let name: String
+    let domain: String
+    let path: String
+    let isHostOnly: Bool
+  }
+
+  static let sizeLimit: Int = 4096
+  static let attributeLimit: Int = 1024
+  static let longestLife: TimeInterval = 400 * 86_400
+
+  /// The name, which is empty if the server sent only a value.
+  public var name: String
+
+  /// The value, with any quotes and escapes that the server gave it.
+  public var value: String
+
+  /// The host that gets the cookie, on any port.
+  public var domain: String
+
+  /// The cookie goes with requests for this path and those below it.
+  public var path: String
+
+  /// When the cookie ends, or `nil` for a session cookie, which ends with its client.
+  public var expires: Date?
+
+  /// Whether hosts below ``domain`` go without the cookie.
+  public var isHostOnly: Bool
+
+  /// Whether the cookie goes only over HTTPS or to loopback.
+  public var isSecure: Bool
+
+  /// Whether the server asked for the cookie to be hidden from scripts. It does not affect requests.
+  public var isHTTPOnly: Bool
+
+  /// Creates a cookie for ``CookieJar/add(_:)``.
+  public init(
+    name: String, value: String, domain: String, path: String = "/", expires: Date? = nil,
+    isHostOnly: Bool = true, isSecure: Bool = false, isHTTPOnly: Bool = false
+  ) {
+    self.name = name
+    self.value = value
+    self.domain = domain
+    self.path = path
+    self.expires = expires
+    self.isHostOnly = isHostOnly
+    self.isSecure = isSecure
+    self.isHTTPOnly = isHTTPOnly
+  }
+
+  var key: Key { Key(name: name, domain: domain, path: path, isHostOnly: isHostOnly) }
+
+  /// The cookie as it appears in a `Cookie` header.
+  var pair: String { name.isEmpty ? value : name + "=" + value }
+
+  /// Why no jar may hold this cookie, wherever it came from.
+  var flaw: String? {
+    if name.isEmpty && value.isEmpty { return "it has neither a name nor a value" }
+    if name.utf8.count + value.utf8.count > Self.sizeLimit { return "it is over \(Self.sizeLimit) bytes" }
+    if name.utf8.contains(where: { $0 == "=" }) { return "its name has an equals sign" }
+    if pair.utf8.contains(where: { $0 == ";" || $0.isControl }) {
+      return "it has a semicolon or a control character"
+    }
+    if path.utf8.first != UInt8(ascii: "/") { return "its path does not start with a slash" }
+    if expires?.timeIntervalSince1970.isNaN == true { return "its expiry is not a date" }
+    if hasPrefix("__Secure-") && (name.isEmpty || !isSecure) {
+      return "a __Secure- cookie must be named and secure"
+    }
+    if hasPrefix("__Host-") && (name.isEmpty || !isSecure || !isHostOnly || path != "/") {
+      return "a __Host- cookie must be named, secure and host-only, with the path /"
+    }
+    return nil
+  }
+
+  /// Servers may ignore letter case, and read a nameless cookie's value as a name.
+  func hasPrefix(_ prefix: String) -> Bool {
+    (name.isEmpty ? value : name).utf8.prefix(prefix.utf8.count).equalsIgnoringCase(prefix.utf8)
+  }
+
+  func isExpired(at now: Date) -> Bool { expires.map { $0 <= now } ?? false }
+
+  /// RFC 6265bis §5.1.4.
+  func covers(path other: String) -> Bool {
+    guard other.utf8.starts(with: path.utf8) else { return false }
+    let slash: UInt8 = UInt8(ascii: "/")
+    return path.utf8.last == slash || other.utf8.dropFirst(path.utf8.count).first ?? slash == slash
+  }
+}
+
+extension Cookie: CustomStringConvertible {
+  /// The name, domain and path. The value is left out, since it is often a credential.
+  public var description: String { "\(name) for \(isHostOnly ? "" : ".")\(domain)\(path)" }
+}
+
+extension UInt8 {
+  /// The bytes that spoil a cookie, which do not include the tab.
+  var isControl: Bool { (self < 0x20 && self != 0x09) || self == 0x7F }
+}

@@ -1,0 +1,57 @@
+/// Gives each hop its cookies, and takes those that its reply sets.
+struct CookieInterceptor: Interceptor {
+  private let jar: CookieJar
+  private let policy: CookiePolicy
+  private let report: @Sendable (any Error) -> Void
+
+  /// Gives `nil` if cookies are off. `report` hears of a failing store, which never fails a request.
+  init?(jar: CookieJar, policy: CookiePolicy, report: @escaping @Sendable (any Error) -> Void) {
+    guard policy.accepts || policy.sends else { return nil }
+    self.jar = jar
+    self.policy = policy
+    self.report = report
+  }
+
+  func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
+    // The request may still be on the operation queue's thread, which must not wait for the disk.
+    if jar.status == .unread { await Task.yield() }
+    let reply: Reply = try await next.send(adding(to: request))
+    let lines: [String] = reply.headers.values(for: "Set-Cookie")
+    guard !lines.isEmpty, policy.accepts, reply.source != .mock else { return reply }
+    do {
+      try jar.receive(lines, from: request.address)
+    } catch {
+      report(error)
+    }
+    return reply
+  }
+
+  /// `request` with one `Cookie` line: what it had, and then the jar's cookies of other names.
+  func adding(to request: PreparedRequest) -> PreparedRequest {
+    let stored: [Cookie] = cookies(for: request)
+    let lines: [String] = request.headers.values(for: "Cookie")
+    guard !stored.isEmpty || lines.count > 1 else { return request }
+    let own: [String] = lines.flatMap { $0.pieces(separatedBy: ";") }.map(\.withoutBlanks).filter {
+      !$0.isEmpty
+    }
+    let taken: Set<String> = Set(own.map(Self.name))
+    let added: [String] = stored.map(\.pair).filter { taken.isEmpty || !taken.contains(Self.name(in: $0)) }
+    var request: PreparedRequest = request
+    request.headers["Cookie"] = (own + added).joined(separator: "; ")
+    return request
+  }
+
+  private func cookies(for request: PreparedRequest) -> [Cookie] {
+    guard policy.sends else { return [] }
+    let status: CookieJar.Status = jar.status
+    guard status != .empty else { return [] }
+    let cookies: [Cookie] = jar.cookies(for: request.address)
+    if status == .unread, let failure: any Error = jar.takeReadFailure() { report(failure) }
+    return cookies
+  }
+
+  private static func name(in pair: String) -> String {
+    let (head, tail): (String, String?) = pair.cut(at: "=")
+    return tail == nil ? "" : head.withoutBlanks
+  }
+}

@@ -1,0 +1,82 @@
+import Foundation
+
+/// One `Set-Cookie` line (RFC 6265bis §5.6), and the cookie that its sender may set with it (§5.7).
+struct SetCookie {
+  private let name: String
+  private let value: String
+  private var expires: Date?
+  private var maxAge: TimeInterval?
+  private var domain: String = ""
+  private var path: String?
+  private var isSecure: Bool = false
+  private var isHTTPOnly: Bool = false
+  private var isSameSiteNone: Bool = false
+
+  init?(_ line: String) {
+    guard !line.utf8.contains(where: \.isControl) else { return nil }
+    let pieces: [String] = line.pieces(separatedBy: ";")
+    let (head, tail): (String, String?) = (pieces.first ?? "").cut(at: "=")
+    name = tail == nil ? "" : head.withoutBlanks
+    value = (tail ?? head).withoutBlanks
+    for attribute in pieces.dropFirst() {
+      let (name, value): (String, String?) = attribute.cut(at: "=")
+      read(attribute: name.withoutBlanks.lowercased(), value: value?.withoutBlanks ?? "")
+    }
+  }
+
+  /// The cookie, or `nil` if `address` may not set it. `suffixes` is read only for a `Domain`.
+  func cookie(from address: HTTPURL, now: Date, suffixes: () -> (any PublicSuffixes)?) -> Cookie? {
+    guard isSecure ? address.isSecureForCookies : !isSameSiteNone,
+      let scope: Scope = scope(for: CookieHost(address.origin.host), suffixes: suffixes)
+    else { return nil }
+    let end: Date? = maxAge.map { $0 > 0 ? now + $0 : .distantPast } ?? expires
+    let cookie: Cookie = Cookie(
+      name: name, value: value, domain: scope == .host ? address.origin.host : domain,
+      path: path.flatMap { $0.utf8.first == UInt8(ascii: "/") ? $0 : nil } ?? Self.folder(of: address.path),
+      expires: end.map { min($0, now + Cookie.longestLife) }, isHostOnly: scope == .host, isSecure: isSecure,
+      isHTTPOnly: isHTTPOnly)
+    if cookie.hasPrefix("__Host-") && (path == nil || !domain.isEmpty) { return nil }
+    return cookie.flaw == nil ? cookie : nil
+  }
+
+  private enum Scope {
+    case host, domain
+  }
+
+  private func scope(for host: CookieHost, suffixes: () -> (any PublicSuffixes)?) -> Scope? {
+    if domain.isEmpty { return .host }
+    guard domain.utf8.allSatisfy({ $0 < 0x80 }), host.isWithin(domain) else { return nil }
+    guard !host.isAddress, let list: any PublicSuffixes = suffixes() else { return .host }
+    // A suffix between the two also parts owners, as s3.amazonaws.com does below amazonaws.com.
+    let crossesSuffix: Bool = host.domains.contains {
+      $0.utf8.count >= domain.utf8.count && list.contains($0)
+    }
+    return !crossesSuffix ? .domain : domain == host.name ? .host : nil
+  }
+
+  private mutating func read(attribute: String, value: String) {
+    guard value.utf8.count <= Cookie.attributeLimit else { return }
+    switch attribute {
+    case "expires": expires = CookieDate.parse(value) ?? expires
+    case "max-age": maxAge = Self.seconds(value) ?? maxAge
+    case "domain":
+      // Only ASCII is folded, so that no other letter can turn into one of the host's.
+      let bytes: [UInt8] = value.utf8.dropFirst(value.hasPrefix(".") ? 1 : 0).map(\.lowercased)
+      domain = String(decoding: bytes, as: UTF8.self)
+    case "path": path = value
+    case "secure": isSecure = true
+    case "httponly": isHTTPOnly = true
+    case "samesite": isSameSiteNone = value.equalsIgnoringCase("None")
+    default: break
+    }
+  }
+
+  private static func seconds(_ text: String) -> TimeInterval? {
+    let digits: Substring.UTF8View = text.utf8.dropFirst(text.hasPrefix("-") ? 1 : 0)
+    return !digits.isEmpty && digits.allSatisfy(\.isDigit) ? TimeInterval(text) : nil
+  }
+
+  private static func folder(of path: String) -> String {
+    "/" + path.pieces(separatedBy: "/").dropFirst().dropLast().joined(separator: "/")
+  }
+}
