@@ -1,18 +1,20 @@
 // Measures what only a quiet process can show, through Linux's /proc.
 //
 //     ResourceProbe leaks|idle|inheritance|exit epoll|portable URL [TRUSTED_CERTIFICATES]
+//     ResourceProbe fetch environment|direct|PROXY URL [TRUSTED_CERTIFICATES]
 import Foundation
 import Malibu
 
 let arguments = CommandLine.arguments
 
-func makeClient() -> Networking<Request> {
+func makeClient(configure: (inout SessionConfiguration) -> Void = { _ in }) -> Networking<Request> {
   var settings = SessionConfiguration.ephemeral
   settings.usesPortableLoop = arguments[2] == "portable"
   settings.baseUrl = arguments[3]
   settings.tls.trustedCertificates = arguments.dropFirst(4).first.map { URL(fileURLWithPath: $0) }
   settings.offline.store = MemoryRequestStore()
   settings.maxConnectionsPerHost = 2
+  configure(&settings)
   return Networking(sessionConfiguration: settings)
 }
 
@@ -54,6 +56,18 @@ case "inheritance":
   withExtendedLifetime(client) {
     let sockets = Set(Proc.descriptors.filter(Proc.isTCPSocket)).subtracting(before)
     print("sockets \(sockets.count), inherited \(sockets.count { fcntl($0, F_GETFD) & FD_CLOEXEC == 0 })")
+  }
+case "fetch":
+  let client = makeClient { settings in
+    if arguments[2] != "environment" {
+      settings.proxy = arguments[2] == "direct" ? .direct : .server(arguments[2])
+    }
+  }
+  do {
+    let response = try await client.request(.get("1k.json")).value
+    print(response.statusCode, response.headers["Via"] == nil ? "direct" : "proxied")
+  } catch let error as NetworkError {
+    print("\(error.kind): \(error.reason)")
   }
 default:
   try await call(makeClient())

@@ -36,6 +36,11 @@ public struct URLSessionTransport: Transport {
       guard request.method != .get || request.body == nil else {
         throw NetworkError(kind: .invalidRequest, reason: "URLSessionTransport cannot send a GET with a body")
       }
+      // Foundation would hand it to the server.
+      guard request.headers["Proxy-Authorization"] == nil else {
+        throw NetworkError(
+          kind: .invalidRequest, reason: "URLSessionTransport cannot send Proxy-Authorization")
+      }
       var reply: Reply = try await open(request)
       if let limit: Int = request.options.bufferLimit {
         reply.body = ByteStream(try await reply.body.collect(limit: limit))

@@ -2,6 +2,7 @@
 struct UnsupportedSetting: Sendable {
   private static let all: [UnsupportedSetting] = [
     UnsupportedSetting(name: "tls") { $0.tls != TLSConfiguration() },
+    UnsupportedSetting(name: "proxy") { $0.proxy != .environment },
     UnsupportedSetting(name: "decodesBrotliAndZstd") { $0.decodesBrotliAndZstd },
   ]
 

@@ -5,7 +5,8 @@ public struct ProxyConfiguration: Sendable, Equatable {
   package enum Route: Sendable, Equatable {
     case environment
     case direct
-    case server(url: String, credential: Credential?, bypassing: [String])
+    /// The server is `nil` if its URL is malformed.
+    case server(ProxyServer?, bypassing: [String])
     case unixSocket(URL)
   }
 
@@ -20,13 +21,13 @@ public struct ProxyConfiguration: Sendable, Equatable {
   /// Uses this proxy, whatever the environment says.
   /// - Parameters:
   ///   - url: An `http`, `https`, `socks5` or `socks5h` URL. With `socks5h` the proxy looks up host names.
-  ///   - credential: What the proxy asks for.
+  ///   - credential: What the proxy asks for. It wins over one in the URL.
   ///   - hosts: Hosts that are reached directly, with their subdomains.
   /// - Returns: The configuration.
   public static func server(
     _ url: some URLStringConvertible, credential: Credential? = nil, bypassing hosts: [String] = []
   ) -> ProxyConfiguration {
-    ProxyConfiguration(route: .server(url: url.urlString, credential: credential, bypassing: hosts))
+    ProxyConfiguration(route: .server(ProxyServer(url.urlString, credential: credential), bypassing: hosts))
   }
 
   /// Sends every request to this Unix socket. The URL's host is then used only for `Host` and TLS.

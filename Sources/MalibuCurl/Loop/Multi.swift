@@ -2,11 +2,13 @@ import CMalibuCurl
 import Foundation
 import MalibuCore
 
-/// libcurl's multi handle, with what its transfers share: connections, TLS sessions and a poller.
+/// libcurl's multi handle, with what its transfers share: connections, TLS sessions, rules and a poller.
 final class Multi {
   let handle: UnsafeMutableRawPointer
   let share: UnsafeMutableRawPointer
   let sockets: Sockets = Sockets()
+  let tls: TLSPolicy
+  let routing: Routing
   private(set) var poller: (any Poller)?
 
   init(settings: CurlSettings, inbox: Inbox) throws {
@@ -15,6 +17,8 @@ final class Multi {
     else { throw NetworkError.lacking("a libcurl handle") }
     self.handle = handle
     self.share = share
+    tls = TLSPolicy(settings.tls)
+    routing = Routing(settings.proxy)
     _ = malibu_share_tls_sessions(share)
     // The engine keeps to this limit itself. libcurl needs it too, or it opens a connection for each
     // request past a server's HTTP/2 stream limit.

@@ -6,6 +6,7 @@ final class Sockets {
   /// The local port of each open socket; 0 until it is first needed.
   private var ports: [Int32: Int] = [:]
   private var descriptors: [Int: Int32] = [:]
+  private var unixSockets: Set<Int32> = []
 
   /// How many sockets one transport may use, which leaves the rest of the process some descriptors.
   static var budget: Int {
@@ -27,11 +28,13 @@ final class Sockets {
       let descriptor: Int32 = socket(address.family, address.socktype, address.protocol)
       if descriptor >= 0 { _ = fcntl(descriptor, F_SETFD, FD_CLOEXEC) }
     #endif
-    if descriptor >= 0 { ports[descriptor] = 0 }
+    guard descriptor >= 0 else { return descriptor }
+    if address.family == AF_UNIX { unixSockets.insert(descriptor) } else { ports[descriptor] = 0 }
     return descriptor
   }
 
   func forget(_ descriptor: Int32) {
+    unixSockets.remove(descriptor)
     if let port: Int = ports.removeValue(forKey: descriptor), descriptors[port] == descriptor {
       descriptors[port] = nil
     }
@@ -39,6 +42,8 @@ final class Sockets {
 
   /// Whether the server has closed the connection. libcurl names it only by its local port.
   func hasClosed(localPort: Int) -> Bool {
+    // Unix sockets have no port, so one that is closed counts against all. A false alarm costs a connection.
+    guard unixSockets.isEmpty else { return unixSockets.contains(where: malibu_peer_has_closed) }
     if descriptors[localPort] == nil {
       for (descriptor, known) in ports where known == 0 || known == localPort {
         let port: Int = Self.localPort(of: descriptor)

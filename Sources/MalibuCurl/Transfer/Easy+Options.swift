@@ -4,7 +4,7 @@ import MalibuCore
 
 extension Easy {
   /// Sets what every transfer of a client has in common.
-  func configure(with settings: CurlSettings, isSecure: Bool, on multi: Multi) throws {
+  func configure(with settings: CurlSettings, for origin: Origin, on multi: Multi) throws {
     try set(CURLOPT_PROTOCOLS_STR, "http,https")
     try set(CURLOPT_NOSIGNAL, 1)
     try set(CURLOPT_TCP_KEEPALIVE, 1)
@@ -14,10 +14,9 @@ extension Easy {
     // The engine keeps the deadline; libcurl's default would end a longer one at 300 seconds.
     try set(CURLOPT_CONNECTTIMEOUT, 86_400)
     if settings.decodesBrotliAndZstd { try set(CURLOPT_ACCEPT_ENCODING, "") }
-    if isSecure {
-      try set(CURLOPT_SHARE, pointer: multi.share)
-      try trust(settings.tls)
-    }
+    if origin.isSecure { try set(CURLOPT_SHARE, pointer: multi.share) }
+    try multi.tls.apply(to: self, for: origin)
+    try multi.routing.apply(to: self, for: origin, tls: multi.tls)
   }
 
   /// Sets the method, URL, headers and the way in which the body is given.
@@ -44,23 +43,13 @@ extension Easy {
       try set(CURLOPT_CUSTOMREQUEST, request.method.rawValue)
     }
     if request.options.bufferLimit == nil { try set(CURLOPT_BUFFERSIZE, 256 << 10) }
-    // "Name;" is how libcurl spells an empty value.
-    let lines: [String] = request.headers.map {
-      $0.value.utf8.allSatisfy(\.isBlank) ? $0.name + ";" : $0.name + ": " + $0.value
+    for (name, value) in request.headers {
+      // "Name;" is how libcurl spells an empty value.
+      let line: String = value.utf8.allSatisfy(\.isBlank) ? name + ";" : name + ": " + value
+      // Among the others, this one would go through a tunnel to the server.
+      try add(headerLine: line, isForProxy: name.equalsIgnoringCase("Proxy-Authorization"))
     }
-    try setHeaderLines(lines + suppressed.filter { request.headers[$0] == nil }.map { $0 + ":" })
-  }
-
-  /// A folder of roots adds to a file of them, and keeps libcurl from caching the file, so only one is set.
-  private func trust(_ tls: TLSConfiguration) throws {
-    guard let path: String = tls.trustedCertificates?.path ?? Library.certificateBundle else { return }
-    var status: stat = stat()
-    let isFolder: Bool =
-      tls.trustedCertificates != nil && stat(path, &status) == 0 && status.st_mode & S_IFMT == S_IFDIR
-    try set(isFolder ? CURLOPT_CAPATH : CURLOPT_CAINFO, path)
-    let unused: CURLoption = isFolder ? CURLOPT_CAINFO : CURLOPT_CAPATH
-    let code: CURLcode = malibu_set_pointer(handle, unused, nil)
-    if code != CURLE_NOT_BUILT_IN { try check(code, unused) }
+    for name in suppressed where request.headers[name] == nil { try add(headerLine: name + ":") }
   }
 }
 

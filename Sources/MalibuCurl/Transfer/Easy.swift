@@ -6,6 +6,7 @@ import MalibuCore
 final class Easy {
   let handle: UnsafeMutableRawPointer
   private var headerLines: UnsafeMutablePointer<curl_slist>?
+  private var proxyLines: UnsafeMutablePointer<curl_slist>?
   private let errorBuffer: UnsafeMutablePointer<CChar>
 
   init() throws {
@@ -21,6 +22,7 @@ final class Easy {
   deinit {
     curl_easy_cleanup(handle)
     curl_slist_free_all(headerLines)
+    curl_slist_free_all(proxyLines)
     errorBuffer.deallocate()
   }
 
@@ -44,14 +46,14 @@ final class Easy {
     try check(malibu_set_data_callback(handle, option, callback), option)
   }
 
-  func setHeaderLines(_ lines: [String]) throws {
-    for line in lines {
-      guard let longer: UnsafeMutablePointer<curl_slist> = curl_slist_append(headerLines, line) else {
-        throw NetworkError.lacking("a header list")
-      }
-      headerLines = longer
-    }
-    try set(CURLOPT_HTTPHEADER, pointer: headerLines)
+  /// A line for the proxy is sent to an HTTP proxy, or else to nobody.
+  func add(headerLine line: String, isForProxy: Bool = false) throws {
+    guard
+      let list: UnsafeMutablePointer<curl_slist> = curl_slist_append(
+        isForProxy ? proxyLines : headerLines, line)
+    else { throw NetworkError.lacking("a header list") }
+    if isForProxy { proxyLines = list } else { headerLines = list }
+    try set(isForProxy ? CURLOPT_PROXYHEADER : CURLOPT_HTTPHEADER, pointer: list)
   }
 
   /// A refused option can leave libcurl less strict than asked, so none is allowed to fail quietly.

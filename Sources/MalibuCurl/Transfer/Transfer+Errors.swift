@@ -17,6 +17,7 @@ extension Transfer {
     if let fault { return fault }
     guard result != CURLE_OK else { return parser.head == nil ? lostBeforeReply : nil }
     if let socketFailure, !hasConnected { return NetworkError.lacking("a socket", code: socketFailure) }
+    if let refusedTunnel { return refusedTunnel }
     // libcurl wanted to send the body again because a pooled connection had died.
     if result == CURLE_SEND_FAIL_REWIND {
       return request.method.isIdempotent && !isOnFreshConnection
@@ -32,6 +33,16 @@ extension Transfer {
       ? lostBeforeReply : NetworkError(kind: kind, reason: message + cause)
   }
 
+  /// The code and words that libcurl has for this differ from version to version.
+  private var refusedTunnel: NetworkError? {
+    guard !hasConnected, let status: Int = easy?.number(CURLINFO_HTTP_CONNECTCODE), status >= 300 else {
+      return nil
+    }
+    let hint: String = status == 401 || status == 407 ? "; its credential is missing or wrong" : ""
+    return NetworkError(
+      kind: .unreachable, reason: "the proxy refused the tunnel with status \(status)\(hint)")
+  }
+
   private func kind(of result: CURLcode, message: String) -> NetworkError.Kind {
     switch result {
     case CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_RESOLVE_PROXY, CURLE_COULDNT_CONNECT, CURLE_PROXY:
@@ -44,7 +55,7 @@ extension Transfer {
       CURLE_SSL_INVALIDCERTSTATUS, CURLE_SSL_CRL_BADFILE:
       return .tls
     case CURLE_RECV_ERROR, CURLE_SEND_ERROR:
-      // One code covers a refused tunnel, a TLS alert, broken framing and a reset.
+      // One code covers a broken tunnel, a TLS alert, broken framing and a reset.
       guard hasConnected else { return .unreachable }
       if message.contains(" alert ") { return .tls }
       return message.contains("chunk") || message.contains("header") ? .invalidResponse : .connectionLost

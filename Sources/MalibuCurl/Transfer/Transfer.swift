@@ -74,7 +74,7 @@ final class Transfer: @unchecked Sendable {
 
   func attach(to multi: Multi, settings: CurlSettings) throws {
     let easy: Easy = try Easy()
-    try easy.configure(with: settings, isSecure: origin.isSecure, on: multi)
+    try easy.configure(with: settings, for: origin, on: multi)
     try easy.describe(request)
     if isOnFreshConnection { try easy.set(CURLOPT_FRESH_CONNECT, 1) }
     if request.inlineBody == nil { upload = request.body.map(Upload.init) }
