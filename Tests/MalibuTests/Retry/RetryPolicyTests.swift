@@ -11,8 +11,8 @@ import Testing
   func givesTheLastReply(status: Int, tries: Int) async throws {
     let server = try LoopbackServer { _ in .status(status) }
     let response = try await client(for: server.url) { $0.retryPolicy = eager }.request(.get("a")).value
-    #expect(
-      [response.statusCode, response.metrics.attempts, server.requests.count] == [status, tries, tries])
+    let seen = [response.statusCode, response.metrics.attempts, server.requests.count]
+    #expect(seen == [status, tries, tries])
   }
 
   @Test(arguments: [(false, false, 1), (true, false, 4), (false, true, 4)])
