@@ -23,6 +23,16 @@ package final class Connection: Sendable {
     try database.withLock { try $0 != nil || PrivateFiles.exists(url) ? body(open(&$0)) : nil }
   }
 
+  /// Closes two connections to one file and deletes it, for data that can be made again.
+  package static func destroy(_ first: Connection, _ second: Connection) {
+    first.database.withLock { one in
+      second.database.withLock { other in
+        (one, other) = (nil, nil)
+        for suffix in ["-wal", "-shm", ""] { unlink(first.url.path + suffix) }
+      }
+    }
+  }
+
   private func open(_ slot: inout Database?) throws -> Database {
     let opened: Database = try slot ?? Database(at: url, schema: schema)
     slot = opened

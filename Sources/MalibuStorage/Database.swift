@@ -12,6 +12,9 @@ package final class Database {
   private static let opening: Locked<Void> = Locked(())
   private static let busyTimeout: Int32 = 30_000
 
+  /// The `underlyingError` of a failure that comes from the file's contents.
+  package struct Damage: Error {}
+
   package let path: String
   private var handle: OpaquePointer?
   private var statements: [String: OpaquePointer] = [:]
@@ -104,6 +107,8 @@ package final class Database {
     let cause: String = String(cString: handle == nil ? sqlite3_errstr(status) : sqlite3_errmsg(handle))
     let isDamaged: Bool = status == SQLITE_CORRUPT || status == SQLITE_NOTADB
     let advice: String = isDamaged ? "; it has been left as it is, so recover it or move it away" : ""
-    throw NetworkError(kind: .storage, reason: "cannot use \(path): \(cause)\(advice)")
+    throw NetworkError(
+      kind: .storage, reason: "cannot use \(path): \(cause)\(advice)",
+      underlyingError: isDamaged ? Damage() : nil)
   }
 }

@@ -22,6 +22,8 @@ package enum RequestArchive {
     var timeout: String?
     var storePolicy: String
     var cachePolicy: String?
+    var cacheKey: String?
+    var cacheGroup: String?
     var body: Segment?
     var parts: [Part]?
   }
@@ -61,7 +63,7 @@ package enum RequestArchive {
       customType: knownType == nil ? request.contentType.header : nil, headers: request.headers,
       parameters: request.parameterTree.mapValues(Value.init), query: request.queryTree.mapValues(Value.init),
       timeout: request.timeout.map { String($0) }, storePolicy: request.storePolicy.rawValue,
-      cachePolicy: request.cachePolicy?.rawValue)
+      cachePolicy: request.cachePolicy?.rawValue, cacheKey: request.cacheKey, cacheGroup: request.cacheGroup)
     switch request.body?.content {
     case .data(let data): head.body = segment(.bytes(data))
     case .file(let url): head.body = segment(.file(url))
@@ -94,6 +96,7 @@ package enum RequestArchive {
       headers: head.headers,
       storePolicy: policy, cachePolicy: head.cachePolicy.flatMap(CachePolicy.init))
     request.storedBaseUrl = head.baseUrl
+    (request.cacheKey, request.cacheGroup) = (head.cacheKey, head.cacheGroup)
     request.parameterTree = try head.parameters.mapValues { try $0.parameter() }
     request.queryTree = try head.query.mapValues { try $0.parameter() }
     request.timeout = head.timeout.flatMap(Double.init)

@@ -26,6 +26,11 @@ struct Folders: Sendable {
   /// For what must not be lost.
   var data: URL { folder(variable: "XDG_DATA_HOME", fallback: ".local/share") }
 
+  /// For what can be fetched again.
+  var cache: URL {
+    folder(variable: "XDG_CACHE_HOME", fallback: ".cache").appendingPathComponent("cache", isDirectory: true)
+  }
+
   private func folder(variable: String, fallback: String) -> URL {
     if let directory { return directory.absoluteURL.appendingPathComponent(leaf, isDirectory: true) }
     // The XDG specification says to ignore a relative path.

@@ -63,7 +63,7 @@ public final class Networking<Endpoint: RequestConvertible>: Sendable {
   }
 
   /// The cookies that this client has been given, and sends.
-  public var cookies: CookieJar { session.cookies }
+  public var cookies: CookieJar { session.parts.jar }
 
   /// The requests that wait to be replayed, and those that the server refused.
   public var offlineStore: OfflineStore { session.outbox.store }

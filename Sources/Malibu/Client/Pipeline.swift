@@ -2,44 +2,63 @@ import Foundation
 
 /// The steps between a request's slot and the wire, in their order. A step that is off is not in the list.
 final class Pipeline: Sendable {
+  /// What stays the same for a client's whole life.
+  struct Parts: Sendable {
+    let encoder: RequestEncoder
+    let jar: CookieJar
+    let cache: CacheKeeper?
+    let transport: any Transport
+  }
+
   let hooks: Hooks
   private let encoder: RequestEncoder
   private let chain: any Transport
   private let recipient: Recipient
+  /// What the steps that add credentials would make of a request.
+  private let asSent: @Sendable (PreparedRequest) throws -> PreparedRequest
   private let hasUserCode: Bool
 
-  init(
-    configuration: SessionConfiguration, hooks: Hooks, encoder: RequestEncoder, jar: CookieJar,
-    transport: any Transport
-  ) {
-    let cookies: CookieInterceptor? = CookieInterceptor(jar: jar, policy: configuration.cookies) {
+  init(_ parts: Parts, hooks: Hooks) {
+    let configuration: SessionConfiguration = parts.encoder.configuration
+    let auth: AuthInterceptor? = hooks.authenticator.map(AuthInterceptor.init)
+    let preProcess: PreProcessInterceptor? = hooks.preProcessRequest.map(PreProcessInterceptor.init)
+    let cookies: CookieInterceptor? = CookieInterceptor(jar: parts.jar, policy: configuration.cookies) {
       hooks.logger.log($0)
     }
+    asSent = { request in
+      let signed: PreparedRequest = auth?.preview(request) ?? request
+      let changed: PreparedRequest = try preProcess?.applied(to: signed) ?? signed
+      return cookies?.adding(to: changed) ?? changed
+    }
     let builtIn: [(any Interceptor)?] = [
+      CachePolicyInterceptor(keeper: parts.cache, preview: asSent),
       RetryInterceptor(policy: configuration.retryPolicy, clock: configuration.clock),
-      hooks.authenticator.map(AuthInterceptor.init),
-      hooks.preProcessRequest.map(PreProcessInterceptor.init),
+      auth,
+      preProcess,
       configuration.followsRedirects
         ? RedirectInterceptor(
           allowsInsecure: configuration.allowsInsecureRedirects, approve: hooks.delegate.request) : nil,
       hooks.delegate.value == nil ? nil : ChallengeInterceptor(ask: hooks.delegate.credential),
       cookies,
+      parts.cache.map(ProtocolCacheInterceptor.init),
+      configuration.mergesIdenticalRequests ? MergingInterceptor() : nil,
     ]
     let wire: Wire = Wire(
-      transport: transport, logger: hooks.logger, delegate: hooks.delegate, clock: configuration.clock)
+      transport: parts.transport, logger: hooks.logger, delegate: hooks.delegate, clock: configuration.clock)
     self.hooks = hooks
-    self.encoder = encoder
+    encoder = parts.encoder
     chain = wire.behind(configuration.interceptors + builtIn.compactMap { $0 })
     recipient = Recipient(decoder: configuration.decoder, logger: hooks.logger)
     hasUserCode =
       hooks.beforeEach != nil || hooks.preProcessRequest != nil || !configuration.interceptors.isEmpty
-      || !(transport is CurlTransport) || !(hooks.authenticator is FixedAuthorization?)
+      || !(parts.transport is CurlTransport) || !(hooks.authenticator is FixedAuthorization?)
   }
 
   /// Whether the way to the wire has only the library's own code on it, and no files.
   func runsNoUserCode(for order: Order) -> Bool {
     let request: Request = order.request
-    guard !hasUserCode, order.mock == nil, !order.isStreamed, request.body == nil, request.queryModel == nil,
+    guard !hasUserCode, order.mock == nil, !order.isStreamed, request.body == nil, request.validators.isEmpty,
+      order.onInterim == nil, request.queryModel == nil,
       request.storePolicy == .unspecified
     else {
       return false
@@ -66,6 +85,8 @@ final class Pipeline: Sendable {
       body: reply.body, response: Response(reply, data: Data(), request: request))
   }
 
+  func preview(_ order: Order) throws -> PreparedRequest { try asSent(prepare(order)) }
+
   func report(_ error: any Error) { recipient.report(error) }
 
   private func prepare(_ order: Order) throws -> PreparedRequest {
@@ -89,16 +110,4 @@ private final class Recipient: ResponseRecipient {
   }
 
   func report(_ error: any Error) { logger.log(error) }
-}
-
-private struct PreProcessInterceptor: Interceptor {
-  let hook: @Sendable (URLRequest) -> URLRequest
-
-  func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
-    var request: PreparedRequest = request
-    try request.check()
-    let original: URLRequest = request.urlRequest
-    try request.applyChanges(from: original, to: hook(original))
-    return try await next.send(request)
-  }
 }

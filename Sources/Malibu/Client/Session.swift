@@ -7,11 +7,10 @@ final class Session: Sendable {
   let queue: RequestQueue
   let outbox: Outbox
   let encoder: RequestEncoder
-  let cookies: CookieJar
+  let parts: Pipeline.Parts
   /// Only under `.background`.
   let transfers: TransferLog?
 
-  private let transport: any Transport
   private let current: Locked<Pipeline>
 
   init(
@@ -19,18 +18,17 @@ final class Session: Sendable {
     transport: (any Transport)?
   ) {
     self.configuration = configuration
-    let foundation: (any Transport)? = (transport as? URLSessionTransport)?.serving(configuration)
-    self.transport = foundation ?? transport ?? CurlTransport(configuration: configuration)
     encoder = RequestEncoder(configuration: configuration, endpoint: endpoint)
     queue = RequestQueue(mode: mode)
     let folders: Folders? = Folders(
       configuration: configuration, endpointType: endpoint.name, baseUrl: encoder.baseUrl)
     let storesCookies: Bool = configuration.cookies.usesDisk && !configuration.isEphemeral
-    cookies = CookieJar(in: storesCookies ? folders?.data : nil, clock: configuration.clock)
-    current = Locked(
-      Pipeline(
-        configuration: configuration, hooks: hooks, encoder: encoder, jar: cookies, transport: self.transport)
-    )
+    let foundation: (any Transport)? = (transport as? URLSessionTransport)?.serving(configuration)
+    parts = Pipeline.Parts(
+      encoder: encoder, jar: CookieJar(in: storesCookies ? folders?.data : nil, clock: configuration.clock),
+      cache: configuration.cacheKeeper(in: folders),
+      transport: foundation ?? transport ?? CurlTransport(configuration: configuration))
+    current = Locked(Pipeline(parts, hooks: hooks))
     transfers =
       configuration.recordsTransfers ? TransferLog(in: folders?.data, clock: configuration.clock) : nil
     outbox = Outbox(configuration: configuration.offline, folder: folders?.data, clock: configuration.clock)
@@ -46,10 +44,7 @@ final class Session: Sendable {
     _ = current.withLock { pipeline in
       var hooks: Hooks = pipeline.hooks
       change(&hooks)
-      defer {
-        pipeline = Pipeline(
-          configuration: configuration, hooks: hooks, encoder: encoder, jar: cookies, transport: transport)
-      }
+      defer { pipeline = Pipeline(parts, hooks: hooks) }
       return pipeline
     }
   }

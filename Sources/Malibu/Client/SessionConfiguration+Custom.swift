@@ -1,9 +1,9 @@
 import Foundation
 
 extension SessionConfiguration {
-  /// The usual settings, with the timeouts, extra headers, connection limit and cookie choices of `other`.
+  /// The usual settings, with the timeouts, extra headers, connection limit and cookie and cache choices of `other`.
   ///
-  /// The values are copied now. Cookies go in the client's own jar, never in an `HTTPCookieStorage`.
+  /// The values are copied now. Cookies and replies go in the client's own stores, never in Foundation's.
   public static func custom(_ other: URLSessionConfiguration) -> SessionConfiguration {
     var settings: SessionConfiguration = .default
     // Foundation reads zero as "use the default".
@@ -19,7 +19,24 @@ extension SessionConfiguration {
     for (name, value) in other.httpAdditionalHeaders ?? [:] { settings.headers["\(name.base)"] = "\(value)" }
     settings.cookies = CookiePolicy(other)
     settings.isEphemeral = !settings.cookies.usesDisk && other.urlCache?.diskCapacity ?? 0 == 0
+    settings.takeCacheChoices(from: other)
     return settings
+  }
+
+  private mutating func takeCacheChoices(from other: URLSessionConfiguration) {
+    let (disk, memory): (Int, Int) = (other.urlCache?.diskCapacity ?? 0, other.urlCache?.memoryCapacity ?? 0)
+    if disk > 0 {
+      presetDiskCacheSize = disk
+    } else {
+      cache = memory > 0 ? MemoryCache(maxSize: memory) : nil
+    }
+    cachePolicy =
+      switch other.requestCachePolicy {
+      case .useProtocolCachePolicy: .useProtocolCachePolicy
+      case .returnCacheDataElseLoad: .cacheFirstNetworkIfNotFoundOrExpired
+      case .returnCacheDataDontLoad: .cacheOnly
+      default: .reloadIgnoringLocalCacheData
+      }
   }
 }
 

@@ -71,6 +71,17 @@ public struct SessionConfiguration: Sendable {
   /// libcurl then does all decompression, and does not notice a compressed stream that was cut short.
   public var decodesBrotliAndZstd: Bool = false
 
+  /// Replaces the preset's cache; setting `nil` turns caching off. Until it is set, it reads as `nil`.
+  ///
+  /// The preset's is a ``DiskCache`` in the client's folder, or a ``MemoryCache`` for `.ephemeral` and for a
+  /// client with neither a name nor a base URL.
+  public var cache: (any Cache)? {
+    didSet { usesPresetCache = false }
+  }
+
+  /// Whether GETs with the same URL and headers that are in flight together share one exchange.
+  public var mergesIdenticalRequests: Bool = false
+
   /// How requests use cached replies unless they say otherwise.
   public var cachePolicy: CachePolicy = .useProtocolCachePolicy
 
@@ -96,6 +107,8 @@ public struct SessionConfiguration: Sendable {
   /// The clock for back-off, mocks' delays and stored dates. Timeouts always use the system's.
   public var clock: any TimeSource = SystemClock()
 
+  var usesPresetCache: Bool = true
+  var presetDiskCacheSize: Int = 256 << 20
   var recordsTransfers: Bool = false
 
   /// Whether what servers send stays off the disk.

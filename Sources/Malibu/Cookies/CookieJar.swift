@@ -85,7 +85,7 @@ public final class CookieJar: Sendable {
     let cookies: [Cookie] = lines.compactMap {
       SetCookie($0)?.cookie(from: address, now: now, suffixes: suffixes)
     }
-    let isSecure: Bool = address.isSecureForCookies
+    let isSecure: Bool = address.origin.isTrustworthy
     withTable { table, now in
       for cookie in cookies where isSecure || !table.hasSecureCookie(shadowedBy: cookie, at: now) {
         table.set(cookie, at: now)

@@ -41,7 +41,7 @@ struct CookieTable {
 
   /// The cookies for a request, longest path first and then oldest first (RFC 6265bis §5.8.3).
   mutating func cookies(for address: HTTPURL, at now: Date) -> [Cookie] {
-    let isSecure: Bool = address.isSecureForCookies
+    let isSecure: Bool = address.origin.isTrustworthy
     let stamp: Double = stamp(now)
     var found: [Entry] = []
     for domain in CookieHost(address.origin.host).domains {

@@ -26,7 +26,7 @@ struct SetCookie {
 
   /// The cookie, or `nil` if `address` may not set it. `suffixes` is read only for a `Domain`.
   func cookie(from address: HTTPURL, now: Date, suffixes: () -> (any PublicSuffixes)?) -> Cookie? {
-    guard isSecure ? address.isSecureForCookies : !isSameSiteNone,
+    guard isSecure ? address.origin.isTrustworthy : !isSameSiteNone,
       let scope: Scope = scope(for: CookieHost(address.origin.host), suffixes: suffixes)
     else { return nil }
     let end: Date? = maxAge.map { $0 > 0 ? now + $0 : .distantPast } ?? expires

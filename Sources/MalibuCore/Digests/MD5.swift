@@ -10,11 +10,11 @@ package enum MD5 {
   /// The digest of `text` in lower-case hexadecimal.
   package static func hex(of text: String) -> String {
     var state: SIMD4<UInt32> = SIMD4(0x6745_2301, 0xEFCD_AB89, 0x98BA_DCFE, 0x1032_5476)
-    for block in DigestBlocks.words(of: text, bigEndian: false) { state &+= mixed(state, with: block) }
-    return DigestBlocks.hex(of: (0..<4).map { state[$0].byteSwapped })
+    DigestBlocks.forEach(in: text, bigEndian: false) { state &+= mixed(state, with: $0) }
+    return DigestBlocks.hex(digits: 32) { state[$0].byteSwapped }
   }
 
-  private static func mixed(_ state: SIMD4<UInt32>, with words: [UInt32]) -> SIMD4<UInt32> {
+  private static func mixed(_ state: SIMD4<UInt32>, with words: SIMD16<UInt32>) -> SIMD4<UInt32> {
     var (a, b, c, d): (UInt32, UInt32, UInt32, UInt32) = (state[0], state[1], state[2], state[3])
     for step in 0..<64 {
       let (mix, word): (UInt32, Int) =

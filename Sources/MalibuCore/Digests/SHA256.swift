@@ -1,6 +1,6 @@
 /// SHA-256 (FIPS 180-4), which Foundation on Linux lacks. It names files without giving away what they are for.
 package enum SHA256 {
-  private static let start: [UInt32] = [
+  private static let start: SIMD8<UInt32> = [
     0x6A09_E667, 0xBB67_AE85, 0x3C6E_F372, 0xA54F_F53A, 0x510E_527F, 0x9B05_688C, 0x1F83_D9AB, 0x5BE0_CD19,
   ]
 
@@ -15,30 +15,32 @@ package enum SHA256 {
     0x748F_82EE, 0x78A5_636F, 0x84C8_7814, 0x8CC7_0208, 0x90BE_FFFA, 0xA450_6CEB, 0xBEF9_A3F7, 0xC671_78F2,
   ]
 
-  /// The digest of `text` in lower-case hexadecimal.
-  package static func hex(of text: String) -> String {
-    var state: [UInt32] = start
-    for block in DigestBlocks.words(of: text, bigEndian: true) { compress(block, into: &state) }
-    return DigestBlocks.hex(of: state)
+  /// The digest of `text` in lower-case hexadecimal, or its first `digits`.
+  package static func hex(of text: String, digits: Int = 64) -> String {
+    var state: SIMD8<UInt32> = start
+    DigestBlocks.forEach(in: text, bigEndian: true) { state &+= mixed(state, with: $0) }
+    return DigestBlocks.hex(digits: digits) { state[$0] }
   }
 
-  private static func compress(_ block: [UInt32], into state: inout [UInt32]) {
-    var words: [UInt32] = block
-    for index in 16..<64 {
-      let early: UInt32 = rotations(of: words[index - 15], 7, 18) ^ words[index - 15] >> 3
-      let late: UInt32 = rotations(of: words[index - 2], 17, 19) ^ words[index - 2] >> 10
-      words.append(words[index - 16] &+ early &+ words[index - 7] &+ late)
+  private static func mixed(_ state: SIMD8<UInt32>, with block: SIMD16<UInt32>) -> SIMD8<UInt32> {
+    var (a, b, c, d): (UInt32, UInt32, UInt32, UInt32) = (state[0], state[1], state[2], state[3])
+    var (e, f, g, h): (UInt32, UInt32, UInt32, UInt32) = (state[4], state[5], state[6], state[7])
+    withUnsafeTemporaryAllocation(of: UInt32.self, capacity: 64) { words in
+      for index in 0..<16 { words[index] = block[index] }
+      for index in 16..<64 {
+        let early: UInt32 = rotations(of: words[index - 15], 7, 18) ^ words[index - 15] >> 3
+        let late: UInt32 = rotations(of: words[index - 2], 17, 19) ^ words[index - 2] >> 10
+        words[index] = words[index - 16] &+ early &+ words[index - 7] &+ late
+      }
+      for (word, constant) in zip(words, constants) {
+        let choice: UInt32 = (e & f) ^ (~e & g)
+        let majority: UInt32 = (a & b) ^ (a & c) ^ (b & c)
+        let sum: UInt32 = h &+ (rotations(of: e, 6, 11) ^ rotated(e, 25)) &+ choice &+ constant &+ word
+        let top: UInt32 = sum &+ (rotations(of: a, 2, 13) ^ rotated(a, 22)) &+ majority
+        (a, b, c, d, e, f, g, h) = (top, a, b, c, d &+ sum, e, f, g)
+      }
     }
-    var v: SIMD8<UInt32> = SIMD8(state)
-    for index in 0..<64 {
-      let choice: UInt32 = (v[4] & v[5]) ^ (~v[4] & v[6])
-      let majority: UInt32 = (v[0] & v[1]) ^ (v[0] & v[2]) ^ (v[1] & v[2])
-      let high: UInt32 = rotations(of: v[4], 6, 11) ^ rotated(v[4], 25)
-      let low: UInt32 = rotations(of: v[0], 2, 13) ^ rotated(v[0], 22)
-      let sum: UInt32 = v[7] &+ high &+ choice &+ constants[index] &+ words[index]
-      v = SIMD8(sum &+ low &+ majority, v[0], v[1], v[2], v[3] &+ sum, v[4], v[5], v[6])
-    }
-    for index in 0..<8 { state[index] &+= v[index] }
+    return SIMD8(a, b, c, d, e, f, g, h)
   }
 
   private static func rotated(_ word: UInt32, _ count: UInt32) -> UInt32 {

@@ -35,6 +35,12 @@ package struct Origin: Hashable, Sendable, CustomStringConvertible {
     description = (isSecure ? "https://" : "http://") + host + (port == defaultPort ? "" : ":\(port)")
   }
 
+  /// Whether nobody on the path can read or change the traffic: it is encrypted, or never leaves the machine.
+  package var isTrustworthy: Bool {
+    if isSecure || host == "localhost" || host == "[::1]" || host.hasSuffix(".localhost") { return true }
+    return host.hasPrefix("127.") && host.utf8.allSatisfy { $0.isDigit || $0 == "." }
+  }
+
   package static func == (lhs: Origin, rhs: Origin) -> Bool { lhs.description == rhs.description }
   package func hash(into hasher: inout Hasher) { hasher.combine(description) }
 

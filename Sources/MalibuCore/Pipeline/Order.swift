@@ -12,6 +12,8 @@ package struct Order: Sendable {
   package var isReplay: Bool = false
   /// Whether a token refresh made it, and so everything else may be waiting for it.
   package var isRefresh: Bool = false
+  /// Hears a cached response that a fresh one is going to follow.
+  package var onInterim: (@Sendable (Response) -> Void)?
   let made: DispatchTime = .now()
 
   package init(

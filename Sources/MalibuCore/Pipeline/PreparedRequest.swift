@@ -25,9 +25,23 @@ public struct PreparedRequest: Sendable {
     package var redirects: RedirectRule = .all
     /// Which of the retry policy's tries this is.
     package var attempt: Int = 1
+    /// The request's, until a redirect leads elsewhere.
+    package var cacheKey: String?
+    package var signature: Signature?
     package var call: Call?
 
     package init() {}
+  }
+
+  /// Whose name the client's authenticator signed in, and the `Authorization` that it wrote.
+  package struct Signature: Sendable {
+    package let account: String
+    package let authorization: String?
+
+    package init(account: String, authorization: String?) {
+      self.account = account
+      self.authorization = authorization
+    }
   }
 
   package enum RedirectRule: Sendable {

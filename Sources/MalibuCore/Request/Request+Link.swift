@@ -6,6 +6,7 @@ extension Request {
     next.resource = link.string
     next.contentType = .query
     next.storePolicy = .unspecified
+    next.cacheKey = nil
     next.body = nil
     next.queryModel = nil
     next.parameterTree = [:]

@@ -35,6 +35,15 @@ public struct Request: Sendable {
   /// How the request uses cached replies; `nil` for the client's setting.
   public var cachePolicy: CachePolicy?
 
+  /// Stands in for the path and query in the cache. Other origins and accounts still have their own entries.
+  public var cacheKey: String?
+
+  /// Names a group of cached replies, all of which a successful write in the same group removes.
+  public var cacheGroup: String?
+
+  /// When the cached reply expires under the policies that the app controls; `nil` for the cache's setting.
+  public var cacheExpiration: CacheExpiration?
+
   /// When the request is tried again; `nil` for the client's policy.
   public var retryPolicy: RetryPolicy?
 

@@ -14,6 +14,15 @@ public final class Response: Sendable {
     /// A server.
     public static let network: Source = Source(description: "network")
 
+    /// The cache, with a fresh entry.
+    public static let cache: Source = Source(description: "cache")
+
+    /// The cache, with an entry that is past its time.
+    public static let expiredCache: Source = Source(description: "expiredCache")
+
+    /// The cache, after the server confirmed the entry with a 304.
+    public static let revalidatedCache: Source = Source(description: "revalidatedCache")
+
     /// A mock.
     public static let mock: Source = Source(description: "mock")
   }

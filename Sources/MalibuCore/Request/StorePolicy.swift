@@ -9,12 +9,3 @@ public enum StorePolicy: String, Sendable {
   /// It is on disk before `request` returns, and then delivered in order, at least once.
   case durable
 }
-
-/// How a request uses cached replies.
-public enum CachePolicy: String, Sendable {
-  /// As the headers of the request and the reply direct.
-  case useProtocolCachePolicy
-
-  /// Always asks the server.
-  case reloadIgnoringLocalCacheData
-}

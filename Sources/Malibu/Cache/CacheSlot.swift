@@ -1,0 +1,49 @@
+import Foundation
+
+/// One request's place in the cache: its key, and its headers as variants are told apart by them.
+struct CacheSlot: Sendable {
+  /// Sent with nearly every request and never secret, so the slower test of their names is spared.
+  private static let plainFields: Set<String> = [
+    "User-Agent", "Accept", "Accept-Encoding", "Accept-Language", "Content-Type",
+  ]
+
+  let key: CacheKey
+  let headers: Headers
+
+  /// `scope` is whatever else identifies the client to servers, such as its certificate.
+  init(_ request: PreparedRequest, scope: String) {
+    var headers: Headers = request.headers
+    // The account stands in for its token, so that a refresh changes nothing here.
+    if let signature: PreparedRequest.Signature = request.options.signature,
+      headers["Authorization"] == signature.authorization
+    {
+      headers["Authorization"] = "account " + signature.account
+    }
+    var secrets: [String] = scope.isEmpty ? [] : [scope]
+    for (name, value) in headers where !Self.plainFields.contains(name) && Redaction.standard.hides(name) {
+      secrets.append(name.lowercased() + ":" + value)
+    }
+    let address: HTTPURL = request.address
+    // With a cacheKey the URL drops out of the key, and any credential in it would too.
+    if request.options.cacheKey != nil {
+      secrets += (address.query?.pieces(separatedBy: "&") ?? []).filter {
+        Redaction.standard.apply(toForm: $0) != $0
+      }
+    }
+    self.headers = headers
+    key = CacheKey(
+      resource: request.options.cacheKey.map { Self.resource(named: $0, at: address.origin) }
+        ?? Self.resource(at: address),
+      account: secrets.isEmpty
+        ? "" : Self.digest("\(address.origin)\n" + secrets.sorted().joined(separator: "\n")))
+  }
+
+  /// A hand-set `Host` makes one URL many.
+  var variantPrefix: String { headers["Host"].map { Self.digest($0.lowercased()) } ?? "" }
+
+  static func resource(at address: HTTPURL) -> String { digest(address.string) }
+  static func resource(named key: String, at origin: Origin) -> String { digest("key \(origin) \(key)") }
+
+  /// 128 bits, which is far past what anyone could make collide with a given URL.
+  private static func digest(_ text: String) -> String { SHA256.hex(of: text, digits: 32) }
+}

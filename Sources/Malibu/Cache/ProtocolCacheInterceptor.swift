@@ -1,0 +1,88 @@
+import Foundation
+
+/// The private cache of RFC 9111. The decisions are in Rules/; this carries them out.
+struct ProtocolCacheInterceptor: Interceptor {
+  let keeper: CacheKeeper
+
+  func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
+    guard request.isCacheable else { return try await passOn(request, next: next) }
+    let control: CacheControl = CacheControl(ofRequest: request.headers)
+    guard !control.has("no-store"), !Revalidation.isForOrigin(request.headers) else {
+      return control.has("only-if-cached") ? Self.miss(request) : try await next.send(request)
+    }
+    let slot: CacheSlot = keeper.slot(for: request)
+    let entry: CacheEntry? = keeper.entry(in: slot, on: [.http])
+    let exchange: CacheExchange = CacheExchange(keeper: keeper, slot: slot, entry: entry, next: next)
+    guard request.options.cachePolicy == .useProtocolCachePolicy else {
+      return try await exchange.fetch(request)
+    }
+    guard let entry else {
+      return control.has("only-if-cached") ? Self.miss(request) : try await exchange.fetch(request)
+    }
+
+    let freshness: Freshness = Freshness(of: entry, at: keeper.now)
+    // A retry means that the caller has refused what is stored.
+    let use: Freshness.Use =
+      request.options.attempt > 1
+      ? .afterValidation : freshness.use(for: control, isTrustworthy: request.address.origin.isTrustworthy)
+    var stored: Reply {
+      var reply: Reply = entry.negotiatedReply(to: request, from: freshness.isFresh ? .cache : .expiredCache)
+      reply.headers["Age"] = String(Int(freshness.age))
+      return reply
+    }
+    if control.has("only-if-cached") { return use == .afterValidation ? Self.miss(request) : stored }
+    switch use {
+    case .asItIs:
+      return stored
+    case .whileRevalidating:
+      keeper.refresh(slot.key) { _ = try await exchange.validate(request.askingForWholeBody) }
+      return stored
+    case .afterValidation where freshness.mayStandInForError(of: control):
+      do {
+        let reply: Reply = try await exchange.validate(request)
+        return [500, 502, 503, 504].contains(reply.statusCode) ? stored : reply
+      } catch  where error.asNetworkError?.isTransportFailure == true {
+        return stored
+      }
+    case .afterValidation:
+      return try await exchange.validate(request)
+    }
+  }
+
+  /// §4.4.
+  private func passOn(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
+    let reply: Reply = try await next.send(request)
+    let outdated: [HTTPURL] = Storability.invalidated(by: reply, to: request)
+    guard !outdated.isEmpty, reply.source != .mock else { return reply }
+    for address in outdated { try? keeper.invalidate(.resource(CacheSlot.resource(at: address))) }
+    if let key: String = request.options.cacheKey {
+      try? keeper.invalidate(.resource(CacheSlot.resource(named: key, at: request.address.origin)))
+    }
+    if let group: String = request.options.call?.request.cacheGroup { try? keeper.invalidate(.group(group)) }
+    if request.method == .post, request.options.cachePolicy == .useProtocolCachePolicy,
+      Storability.allows(postReply: reply, to: request.address),
+      !CacheControl(ofRequest: request.headers).has("no-store")
+    {
+      CacheExchange(keeper: keeper, slot: keeper.slot(for: request), entry: nil, next: next).keep(
+        reply, to: request, since: keeper.depart())
+    }
+    return reply
+  }
+
+  /// §5.2.1.7.
+  private static func miss(_ request: PreparedRequest) -> Reply {
+    var reply: Reply = Reply(statusCode: 504, source: .cache)
+    reply.request = request
+    return reply
+  }
+}
+
+extension PreparedRequest {
+  /// The plain GET that renews an entry, whatever part of it the caller wanted.
+  fileprivate var askingForWholeBody: PreparedRequest {
+    var whole: PreparedRequest = self
+    whole.method = .get
+    for name in ["Range", "If-Range", "If-None-Match", "If-Modified-Since"] { whole.headers[name] = nil }
+    return whole
+  }
+}

@@ -1,0 +1,155 @@
+import Foundation
+import MalibuStorage
+
+/// A disk cache's database. docs/caching.md describes the format.
+struct CacheFile: Sendable {
+  private static let schema: Schema = Schema(
+    name: "cache", survivesPowerLoss: false,
+    migrations: [
+      """
+      CREATE TABLE entries (
+        resource TEXT NOT NULL, account TEXT NOT NULL, variant TEXT NOT NULL, cache_group BLOB, expires REAL NOT NULL,
+        used REAL NOT NULL, size INTEGER NOT NULL, content BLOB NOT NULL);
+      CREATE UNIQUE INDEX entries_by_key ON entries (resource, account, variant);
+      CREATE INDEX entries_by_use ON entries (used);
+      CREATE INDEX entries_by_group ON entries (cache_group) WHERE cache_group IS NOT NULL;
+      CREATE TABLE totals (bytes INTEGER NOT NULL);
+      INSERT INTO totals VALUES (0);
+      CREATE TRIGGER count_insert AFTER INSERT ON entries BEGIN UPDATE totals SET bytes = bytes + new.size; END;
+      CREATE TRIGGER count_delete AFTER DELETE ON entries BEGIN UPDATE totals SET bytes = bytes - old.size; END;
+      """
+    ])
+
+  private let reader: Connection
+  private let writer: Connection
+
+  init(at url: URL) {
+    reader = Connection(to: url, schema: Self.schema)
+    writer = Connection(to: url, schema: Self.schema)
+  }
+
+  func entries(for key: CacheKey) throws -> [CacheEntry] {
+    try startingOverIfDamaged {
+      try reader.ifItExists { database in
+        try database.query(
+          "SELECT variant, cache_group, expires, content FROM entries WHERE resource = ? AND account = ?",
+          .text(key.resource), .text(key.account), read: Self.entry)
+      }
+    }?.compactMap { $0 } ?? []
+  }
+
+  func size() throws -> Int { try reader.ifItExists(Self.size) ?? 0 }
+
+  func apply(_ changes: [CacheChange], uses: [CacheKey: TimeInterval]) throws {
+    var limit: Int?
+    var stored: Set<CacheKey> = []
+    for case .store(_, let key, _, let given) in changes {
+      limit = min(given, limit ?? given)
+      stored.insert(key)
+    }
+    func write(to database: Database) throws {
+      try database.transaction {
+        for change in changes { try Self.apply(change, uses: uses, to: database) }
+        for (key, time) in uses where !stored.contains(key) {
+          try database.run(
+            "UPDATE entries SET used = ? WHERE resource = ? AND account = ?", .real(time),
+            .text(key.resource), .text(key.account))
+        }
+        if let limit { try Self.evict(downTo: limit, in: database) }
+      }
+    }
+    guard !changes.isEmpty || !uses.isEmpty else { return }
+    try startingOverIfDamaged { limit == nil ? _ = try writer.ifItExists(write) : try writer.creating(write) }
+  }
+
+  /// Unlike stored requests, a cache can be made again, and one that stayed damaged would never hit.
+  private func startingOverIfDamaged<Outcome>(_ work: () throws -> Outcome) throws -> Outcome {
+    do {
+      return try work()
+    } catch let error as NetworkError where error.underlyingError is Database.Damage {
+      Connection.destroy(reader, writer)
+      return try work()
+    }
+  }
+
+  private static func apply(_ change: CacheChange, uses: [CacheKey: TimeInterval], to database: Database)
+    throws
+  {
+    switch change {
+    case .store(let entry, let key, let size, _):
+      try apply(.remove(.variant(entry.variant, of: key)), uses: uses, to: database)
+      let expires: TimeInterval = entry.expires?.timeIntervalSince1970 ?? .infinity
+      try database.run(
+        "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)", .text(key.resource), .text(key.account),
+        .text(entry.variant),
+        .blob(entry.group.map { Data($0.utf8) }), .real(expires.isNaN ? 0 : expires), .real(uses[key] ?? 0),
+        .integer(Int64(size)),
+        .blob(content(of: entry)))
+    case .remove(.variant(let variant, let key)):
+      try database.run(
+        "DELETE FROM entries WHERE resource = ? AND account = ? AND variant = ?", .text(key.resource),
+        .text(key.account), .text(variant))
+    case .remove(.resource(let resource)):
+      try database.run("DELETE FROM entries WHERE resource = ?", .text(resource))
+    case .remove(.group(let group)):
+      try database.run("DELETE FROM entries WHERE cache_group = ?", .blob(Data(group.utf8)))
+    case .remove(.expired(let date)):
+      try database.run("DELETE FROM entries WHERE expires <= ?", .real(date.timeIntervalSince1970))
+    case .remove(.all): try database.run("DELETE FROM entries")
+    }
+  }
+
+  private static func evict(downTo limit: Int, in database: Database) throws {
+    while try size(in: database) > limit {
+      let oldest: [Int64] = try database.query("SELECT rowid FROM entries ORDER BY used LIMIT 1") {
+        $0.integer(0)
+      }
+      guard let row: Int64 = oldest.first else { return }
+      try database.run("DELETE FROM entries WHERE rowid = ?", .integer(row))
+    }
+  }
+
+  private static func size(in database: Database) throws -> Int {
+    try database.query("SELECT bytes FROM totals") { Int($0.integer(0)) }.first ?? 0
+  }
+
+  /// The status and the two times on one line, a line for each field, an empty line, and the body.
+  private static func content(of entry: CacheEntry) -> Data {
+    var head: String =
+      "\(entry.statusCode) \(entry.requested.timeIntervalSince1970) \(entry.received.timeIntervalSince1970)\n"
+    for (name, value) in entry.headers where name.isToken && value.isFieldValue {
+      head += "\(name):\(value)\n"
+    }
+    return Checksum.seal(Data((head + "\n").utf8) + entry.data)
+  }
+
+  private static func entry(from row: Row) -> CacheEntry? {
+    guard let content: Data = row.blob(3).flatMap(Checksum.open) else { return nil }
+    var first: [String] = []
+    var block: HeaderBlock = HeaderBlock()
+    let bodyStart: Int? = content.withUnsafeBytes { raw in
+      var rest: UnsafeBufferPointer<UInt8> = raw.bindMemory(to: UInt8.self)
+      while let end: Int = rest.firstIndex(of: UInt8(ascii: "\n")) {
+        let line: UnsafeBufferPointer<UInt8> = UnsafeBufferPointer(rebasing: rest[..<end])
+        rest = UnsafeBufferPointer(rebasing: rest[(end + 1)...])
+        if line.isEmpty { return raw.count - rest.count }
+        if first.isEmpty {
+          first = String(decoding: line, as: UTF8.self).pieces(separatedBy: " ")
+        } else {
+          block.append(line: line)
+        }
+      }
+      return nil
+    }
+    guard let bodyStart, first.count == 3, let status: Int = Int(first[0]),
+      let requested: Double = Double(first[1]),
+      let received: Double = Double(first[2])
+    else { return nil }
+    return CacheEntry(
+      variant: row.text(0), statusCode: status, headers: Headers(block),
+      data: Data(content.dropFirst(bodyStart)),
+      requested: Date(timeIntervalSince1970: requested), received: Date(timeIntervalSince1970: received),
+      expires: row.real(2).isFinite ? Date(timeIntervalSince1970: row.real(2)) : nil,
+      group: row.blob(1).map { String(decoding: $0, as: UTF8.self) })
+  }
+}

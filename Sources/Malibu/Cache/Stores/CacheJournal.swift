@@ -1,0 +1,102 @@
+import Foundation
+
+enum CacheChange: Sendable {
+  case store(CacheEntry, CacheKey, size: Int, limit: Int)
+  case remove(CacheSelection)
+}
+
+/// The changes that have yet to reach a cache's file, laid over what is in it.
+///
+/// There is one for each file in a process, so that every client sees a change at once.
+final class CacheJournal: Sendable {
+  /// Changes by resource, each in order. The order between resources does not matter.
+  private typealias Changes = [String: [CacheChange]]
+
+  private struct State {
+    var waiting: Changes = [:]
+    /// Taken by a flush and not yet committed.
+    var writing: Changes = [:]
+    var uses: [CacheKey: TimeInterval] = [:]
+    var waitingBytes: Int = 0
+    var isScheduled: Bool = false
+  }
+
+  private struct Weak {
+    weak var journal: CacheJournal?
+  }
+
+  private static let delay: TimeInterval = 0.05
+  /// Past this a writer flushes for itself, so that a slow disk cannot fill the memory.
+  private static let maxWaitingBytes: Int = 32 << 20
+
+  private static let all: Locked<[String: Weak]> = {
+    atexit { for entry in CacheJournal.all.value.values { try? entry.journal?.flush() } }
+    return Locked([:])
+  }()
+
+  let file: CacheFile
+  private let state: Locked<State> = Locked(State())
+  private let flushing: Locked<Void> = Locked(())
+
+  private init(file: URL) { self.file = CacheFile(at: file) }
+
+  static func shared(for file: URL) -> CacheJournal {
+    let path: String = file.standardized.path
+    return all.withLock { all in
+      if let journal: CacheJournal = all[path]?.journal { return journal }
+      let journal: CacheJournal = CacheJournal(file: file)
+      all = all.filter { $0.value.journal != nil }
+      all[path] = Weak(journal: journal)
+      return journal
+    }
+  }
+
+  func entries(for key: CacheKey) -> [CacheEntry] {
+    // Read before the file: a change that is committed in between is then applied twice, which is harmless.
+    let changes: [CacheChange] = state.withLock {
+      ($0.writing[key.resource] ?? []) + ($0.waiting[key.resource] ?? [])
+    }
+    var entries: [CacheEntry] = (try? file.entries(for: key)) ?? []
+    for change in changes {
+      switch change {
+      case .store(let entry, key, _, _): entries = entries.filter { $0.variant != entry.variant } + [entry]
+      case .store: break
+      case .remove(let selection): entries.removeAll { selection.includes($0, for: key) }
+      }
+    }
+    if !entries.isEmpty { change { $0.uses[key] = Date().timeIntervalSince1970 } }
+    return entries
+  }
+
+  func add(_ added: CacheChange, to resource: String) {
+    change { state in
+      state.waiting[resource, default: []].append(added)
+      guard case .store(_, let key, let size, _) = added else { return }
+      state.uses[key] = Date().timeIntervalSince1970
+      state.waitingBytes += size
+    }
+  }
+
+  /// Changes that cannot be written are dropped.
+  func flush(then last: CacheChange? = nil) throws {
+    try flushing.withLock { _ in
+      let taken: State = state.withLock { state in
+        defer { state = State(writing: state.waiting) }
+        return state
+      }
+      defer { state.withLock { $0.writing = [:] } }
+      try file.apply(taken.waiting.values.flatMap { $0 } + (last.map { [$0] } ?? []), uses: taken.uses)
+    }
+  }
+
+  private func change(_ edit: (inout State) -> Void) {
+    let (wasScheduled, isFull): (Bool, Bool) = state.withLock { state in
+      edit(&state)
+      defer { state.isScheduled = true }
+      return (state.isScheduled, state.waitingBytes > Self.maxWaitingBytes)
+    }
+    // The timer holds the journal, so a cache that is dropped still gets written.
+    if !wasScheduled { Workers.after(Self.delay) { try? self.flush() } }
+    if isFull { try? flush() }
+  }
+}
