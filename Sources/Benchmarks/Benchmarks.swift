@@ -4,7 +4,7 @@ import Foundation
 @main
 enum Benchmarks {
   private static let suites: [any Suite] = [
-    GetSuite(), OfflineSuite(), TransfersSuite(),
+    GetSuite(), OfflineSuite(), CacheSuite(), TransfersSuite(),
   ]
 
   static func main() async {
