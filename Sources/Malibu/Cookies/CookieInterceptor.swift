@@ -42,11 +42,9 @@ struct CookieInterceptor: Interceptor {
   }
 
   private func cookies(for request: PreparedRequest) -> [Cookie] {
-    guard policy.sends else { return [] }
-    let status: CookieJar.Status = jar.status
-    guard status != .empty else { return [] }
+    guard policy.sends, jar.status != .empty else { return [] }
     let cookies: [Cookie] = jar.cookies(for: request.address)
-    if status == .unread, let failure: any Error = jar.takeReadFailure() { report(failure) }
+    if let failure: any Error = jar.takeReadFailure() { report(failure) }
     return cookies
   }
 

@@ -6,7 +6,10 @@ import Foundation
 /// memory, and is written with the next one.
 public final class CookieJar: Sendable {
   enum Status {
-    case unread, empty, stocked
+    case unread
+    /// Nothing to send and nothing to report.
+    case empty
+    case stocked
   }
 
   private struct State {
@@ -75,7 +78,9 @@ public final class CookieJar: Sendable {
     try save()
   }
 
-  var status: Status { state.withLock { !$0.isRead ? .unread : $0.table.isEmpty ? .empty : .stocked } }
+  var status: Status {
+    state.withLock { !$0.isRead ? .unread : $0.table.isEmpty && $0.readFailure == nil ? .empty : .stocked }
+  }
 
   func cookies(for address: HTTPURL) -> [Cookie] { withTable { $0.cookies(for: address, at: $1) } }
 
