@@ -43,17 +43,26 @@ struct CacheExchange: Sendable {
   /// Stores the reply if that is allowed. The entry is out of date in either case.
   func keep(_ reply: Reply, to request: PreparedRequest, since departure: CacheKeeper.Departure) {
     guard reply.source != .mock, reply.body.whole != nil else { return }
+    // §4.3.3: a failure, even one that may be stored, must not displace what could stand in for it.
+    if let entry, entry.statusCode < 500, reply.statusCode >= 500 { return }
     guard Storability.allows(status: reply.statusCode, headers: reply.headers) else {
-      // §4.3.3: a server's failure says nothing about the resource, and neither does a refusal of this attempt.
+      // A refusal of this attempt says nothing about the resource.
       if let entry, reply.statusCode < 400 || [404, 410].contains(reply.statusCode) {
         keeper.discard(entry, from: slot)
       }
       return
     }
+    guard !isSuperseded(since: departure) else { return }
     var fresh: CacheEntry = keeper.entry(for: reply, to: request, since: departure, in: slot, on: .http)
     fresh.group = fresh.group ?? entry?.group
     if let entry, entry.variant != fresh.variant { keeper.discard(entry, from: slot) }
     keeper.store(fresh, in: slot, since: departure)
+  }
+
+  /// §4: whether a request that left later has been answered already. An entry from the future is not one.
+  private func isSuperseded(since departure: CacheKeeper.Departure) -> Bool {
+    let now: Date = keeper.now
+    return keeper.entry(in: slot, on: [.http]) { $0.requested > departure.date && $0.requested <= now } != nil
   }
 
   private func learn(from reply: Reply, to request: PreparedRequest, since departure: CacheKeeper.Departure) {

@@ -25,11 +25,7 @@ struct ProtocolCacheInterceptor: Interceptor {
     let use: Freshness.Use =
       request.options.attempt > 1
       ? .afterValidation : freshness.use(for: control, isTrustworthy: request.address.origin.isTrustworthy)
-    var stored: Reply {
-      var reply: Reply = entry.negotiatedReply(to: request, from: freshness.isFresh ? .cache : .expiredCache)
-      reply.headers["Age"] = String(Int(freshness.age))
-      return reply
-    }
+    var stored: Reply { entry.unvalidatedReply(to: request, with: freshness) }
     if control.has("only-if-cached") { return use == .afterValidation ? Self.miss(request) : stored }
     switch use {
     case .asItIs:
@@ -37,16 +33,28 @@ struct ProtocolCacheInterceptor: Interceptor {
     case .whileRevalidating:
       keeper.refresh(slot.key) { _ = try await exchange.validate(request.askingForWholeBody) }
       return stored
-    case .afterValidation where freshness.mayStandInForError(of: control):
+    case .afterValidation:
       do {
         let reply: Reply = try await exchange.validate(request)
-        return [500, 502, 503, 504].contains(reply.statusCode) ? stored : reply
-      } catch  where error.asNetworkError?.isTransportFailure == true {
-        return stored
+        guard [500, 502, 503, 504].contains(reply.statusCode) else { return reply }
+        return standIn(for: request, in: slot) ?? reply
+      } catch {
+        guard error.asNetworkError?.isTransportFailure == true,
+          let reply: Reply = standIn(for: request, in: slot)
+        else { throw error }
+        return reply
       }
-    case .afterValidation:
-      return try await exchange.validate(request)
     }
+  }
+
+  /// RFC 5861 §4. A failure can take long, so the entry may have aged or been invalidated since the look-up.
+  private func standIn(for request: PreparedRequest, in slot: CacheSlot) -> Reply? {
+    guard let entry: CacheEntry = keeper.entry(in: slot, on: [.http]), entry.statusCode < 500 else {
+      return nil
+    }
+    let freshness: Freshness = Freshness(of: entry, at: keeper.now)
+    guard freshness.mayStandInForError(of: CacheControl(ofRequest: request.headers)) else { return nil }
+    return entry.unvalidatedReply(to: request, with: freshness)
   }
 
   /// §4.4.

@@ -53,11 +53,12 @@ struct Freshness {
     return age - lifetime < window ? .whileRevalidating : .afterValidation
   }
 
-  /// RFC 5861 §4.
+  /// RFC 5861 §4. The server's offer does not overrule a caller who insists on validation (§5.2.1.4).
   func mayStandInForError(of request: CacheControl) -> Bool {
-    guard mayBeStale,
-      let window: TimeInterval = request.seconds("stale-if-error") ?? control.seconds("stale-if-error")
-    else { return false }
+    let offered: TimeInterval? = request.has("no-cache") ? nil : control.seconds("stale-if-error")
+    guard mayBeStale, let window: TimeInterval = request.seconds("stale-if-error") ?? offered else {
+      return false
+    }
     return age - lifetime < window
   }
 

@@ -5,8 +5,8 @@ enum Storability {
   /// RFC 9110 §15.1.
   static let heuristicStatuses: Set<Int> = [200, 203, 204, 300, 301, 308, 404, 405, 410, 414, 501]
 
-  /// These answer a range, a condition or one attempt at signing in, and not the URL.
-  private static let neverStored: Set<Int> = [206, 304, 401, 407, 412, 416]
+  /// These answer a range, a condition or one attempt at signing in, and not the URL. RFC 6585 forbids the last four.
+  private static let neverStored: Set<Int> = [206, 304, 401, 407, 412, 416, 428, 429, 431, 511]
 
   /// The statuses that RFC 9110 defines, for `must-understand`.
   private static let understood: [ClosedRange<Int>] = [
@@ -66,6 +66,8 @@ enum Storability {
   static func fields(_ stored: Headers, updatedBy newer: Headers) -> Headers {
     var changes: Headers = newer
     changes.removeAll { field in fieldsOfTheBytes.contains { $0.equalsIgnoringCase(field.name) } }
+    // nginx weakens the tag of a body that it compresses, but not the tag in its 304.
+    if stored["ETag"] != nil { changes["ETag"] = nil }
     var updated: Headers = stored
     // Both date the old message, and would make the new one look as old.
     (updated["Age"], updated["Date"]) = (nil, nil)

@@ -17,10 +17,18 @@ extension CacheEntry {
     } else if let range: Range<Int> = range(askedBy: request) {
       reply.statusCode = range.isEmpty ? 416 : 206
       reply.body = ByteStream(Data(data.dropFirst(range.lowerBound).prefix(range.count)))
+      (reply.headers["Content-Digest"], reply.headers["Content-MD5"]) = (nil, nil)
       reply.headers["Content-Length"] = String(range.count)
       reply.headers["Content-Range"] =
         "bytes \(range.isEmpty ? "*" : "\(range.lowerBound)-\(range.upperBound - 1)")/\(data.count)"
     }
+    return reply
+  }
+
+  /// RFC 9111 §4: the answer when the server has not confirmed it, which must state its age.
+  func unvalidatedReply(to request: PreparedRequest, with freshness: Freshness) -> Reply {
+    var reply: Reply = negotiatedReply(to: request, from: freshness.isFresh ? .cache : .expiredCache)
+    reply.headers["Age"] = String(Int(freshness.age))
     return reply
   }
 
