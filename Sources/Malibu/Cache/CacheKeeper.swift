@@ -122,7 +122,7 @@ extension PreparedRequest {
   /// Whether the cache has anything to do with this request's reply. A streamed body never passes through it.
   var isCacheable: Bool {
     (method == .get || method == .head) && body == nil && options.bufferLimit != nil
-      && options.cachePolicy != .networkOnlyNoCache && options.call?.order.mock == nil
+      && options.cachePolicy != .networkOnlyNoCache && !options.isMocked
       && options.call?.order.isReplay != true
   }
 }

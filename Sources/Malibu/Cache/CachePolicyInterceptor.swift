@@ -13,7 +13,8 @@ struct CachePolicyInterceptor: Interceptor {
     guard let keeper, request.isCacheable, request.headers["Range"] == nil else {
       let order: Order? = request.options.call?.order
       let isRead: Bool =
-        (request.method == .get || request.method == .head) && order?.mock == nil && order?.isReplay != true
+        (request.method == .get || request.method == .head) && !request.options.isMocked
+        && order?.isReplay != true
       guard policy != .cacheOnly || !isRead else { throw Self.miss }
       return try await next.send(request)
     }

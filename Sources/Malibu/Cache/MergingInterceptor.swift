@@ -4,7 +4,7 @@ final class MergingInterceptor: Interceptor {
 
   func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
     guard request.method == .get, request.body == nil, let limit: Int = request.options.bufferLimit,
-      request.options.call?.order.mock == nil
+      !request.options.isMocked
     else {
       let reply: Reply = try await next.send(request)
       // A GET that comes after a write must not get a reply from before it.

@@ -2,7 +2,7 @@ import Foundation
 
 /// What can be changed on a client after it is created.
 struct Hooks: Sendable {
-  var mocks: (any MockSource)?
+  var mocks: (any MockProviding)?
   var delegate: WeakDelegate
   var beforeEach: (@Sendable (Request) -> Request)?
   var preProcessRequest: (@Sendable (URLRequest) -> URLRequest)?

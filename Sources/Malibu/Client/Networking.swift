@@ -20,7 +20,7 @@ public final class Networking<Endpoint: RequestConvertible>: Sendable {
   ///   - sessionDelegate: Hears about the client's traffic. It is held weakly.
   ///   - transport: Replaces libcurl.
   public init(
-    mode: NetworkingMode = .async, mockProvider: MockProvider<Endpoint>? = nil,
+    mode: NetworkingMode = .async, mockProvider: (any MockProviding<Endpoint>)? = nil,
     sessionConfiguration: SessionConfiguration = .default, sessionDelegate: (any SessionDelegate)? = nil,
     transport: (any Transport)? = nil
   ) {
@@ -54,6 +54,12 @@ public final class Networking<Endpoint: RequestConvertible>: Sendable {
   public var authenticator: (any Authenticator)? {
     get { session.hooks.authenticator }
     set { session.changeHooks { $0.authenticator = newValue } }
+  }
+
+  /// Answers some requests in place of the network.
+  public var mockProvider: (any MockProviding<Endpoint>)? {
+    get { session.hooks.mocks as? any MockProviding<Endpoint> }
+    set { session.changeHooks { $0.mocks = newValue } }
   }
 
   /// This client's logger, which is `Malibu.logger` until you set another.
@@ -119,7 +125,7 @@ public final class Networking<Endpoint: RequestConvertible>: Sendable {
     let isUpload: Bool = !isStreamed && (request.body != nil || request.contentType == .multipartFormData)
     let hooks: Hooks = session.hooks
     var order: Order = Order(
-      request: request, mock: hooks.mocks?.mock(for: convertible),
+      request: request, mock: hooks.mocks?.proposal(for: convertible),
       progress: ProgressReporter(mainDirection: isUpload ? .upload : .download), isStreamed: isStreamed)
     order.isRefresh = RefreshScope.isActive(for: hooks.authenticator)
     return order

@@ -44,20 +44,21 @@ final class Pipeline: Sendable {
       configuration.mergesIdenticalRequests ? MergingInterceptor() : nil,
     ]
     let wire: Wire = Wire(
-      transport: parts.transport, logger: hooks.logger, delegate: hooks.delegate, clock: configuration.clock)
+      transport: parts.transport, logger: hooks.logger, delegate: hooks.delegate, mocks: hooks.mocks)
     self.hooks = hooks
     encoder = parts.encoder
     chain = wire.behind(configuration.interceptors + builtIn.compactMap { $0 })
     recipient = Recipient(decoder: configuration.decoder, logger: hooks.logger)
     hasUserCode =
-      hooks.beforeEach != nil || hooks.preProcessRequest != nil || !configuration.interceptors.isEmpty
+      hooks.beforeEach != nil || hooks.mocks != nil || hooks.preProcessRequest != nil
+      || !configuration.interceptors.isEmpty
       || !(parts.transport is CurlTransport) || !(hooks.authenticator is FixedAuthorization?)
   }
 
   /// Whether the way to the wire has only the library's own code on it, and no files.
   func runsNoUserCode(for order: Order) -> Bool {
     let request: Request = order.request
-    guard !hasUserCode, order.mock == nil, !order.isStreamed, request.body == nil, request.validators.isEmpty,
+    guard !hasUserCode, !order.isStreamed, request.body == nil, request.validators.isEmpty,
       order.onInterim == nil, request.queryModel == nil,
       request.storePolicy == .unspecified
     else {
@@ -96,7 +97,14 @@ final class Pipeline: Sendable {
       // A hook that makes up a key for every request must not give each attempt its own.
       changed.request.idempotencyKey = key
     }
-    return try encoder.encode(changed, hasCredentials: hooks.authenticator != nil, recipient: recipient)
+    var prepared: PreparedRequest = try encoder.encode(
+      changed, hasCredentials: hooks.authenticator != nil, recipient: recipient)
+    if let mocks: any MockProviding = hooks.mocks {
+      let signed: PreparedRequest =
+        hooks.authenticator.map(AuthInterceptor.init)?.preview(prepared) ?? prepared
+      prepared.options.isMocked = (try? mocks.answer(to: signed) != nil) ?? true
+    }
+    return prepared
   }
 }
 

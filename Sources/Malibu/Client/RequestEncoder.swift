@@ -61,7 +61,6 @@ final class RequestEncoder: Sendable {
     options.timeout = request.timeout ?? configuration.timeout
     options.cachePolicy = request.cachePolicy ?? configuration.cachePolicy
     options.bufferLimit = order.isStreamed ? nil : configuration.maxResponseSize
-    options.cacheKey = request.cacheKey
     options.redirects = order.isReplay ? .sameRequestAndOrigin : .all
     options.call = Call(order: order, base: base, clock: configuration.clock, recipient: recipient)
     return PreparedRequest(

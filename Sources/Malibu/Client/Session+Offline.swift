@@ -29,12 +29,7 @@ extension Session: Courier {
   {
     var order: Order = role.context as? Order ?? Order(request: request)
     (order.request, order.isReplay) = (request, role.isReplay)
-    if role.isReplay, let mocks: any MockSource = hooks.mocks, mocks.isEnabled {
-      order.mock = order.mock ?? mocks.mock(for: request)
-      guard order.mock != nil else {
-        return Promise(error: NetworkError(kind: .unreachable, reason: "mocks are enabled and none matches"))
-      }
-    }
+    if role.isReplay { order.mock = order.mock ?? hooks.mocks?.proposal(for: request) }
     return enqueue(order) { [order] pipeline in try await wrapper { try await pipeline.response(to: order) } }
   }
 }

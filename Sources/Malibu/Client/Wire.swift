@@ -5,13 +5,13 @@ final class Wire: Transport {
   private let transport: any Transport
   private let logger: NetworkLogger
   private let delegate: WeakDelegate
-  private let clock: any TimeSource
+  private let mocks: (any MockProviding)?
 
-  init(transport: any Transport, logger: NetworkLogger, delegate: WeakDelegate, clock: any TimeSource) {
+  init(transport: any Transport, logger: NetworkLogger, delegate: WeakDelegate, mocks: (any MockProviding)?) {
     self.transport = transport
     self.logger = logger
     self.delegate = delegate
-    self.clock = clock
+    self.mocks = mocks
   }
 
   func send(_ request: PreparedRequest) async throws -> Reply {
@@ -19,8 +19,8 @@ final class Wire: Transport {
     try Task.checkCancellation()
     logger.log(request)
     var reply: Reply
-    if let mock: Mock = request.options.call?.order.mock as? Mock {
-      reply = try await mock.reply(to: request, clock: clock)
+    if let mock: Mock = try mocks?.answer(to: request) {
+      reply = try await mock.reply(to: request)
     } else {
       reply = try await transport.send(request)
     }

@@ -5,10 +5,16 @@ public struct Mock: Sendable {
   /// Seconds before the answer comes, on top of the provider's delay.
   public var delay: TimeInterval
 
+  /// Whether it looks at the request, and so can answer one that was redirected.
+  let isComputed: Bool
   private let answer: @Sendable (PreparedRequest) async throws -> Reply
 
-  init(delay: TimeInterval, answer: @escaping @Sendable (PreparedRequest) async throws -> Reply) {
+  init(
+    delay: TimeInterval, isComputed: Bool = false,
+    answer: @escaping @Sendable (PreparedRequest) async throws -> Reply
+  ) {
     self.delay = delay
+    self.isComputed = isComputed
     self.answer = answer
   }
 
@@ -93,7 +99,8 @@ public struct Mock: Sendable {
     }
   }
 
-  func reply(to request: PreparedRequest, clock: any TimeSource) async throws -> Reply {
+  func reply(to request: PreparedRequest) async throws -> Reply {
+    let clock: any TimeSource = request.options.call?.clock ?? SystemClock()
     if delay > 0 { try await clock.sleep(for: min(delay, request.timeout)) }
     if delay > request.timeout {
       throw NetworkError(kind: .timedOut, reason: "waited \(request.timeout) seconds for a mocked reply")

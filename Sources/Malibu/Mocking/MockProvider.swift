@@ -1,19 +1,26 @@
 import Foundation
 
-/// Chooses which of a client's requests are answered by a ``Mock``.
+/// Answers requests from a closure over the endpoints, and from mocks that are registered, which win over it.
 ///
 ///     let mocks = MockProvider<Library> { endpoint in
 ///       if case .books = endpoint { Mock(fileName: "books.json") } else { nil }
 ///     }
-public final class MockProvider<Endpoint: RequestConvertible>: Sendable {
+///     mocks.register(Mock(statusCode: 404), for: .get("books/7"))
+public final class MockProvider<Endpoint: RequestConvertible>: MockProviding {
+  private struct State {
+    var isEnabled: Bool = true
+    var isStrict: Bool = false
+    var stubs: [(matcher: RequestMatcher, mock: Mock)] = []
+  }
+
   private let delay: TimeInterval
   private let resolver: (@Sendable (Endpoint) -> Mock?)?
-  private let enabled: Locked<Bool> = Locked(true)
+  private let state: Locked<State> = Locked(State())
 
   /// Creates a provider.
   /// - Parameters:
   ///   - delay: Seconds before each answer.
-  ///   - resolver: Gives the mock for an endpoint, or `nil` to use the network. It runs within `request`.
+  ///   - resolver: Gives the mock for an endpoint, or `nil` for none. It runs within `request`.
   public init(delay: TimeInterval = 0, resolver: (@Sendable (Endpoint) -> Mock?)? = nil) {
     self.delay = delay
     self.resolver = resolver
@@ -21,25 +28,69 @@ public final class MockProvider<Endpoint: RequestConvertible>: Sendable {
 
   /// Whether requests are mocked at all.
   public var isEnabled: Bool {
-    get { enabled.value }
-    set { enabled.withLock { $0 = newValue } }
+    get { state.withLock { $0.isEnabled } }
+    set { state.withLock { $0.isEnabled = newValue } }
   }
-}
 
-/// A provider as the client sees it, whatever its endpoint type.
-protocol MockSource: Sendable {
-  var isEnabled: Bool { get }
-  func mock(for convertible: some RequestConvertible) -> Mock?
-}
+  /// Whether a request with no mock fails, naming the nearest one, rather than going to the network.
+  public var isStrict: Bool {
+    get { state.withLock { $0.isStrict } }
+    set { state.withLock { $0.isStrict = newValue } }
+  }
 
-extension MockProvider: MockSource {
-  func mock(for convertible: some RequestConvertible) -> Mock? {
-    guard isEnabled, let resolver,
-      var mock: Mock = (convertible as? Endpoint ?? convertible.request as? Endpoint).flatMap(resolver)
-    else {
-      return nil
+  /// Answers what `matcher` matches. Of several that match, the most exacting wins, and then the latest.
+  public func register(_ mock: Mock, matching matcher: RequestMatcher) {
+    state.withLock { $0.stubs = $0.stubs.filter { $0.matcher != matcher } + [(matcher, mock)] }
+  }
+
+  /// Answers requests with this one's method, URL and body, and at least its parameters.
+  public func register(_ mock: Mock, for request: Request) {
+    register(mock, matching: RequestMatcher(request))
+  }
+
+  /// Answers an endpoint's or a typed request's request.
+  @_disfavoredOverload
+  public func register(_ mock: Mock, for convertible: some RequestConvertible) {
+    register(mock, for: convertible.request)
+  }
+
+  /// Removes the mock that was registered with an equal matcher.
+  public func unregister(matching matcher: RequestMatcher) {
+    state.withLock { $0.stubs.removeAll { $0.matcher == matcher } }
+  }
+
+  /// Removes the mock that was registered for this request.
+  public func unregister(_ request: Request) { unregister(matching: RequestMatcher(request)) }
+
+  /// Removes the mock that was registered for this endpoint or typed request.
+  @_disfavoredOverload
+  public func unregister(_ convertible: some RequestConvertible) { unregister(convertible.request) }
+
+  /// Removes every registered mock.
+  public func unregisterAll() { state.withLock { $0.stubs = [] } }
+
+  /// What the closure gives.
+  public func mock(for endpoint: Endpoint) -> Mock? { resolver?(endpoint) }
+
+  /// The best registered mock, or else the proposed one.
+  public func mock(answering request: PreparedRequest, proposed: Mock?) throws -> Mock? {
+    let state: State = state.value
+    let subject: RequestMatcher.Subject = RequestMatcher.Subject(request)
+    let ranked: [(matcher: RequestMatcher, mock: Mock, differences: [String])] = state.stubs.reversed().map {
+      ($0.matcher, $0.mock, $0.matcher.differences(from: subject))
     }
-    mock.delay += delay
-    return mock
+    let best: Mock? = ranked.filter(\.differences.isEmpty).min { $0.matcher.demands > $1.matcher.demands }?
+      .mock
+    if var chosen: Mock = best ?? proposed {
+      chosen.delay += delay
+      return chosen
+    }
+    guard state.isStrict else { return nil }
+    let nearest: String? = ranked.min {
+      ($0.differences.count, $0.matcher.distance(toPathOf: subject)) < (
+        $1.differences.count, $1.matcher.distance(toPathOf: subject)
+      )
+    }.map { "the nearest is \($0.matcher), but \($0.differences.joined(separator: ", and "))" }
+    throw NetworkError(kind: .invalidRequest, reason: "no mock matches; \(nearest ?? "none is registered")")
   }
 }

@@ -62,7 +62,7 @@ struct RedirectInterceptor: Interceptor {
       guard status >= 307, (try? resolved.get())?.origin == request.address.origin else { return nil }
     }
     var following: PreparedRequest = request
-    following.options.cacheKey = nil
+    following.options.isRedirected = true
     following.address = try target(resolved, of: response)
     if status == 303 ? request.method != .head : status < 303 && request.method == .post {
       (following.method, following.body) = (.get, nil)

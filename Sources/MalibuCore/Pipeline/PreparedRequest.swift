@@ -25,12 +25,16 @@ public struct PreparedRequest: Sendable {
     package var redirects: RedirectRule = .all
     /// Which of the retry policy's tries this is.
     package var attempt: Int = 1
-    /// The request's, until a redirect leads elsewhere.
-    package var cacheKey: String?
+    package var isRedirected: Bool = false
+    /// Whether a mock is going to answer, so that the cache must not.
+    package var isMocked: Bool = false
     package var signature: Signature?
     package var call: Call?
 
     package init() {}
+
+    /// The request's, until a redirect leads elsewhere.
+    package var cacheKey: String? { isRedirected ? nil : call?.request.cacheKey }
   }
 
   /// Whose name the client's authenticator signed in, and the `Authorization` that it wrote.

@@ -45,6 +45,8 @@ import Testing
         (kills, sendersKilled) = (kills + 1, sendersKilled + (command == "store" ? 0 : 1))
       }
     }
+    // On a busy machine every probe may die before its first store; this one proves that the store still works.
+    promised += numbers(storedIn: try await probe("store", folder, server.url, "first=1000000").output)
     #expect(try await probe("replay", folder, server.url).output.hasSuffix("damaged 0 remaining 0\n"))
 
     let requests = server.requests

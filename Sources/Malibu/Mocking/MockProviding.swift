@@ -1,0 +1,47 @@
+/// Decides which of a client's requests are answered by a ``Mock``. ``MockProvider`` is the usual one.
+public protocol MockProviding<Endpoint>: Sendable {
+  /// The endpoints of the clients that it serves.
+  associatedtype Endpoint: RequestConvertible = Request
+
+  /// Whether it is asked at all. While it is, stored requests that it does not answer stay stored.
+  var isEnabled: Bool { get }
+
+  /// Proposes a mock for an endpoint, within the call to `request`.
+  func mock(for endpoint: Endpoint) -> Mock?
+
+  /// Has the last word on each attempt and hop, as it would be sent. With `nil` it goes to the network.
+  ///
+  /// It may be asked more than once about an attempt, so keep what changes in the mock itself.
+  func mock(answering request: PreparedRequest, proposed: Mock?) throws -> Mock?
+}
+
+extension MockProviding {
+  /// Always.
+  public var isEnabled: Bool { true }
+
+  /// Proposes nothing.
+  public func mock(for endpoint: Endpoint) -> Mock? { nil }
+
+  /// Accepts the proposal.
+  public func mock(answering request: PreparedRequest, proposed: Mock?) throws -> Mock? { proposed }
+
+  func proposal(for convertible: some RequestConvertible) -> Mock? {
+    guard isEnabled, let endpoint: Endpoint = convertible as? Endpoint ?? convertible.request as? Endpoint
+    else { return nil }
+    return mock(for: endpoint)
+  }
+
+  /// The mock for an attempt. A fixed proposal was for the request's own URL, and not for where it redirects.
+  func answer(to request: PreparedRequest) throws -> Mock? {
+    guard isEnabled else { return nil }
+    let order: Order? = request.options.call?.order
+    let proposed: Mock? = order?.mock as? Mock
+    let chosen: Mock? = try mock(
+      answering: request,
+      proposed: request.options.isRedirected && proposed?.isComputed != true ? nil : proposed)
+    guard chosen != nil || order?.isReplay != true else {
+      throw NetworkError(kind: .unreachable, reason: "mocks are enabled and none matches")
+    }
+    return chosen
+  }
+}
