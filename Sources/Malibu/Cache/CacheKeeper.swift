@@ -50,7 +50,8 @@ final class CacheKeeper: Sendable {
       shelves.contains { entry.variant == variant(of: slot, on: $0, varyingAs: entry.headers) }
         && isUsable(entry)
     }
-    return found.max { $0.received < $1.received }
+    // Of two with the same time, the one that was stored last.
+    return found.reversed().max { $0.received < $1.received }
   }
 
   func entry(

@@ -89,8 +89,9 @@ struct CachePolicyInterceptor: Interceptor {
     guard let sent: PreparedRequest = reply.request else { return false }
     guard !reply.redirects.isEmpty else { return keeper.slot(for: sent).key == slot.key }
     // A later hop may have fewer credentials than the first, but no others.
-    let authorization: String? = keeper.slot(for: sent).headers["Authorization"]
-    return authorization == nil || authorization == slot.headers["Authorization"]
+    return keeper.slot(for: sent).headers.allSatisfy { name, value in
+      !Redaction.standard.hides(name) || slot.headers.values(for: name).contains(value)
+    }
   }
 
   /// A captive portal shows as a TLS failure, and a validator may have turned a 5xx into an error.

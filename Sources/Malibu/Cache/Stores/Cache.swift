@@ -7,7 +7,7 @@ public protocol Cache: Sendable {
   /// When entries expire under the policies that the app controls, unless a request says otherwise.
   var defaultExpiration: CacheExpiration { get }
 
-  /// The entries under a key, one for each variant. Reading them counts as using them.
+  /// The entries under a key, one for each variant, in the order they were stored. Reading them counts as using them.
   func entries(for key: CacheKey) throws -> [CacheEntry]
 
   /// Adds an entry in place of any with its key and variant. One too large to keep still removes the old one.

@@ -32,27 +32,24 @@ struct CacheFile: Sendable {
     try startingOverIfDamaged {
       try reader.ifItExists { database in
         try database.query(
-          "SELECT variant, cache_group, expires, content FROM entries WHERE resource = ? AND account = ?",
-          .text(key.resource), .text(key.account), read: Self.entry)
+          "SELECT variant, cache_group, expires, content, rowid FROM entries WHERE resource = ? AND account = ?",
+          .text(key.resource), .text(key.account)
+        ) { (order: $0.integer(4), entry: Self.entry(from: $0)) }
       }
-    }?.compactMap { $0 } ?? []
+    }?.sorted { $0.order < $1.order }.compactMap(\.entry) ?? []
   }
 
-  func size() throws -> Int { try reader.ifItExists(Self.size) ?? 0 }
+  func size() throws -> Int { try startingOverIfDamaged { try reader.ifItExists(Self.size) } ?? 0 }
 
   func apply(_ changes: [CacheChange], uses: [CacheKey: TimeInterval]) throws {
     var limit: Int?
-    var stored: Set<CacheKey> = []
-    for case .store(_, let key, _, let given) in changes {
-      limit = min(given, limit ?? given)
-      stored.insert(key)
-    }
+    for case .store(_, _, _, let given) in changes { limit = min(given, limit ?? given) }
     func write(to database: Database) throws {
       try database.transaction {
         for change in changes { try Self.apply(change, uses: uses, to: database) }
-        for (key, time) in uses where !stored.contains(key) {
+        for (key, time) in uses {
           try database.run(
-            "UPDATE entries SET used = ? WHERE resource = ? AND account = ?", .real(time),
+            "UPDATE entries SET used = ?1 WHERE resource = ?2 AND account = ?3 AND used <> ?1", .real(time),
             .text(key.resource), .text(key.account))
         }
         if let limit { try Self.evict(downTo: limit, in: database) }
@@ -149,7 +146,7 @@ struct CacheFile: Sendable {
       variant: row.text(0), statusCode: status, headers: Headers(block),
       data: Data(content.dropFirst(bodyStart)),
       requested: Date(timeIntervalSince1970: requested), received: Date(timeIntervalSince1970: received),
-      expires: row.real(2).isFinite ? Date(timeIntervalSince1970: row.real(2)) : nil,
+      expires: row.real(2) < .infinity ? Date(timeIntervalSince1970: row.real(2)) : nil,
       group: row.blob(1).map { String(decoding: $0, as: UTF8.self) })
   }
 }

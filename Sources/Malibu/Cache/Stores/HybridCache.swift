@@ -28,7 +28,9 @@ public struct HybridCache: Cache {
   public func store(_ entry: CacheEntry, for key: CacheKey) throws {
     try changing.withLock { _ in
       // Otherwise the new variant would hide those that only the second cache has.
-      if (try? first.entries(for: key))?.isEmpty == true { _ = try? promote(key) }
+      var known: [CacheEntry] = (try? first.entries(for: key)) ?? []
+      if known.isEmpty { known = (try? promote(key)) ?? [] }
+      defer { keepInFirst(allOrNoneOf: known + [entry], for: key) }
       try inBoth { try $0.store(entry, for: key) }
     }
   }
@@ -44,7 +46,15 @@ public struct HybridCache: Cache {
   private func promote(_ key: CacheKey) throws -> [CacheEntry] {
     let found: [CacheEntry] = try second.entries(for: key)
     for entry in found { try? first.store(entry, for: key) }
+    if found.count > 1 { keepInFirst(allOrNoneOf: found, for: key) }
     return found
+  }
+
+  /// A first cache that had room for only some of a key's variants would hide the rest.
+  private func keepInFirst(allOrNoneOf wanted: [CacheEntry], for key: CacheKey) {
+    let kept: [String] = ((try? first.entries(for: key)) ?? []).map(\.variant)
+    guard wanted.contains(where: { !kept.contains($0.variant) }) else { return }
+    for variant in kept { try? first.remove(.variant(variant, of: key)) }
   }
 
   private func inBoth(_ change: (any Cache) throws -> Void) throws {

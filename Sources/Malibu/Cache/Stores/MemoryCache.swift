@@ -77,7 +77,8 @@ public final class MemoryCache: Cache {
       shelf.use(node)
       shelf.set(node.entries.filter { $0.variant != entry.variant } + (fits ? [entry] : []), in: node)
       while shelf.size > maxSize, let oldest: Node = shelf.oldest {
-        shelf.set(Array(oldest.entries.dropFirst()), in: oldest)
+        // Other keys go whole: in a hybrid cache, a variant that stayed would hide those that went.
+        shelf.set(oldest === node ? Array(node.entries.dropFirst()) : [], in: oldest)
       }
     }
   }
