@@ -13,6 +13,7 @@ let package: Package = Package(
     .target(name: "MalibuPromise"),
     .executableTarget(name: "OutboxProbe", dependencies: ["Malibu"], path: "Tests/OutboxProbe"),
     .executableTarget(name: "TransferProbe", dependencies: ["Malibu"], path: "Tests/TransferProbe"),
+    .executableTarget(name: "CacheProbe", dependencies: ["Malibu"], path: "Tests/CacheProbe"),
     .testTarget(name: "MalibuPromiseTests", dependencies: ["MalibuPromise"]),
     .systemLibrary(name: "CMalibuCurl", providers: [.apt(["libcurl4-openssl-dev"])]),
     .systemLibrary(name: "CMalibuSQLite", providers: [.apt(["libsqlite3-dev"])]),
