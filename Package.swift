@@ -24,8 +24,8 @@ let package: Package = Package(
     .target(name: "Malibu", dependencies: ["MalibuCore", "MalibuCurl", "MalibuStorage"]),
     .testTarget(name: "MalibuTests", dependencies: ["Malibu", "TestSupport"]),
     .executableTarget(name: "ResourceProbe", dependencies: ["Malibu"], path: "Tests/ResourceProbe"),
-    .target(name: "MalibuTesting", dependencies: ["MalibuCore"]),
-    .testTarget(name: "MalibuTestingTests", dependencies: ["MalibuTesting"]),
+    .target(name: "MalibuTesting", dependencies: ["Malibu"]),
+    .testTarget(name: "MalibuTestingTests", dependencies: ["Malibu", "MalibuTesting", "TestSupport"]),
     .target(name: "TestSupport", dependencies: ["MalibuTesting"], path: "Tests/TestSupport"),
     .testTarget(name: "TestSupportTests", dependencies: ["TestSupport"]),
     .executableTarget(

@@ -99,7 +99,7 @@ public struct Mock: Sendable {
     }
   }
 
-  func reply(to request: PreparedRequest) async throws -> Reply {
+  package func reply(to request: PreparedRequest) async throws -> Reply {
     let clock: any TimeSource = request.options.call?.clock ?? SystemClock()
     if delay > 0 { try await clock.sleep(for: min(delay, request.timeout)) }
     if delay > request.timeout {
