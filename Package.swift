@@ -30,6 +30,8 @@ let package: Package = Package(
     .testTarget(name: "TestSupportTests", dependencies: ["TestSupport"]),
     .executableTarget(
       name: "Demo", dependencies: ["Malibu", "MalibuTesting"], path: "Sources/Examples/Demo"),
+    .executableTarget(name: "Search", dependencies: ["Malibu"], path: "Sources/Examples/Search"),
+    .testTarget(name: "SearchTests", dependencies: ["Search"]),
     .executableTarget(
       name: "Benchmarks", dependencies: ["CBareCurl", "Malibu", "TestSupport"], exclude: ["CBareCurl"]),
     .target(

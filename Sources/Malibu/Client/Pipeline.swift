@@ -11,6 +11,8 @@ final class Pipeline: Sendable {
   }
 
   let hooks: Hooks
+  /// The steps that an authenticator's own requests go through.
+  let belowAuth: any Transport
   private let encoder: RequestEncoder
   private let chain: any Transport
   private let recipient: Recipient
@@ -34,6 +36,8 @@ final class Pipeline: Sendable {
       CachePolicyInterceptor(keeper: parts.cache, preview: asSent),
       RetryInterceptor(policy: configuration.retryPolicy, clock: configuration.clock),
       auth,
+    ]
+    let afterAuth: [(any Interceptor)?] = [
       preProcess,
       configuration.followsRedirects
         ? RedirectInterceptor(
@@ -47,7 +51,8 @@ final class Pipeline: Sendable {
       transport: parts.transport, logger: hooks.logger, delegate: hooks.delegate, mocks: hooks.mocks)
     self.hooks = hooks
     encoder = parts.encoder
-    chain = wire.behind(configuration.interceptors + builtIn.compactMap { $0 })
+    belowAuth = wire.behind(afterAuth.compactMap { $0 })
+    chain = belowAuth.behind(configuration.interceptors + builtIn.compactMap { $0 })
     recipient = Recipient(decoder: configuration.decoder, logger: hooks.logger)
     hasUserCode =
       hooks.beforeEach != nil || hooks.mocks != nil || hooks.preProcessRequest != nil

@@ -71,6 +71,9 @@ struct RedirectInterceptor: Interceptor {
     if following.address.origin != request.address.origin {
       following.headers.removeAll { !Self.harmless.contains($0.name.lowercased()) }
     }
+    if request.options.signedArea?.encloses(following.address) == false {
+      following.headers["Authorization"] = nil
+    }
     return following
   }
 

@@ -79,6 +79,11 @@ package struct HTTPURL: Hashable, Sendable {
     return target
   }
 
+  /// Whether `other` is at this URL's path or below it.
+  package func encloses(_ other: HTTPURL) -> Bool {
+    origin == other.origin && (other.path + "/").hasPrefix(path.hasSuffix("/") ? path : path + "/")
+  }
+
   /// Adds escaped `name=value` pairs after any that are there.
   package mutating func append(query pairs: String?) {
     guard let pairs, !pairs.isEmpty else { return }

@@ -29,6 +29,8 @@ public struct PreparedRequest: Sendable {
     /// Whether a mock is going to answer, so that the cache must not.
     package var isMocked: Bool = false
     package var signature: Signature?
+    /// Set if `Authorization` is only for this part of its origin.
+    package var signedArea: HTTPURL?
     package var call: Call?
 
     package init() {}

@@ -17,6 +17,9 @@ public struct Token: Sendable, Equatable, Codable {
   /// Passed from each token to the one that renews it, so that a refresh does not change the account.
   var lineage: String?
 
+  /// Stands for the server environment that it is for, while it is in a service locator's store.
+  var audience: String?
+
   /// Creates a token.
   public init(
     accessToken: String, refreshToken: String? = nil, expiresAt: Date? = nil, tokenType: String = "Bearer"

@@ -29,11 +29,14 @@ public final class TokenAuthenticator: Authenticator {
 
   private let store: any TokenStore
   private let renew: Renewal
+  /// Whether requests go unsigned while there is no token, rather than fetch one.
+  private let waitsForSignIn: Bool
   private let state: Locked<State> = Locked(State())
   /// Keeps the store and the state changing together, without holding up requests that only read the state.
   private let saving: Locked<Void> = Locked(())
 
-  init(store: any TokenStore, renew: @escaping Renewal) {
+  init(store: any TokenStore, waitsForSignIn: Bool = false, renew: @escaping Renewal) {
+    self.waitsForSignIn = waitsForSignIn
     self.store = store
     self.renew = renew
   }
@@ -77,11 +80,15 @@ public final class TokenAuthenticator: Authenticator {
   }
 
   /// Stands for the first token and all that renewed it.
-  public var account: String { ((try? loaded()) ?? state.value).lineage }
+  public var account: String {
+    let current: State = (try? loaded()) ?? state.value
+    return waitsForSignIn && current.token == nil ? "" : current.lineage
+  }
 
   /// Signs and sends `request`, and after a 401 does so once more with a new token.
   public func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
     var seen: State = try loaded()
+    if waitsForSignIn, seen.token == nil, seen.refresh == nil { return try await next.send(request) }
     let account: String = seen.lineage
     let isExpiring: Bool = seen.token?.expiresAt.map { $0 - seen.leeway <= request.now } ?? false
     if seen.token == nil || isExpiring || seen.refresh != nil {
@@ -107,7 +114,16 @@ public final class TokenAuthenticator: Authenticator {
     }
   }
 
-  private static func sign(_ request: PreparedRequest, with token: Token?) -> PreparedRequest {
+  /// Fetches a token unless there is one.
+  func signIn(for request: PreparedRequest, next: any Transport) async throws {
+    let seen: State = try loaded()
+    guard seen.token == nil,
+      try await refreshed(since: seen.epoch, for: request, next: next, wasSent: false).token == nil
+    else { return }
+    throw NetworkError(kind: .invalidRequest, reason: "the app signed out while it waited for a token")
+  }
+
+  static func sign(_ request: PreparedRequest, with token: Token?) -> PreparedRequest {
     var signed: PreparedRequest = request
     signed.headers["Authorization"] = token.map { "\($0.tokenType) \($0.accessToken)" }
     return signed

@@ -1,0 +1,55 @@
+/// Keeps an authenticator to one environment's URLs, since two environments may share a host.
+struct EnvironmentAuthenticator: Authenticator {
+  let wrapped: any Authenticator
+  let base: HTTPURL?
+
+  var account: String { wrapped.account }
+
+  func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
+    guard base?.encloses(request.address) == true else { return try await next.send(request) }
+    var scoped: PreparedRequest = request
+    scoped.options.signedArea = base
+    return try await wrapped.intercept(scoped, next: next)
+  }
+}
+
+/// Marks each token with the environment that it is for, and does not see those of any other.
+final class EnvironmentTokenStore: TokenStore {
+  private let store: any TokenStore
+  private let audience: String
+  /// Loading can write, which must not undo a save.
+  private let turn: Locked<Void> = Locked(())
+
+  init(_ store: any TokenStore, environment: ServerEnvironment, applicationKey: String) {
+    self.store = store
+    audience = SHA256.hex(of: environment.identity + "\n" + applicationKey)
+  }
+
+  func load() throws -> Token? {
+    try turn.withLock { _ in
+      guard var token: Token = try store.load() else { return nil }
+      // One that the app put there itself belongs to the first environment that finds it.
+      if token.audience == nil { try mark(token) } else if token.audience != audience { return nil }
+      token.audience = nil
+      return token
+    }
+  }
+
+  func save(_ token: Token?) throws {
+    try turn.withLock { _ in
+      if let token { return try mark(token) }
+      if (try? store.load())?.audience ?? audience == audience { try store.save(nil) }
+    }
+  }
+
+  private func mark(_ token: Token) throws {
+    var marked: Token = token
+    marked.audience = audience
+    try store.save(marked)
+    if let kept: Token = try store.load(), kept.audience == nil {
+      throw NetworkError(
+        kind: .storage,
+        reason: "the token store loses which environment a token is for; keep the token through Codable")
+    }
+  }
+}

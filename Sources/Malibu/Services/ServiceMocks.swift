@@ -1,0 +1,39 @@
+/// Shows a provider requests as the service wrote them, so that mocks need not spell out its prefix.
+struct ServiceMocks: MockProviding {
+  let provider: any MockProviding<Request>
+  let prefix: ServicePrefix
+
+  var isEnabled: Bool { provider.isEnabled }
+
+  func mock(for endpoint: Request) -> Mock? { provider.mock(for: prefix.removing(from: endpoint)) }
+
+  func mock(answering request: PreparedRequest, proposed: Mock?) throws -> Mock? {
+    var scoped: PreparedRequest = request
+    scoped.options.call = request.options.call.map {
+      Call(order: $0.order, base: prefix.root, clock: $0.clock, recipient: $0.recipient)
+    }
+    return try provider.mock(answering: scoped, proposed: proposed)
+  }
+}
+
+/// Signs a mocked service's requests, and has no way to renew or save a token.
+struct ReadOnlyAuthenticator: Authenticator {
+  let token: @Sendable () throws -> Token?
+
+  var account: String { (try? token())?.accessToken ?? "" }
+
+  func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
+    try await next.send(TokenAuthenticator.sign(request, with: token()))
+  }
+}
+
+extension SessionConfiguration {
+  /// The same settings with a cache, cookies and an offline store that no other client sees.
+  var isolated: SessionConfiguration {
+    var settings: SessionConfiguration = self
+    (settings.isEphemeral, settings.recordsTransfers) = (true, false)
+    if cache != nil { settings.cache = MemoryCache() }
+    settings.offline.store = MemoryRequestStore()
+    return settings
+  }
+}
