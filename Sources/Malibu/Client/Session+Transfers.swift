@@ -10,13 +10,14 @@ extension Session {
       // It stands for the stream among the promises that `cancelAllRequests` reaches.
       let reading: Promise<Void> = self.queue.makePromise()
       reading.onCancel { opened.body.close() }
-      let body: ByteStream = opened.body.transformed { chunks in
+      var body: ByteStream = opened.body.transformed { chunks in
         // Bytes that have already arrived would otherwise outlast the cancelling.
         guard reading.result == nil, !Task.isCancelled else { throw CancellationError() }
         return try await chunks.next()
       } onClose: {
         reading.resolve()
       }
+      body.charset = opened.response.headers.mediaType?.parameter("charset")
       return TypedResponse(body: body, response: opened.response)
     }
   }

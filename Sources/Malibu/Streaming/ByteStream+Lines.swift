@@ -1,7 +1,8 @@
 extension ByteStream {
-  /// The body as lines of UTF-8, without their endings. Empty lines are kept.
+  /// The body as lines of text, without their endings. Empty lines are kept.
   ///
-  /// A line ends with LF, CRLF or CR. A leading byte order mark is dropped, and invalid bytes become U+FFFD.
+  /// A line ends with LF, CRLF or CR. The encoding is found as `toString()` finds it. Bytes that are not
+  /// valid become U+FFFD in UTF-8, and fail with `.decoding` in any other encoding.
   /// A line of more than 16 MiB fails with `.responseTooLarge`.
   public var lines: Lines { Lines(body: self) }
 
@@ -10,7 +11,7 @@ extension ByteStream {
     fileprivate let body: ByteStream
 
     /// Starts reading.
-    public func makeAsyncIterator() -> AsyncIterator { AsyncIterator(reader: LineReader(body)) }
+    public func makeAsyncIterator() -> AsyncIterator { AsyncIterator(reader: LineReader(body, content: .anyText)) }
 
     /// Reads ``ByteStream/Lines``.
     public struct AsyncIterator: AsyncIteratorProtocol, Sendable {

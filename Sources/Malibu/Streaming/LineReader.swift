@@ -1,18 +1,20 @@
 import Foundation
 
-/// Cuts a body into lines, looking at each byte once however the chunks fall.
+/// Cuts a body into lines of UTF-8, looking at each byte once however the chunks fall.
 struct LineReader: Sendable {
   /// The most bytes in one line or one event.
   static let limit: Int = 16 << 20
 
   private static let lineFeed: UInt8 = 0x0A
   private static let carriageReturn: UInt8 = 0x0D
-  private static let byteOrderMark: [UInt8] = [0xEF, 0xBB, 0xBF]
 
   /// How many lines have been read.
   private(set) var count: Int = 0
 
   private let keepsUnendedLine: Bool
+  /// Locked only so that the reader is `Sendable`.
+  private let transcoder: Locked<TextTranscoder>
+  private var hasReadAll: Bool = false
   private var chunks: ByteStream.AsyncIterator?
   private var chunk: [UInt8] = []
   private var position: Int = 0
@@ -20,7 +22,8 @@ struct LineReader: Sendable {
   /// A CR ends its line at once, since the LF that may follow can be long in coming.
   private var isAfterCarriageReturn: Bool = false
 
-  init(_ body: ByteStream, keepsUnendedLine: Bool = true) {
+  init(_ body: ByteStream, content: TextDecoding.Content, keepsUnendedLine: Bool = true) {
+    transcoder = Locked(TextTranscoder(charset: body.charset, content: content))
     chunks = body.makeAsyncIterator()
     self.keepsUnendedLine = keepsUnendedLine
   }
@@ -31,7 +34,7 @@ struct LineReader: Sendable {
     do {
       try Task.checkCancellation()
       while try !fillLine() {
-        guard let data: Data = try await chunks?.next() else {
+        guard let data: Data = try await nextText() else {
           let last: [UInt8] = takeLine()
           close()
           return keepsUnendedLine && !last.isEmpty ? last : nil
@@ -47,6 +50,16 @@ struct LineReader: Sendable {
 
   /// Ends the transfer.
   mutating func close() { (chunks, chunk, line) = (nil, [], []) }
+
+  private mutating func nextText() async throws -> Data? {
+    if let failure: TextDecoding.Failure = transcoder.withLock({ $0.failure }) {
+      throw NetworkError(kind: .decoding, reason: "line \(count + 1): \(failure.reason)")
+    }
+    guard !hasReadAll else { return nil }
+    let data: Data? = try await chunks?.next()
+    hasReadAll = data == nil
+    return transcoder.withLock { $0.utf8(adding: data) }
+  }
 
   /// Moves bytes from the chunk to the line, and tells whether the line has ended.
   private mutating func fillLine() throws -> Bool {
@@ -73,7 +86,6 @@ struct LineReader: Sendable {
   }
 
   private mutating func takeLine() -> [UInt8] {
-    if count == 0, line.starts(with: Self.byteOrderMark) { line.removeFirst(Self.byteOrderMark.count) }
     count += 1
     defer { line = [] }
     return line

@@ -64,7 +64,7 @@ struct Subscription: Sendable {
     // A hook may have changed the method. A mock would only repeat itself.
     mayReconnect = response.request.method.isIdempotent && response.source != .mock
     failedAttempts = 0
-    lines = LineReader(reply.body, keepsUnendedLine: false)
+    lines = LineReader(reply.body, content: .structured, keepsUnendedLine: false)
     return true
   }
 

@@ -35,13 +35,14 @@ struct DownloadPlace {
     let parameters: [(name: String, value: String?)] = FieldSyntax.members(
       of: response.headers.values(for: "Content-Disposition").first ?? "", separatedBy: ";"
     ).map(FieldSyntax.parameter)
-    let extended: [String] =
-      parameters.first { $0.name == "filename*" }?.value?.pieces(separatedBy: "'") ?? []
+    func unescaped(_ text: String) -> String { String(utf8OrLatin1: PercentEncoding.bytes(of: text)[...]) }
+    // It is `charset'language'name`, and servers often leave an apostrophe in the name unescaped.
+    let extended: (head: String, tail: String?)? = parameters.first { $0.name == "filename*" }?.value?.cut(at: "'")
+    let isKnown: Bool = ["utf-8", "iso-8859-1"].contains(extended?.head.lowercased())
     let candidates: [String?] = [
-      extended.count == 3 && extended[0].equalsIgnoringCase("utf-8")
-        ? PercentEncoding.unescape(extended[2]) : nil,
+      isKnown ? extended?.tail?.cut(at: "'").tail.map(unescaped) : nil,
       parameters.first { $0.name == "filename" }?.value,
-      response.request.address.path.pieces(separatedBy: "/").last.map(PercentEncoding.unescape),
+      response.request.address.path.pieces(separatedBy: "/").last.map(unescaped),
     ]
     return candidates.lazy.compactMap { $0.map(harmless) }.first { !$0.isEmpty } ?? "download"
   }

@@ -40,13 +40,14 @@ package struct HeaderBlock: Sendable {
     return found
   }
 
-  var fields: [Headers.Element] { spans.map { (Self.text(bytes[$0.start..<$0.colon]), value(in: $0)) } }
+  var fields: [Headers.Element] { spans.map { (String(utf8OrLatin1: bytes[$0.start..<$0.colon]), value(in: $0)) } }
 
-  private func value(in span: Span) -> String { Self.text(bytes[span.colon..<span.end].withoutBlanks) }
+  private func value(in span: Span) -> String { String(utf8OrLatin1: bytes[span.colon..<span.end].withoutBlanks) }
+}
 
-  /// Bytes that are not UTF-8 are read as Latin-1, the field's historical encoding, which loses none.
-  private static func text(_ bytes: ArraySlice<UInt8>) -> String {
-    String(validating: bytes, as: UTF8.self)
-      ?? String(String.UnicodeScalarView(bytes.map(Unicode.Scalar.init)))
+extension String {
+  /// Bytes that are not UTF-8 are read as Latin-1, HTTP's historical encoding, which loses none.
+  package init(utf8OrLatin1 bytes: ArraySlice<UInt8>) {
+    self = String(validating: bytes, as: UTF8.self) ?? String(UnicodeScalarView(bytes.map(Unicode.Scalar.init)))
   }
 }

@@ -13,7 +13,10 @@ package enum PercentEncoding {
   }
 
   /// Replaces each valid escape by its byte.
-  package static func unescape(_ text: String) -> String {
+  package static func unescape(_ text: String) -> String { String(decoding: bytes(of: text), as: UTF8.self) }
+
+  /// The bytes that escaped text stands for, whatever their encoding.
+  package static func bytes(of text: String) -> [UInt8] {
     var bytes: [UInt8] = []
     var rest: Substring.UTF8View = text.utf8[...]
     while let first: UInt8 = rest.first {
@@ -21,7 +24,7 @@ package enum PercentEncoding {
       bytes.append(escaped ?? first)
       rest = rest.dropFirst(escaped == nil ? 1 : 3)
     }
-    return String(decoding: bytes, as: UTF8.self)
+    return bytes
   }
 
   package static func isUnreserved(_ byte: UInt8) -> Bool {

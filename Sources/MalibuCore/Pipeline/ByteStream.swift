@@ -26,6 +26,8 @@ public struct ByteStream: AsyncSequence, Sendable {
   }
 
   private let source: Source
+  /// The `charset` that a streamed reply was labelled with.
+  package var charset: String?
 
   /// Creates a stream of bytes that are already in memory.
   public init(_ data: Data = Data()) { source = .whole(data) }

@@ -17,31 +17,36 @@ final class CharsetConverter {
 
   /// The text as UTF-8, or `nil` if `data` is not valid in the encoding.
   func utf8(of data: Data) -> Data? {
-    var input: [CChar] = data.map { CChar(truncatingIfNeeded: $0) }
-    var output: Data = Data()
-    return input.withUnsafeMutableBufferPointer { input in
-      var source: UnsafeMutablePointer<CChar>? = input.baseAddress
-      var unread: Int = input.count
-      while unread > 0 {
-        guard convert(&source, &unread, into: &output) else { return nil }
-      }
-      // Some encodings hold a letter back in case an accent follows; no input flushes it.
-      source = nil
-      return convert(&source, &unread, into: &output) ? output : nil
-    }
+    var (rest, output): (Data, Data) = (data, Data())
+    return convert(&rest, isLast: true, into: &output) ? output : nil
   }
 
-  private func convert(
-    _ source: inout UnsafeMutablePointer<CChar>?, _ unread: inout Int, into output: inout Data
-  )
-    -> Bool
+  /// Moves whole characters from `input` to `output`, and gives `false` if it stopped at one that is invalid.
+  func convert(_ input: inout Data, isLast: Bool, into output: inout Data) -> Bool {
+    var unread: Int = input.count
+    let code: Int32 = input.withUnsafeBytes { bytes in
+      var source: UnsafeMutablePointer<CChar>? = UnsafeMutablePointer(
+        mutating: bytes.bindMemory(to: CChar.self).baseAddress)
+      var code: Int32 = unread > 0 ? E2BIG : 0
+      while code == E2BIG { code = step(&source, &unread, into: &output) }
+      // Some encodings hold a letter back in case an accent follows; no input flushes it.
+      source = nil
+      return code == 0 && isLast ? step(&source, &unread, into: &output) : code
+    }
+    input = input.suffix(unread)
+    return code == 0 || (code == EINVAL && !isLast)
+  }
+
+  /// Fills one buffer, and gives 0 or iconv's `errno`.
+  private func step(_ source: inout UnsafeMutablePointer<CChar>?, _ unread: inout Int, into output: inout Data)
+    -> Int32
   {
     withUnsafeTemporaryAllocation(of: CChar.self, capacity: 1 << 16) { buffer in
       var target: UnsafeMutablePointer<CChar>? = buffer.baseAddress
       var room: Int = buffer.count
-      let isValid: Bool = iconv(handle, &source, &unread, &target, &room) != -1 || errno == E2BIG
+      let code: Int32 = iconv(handle, &source, &unread, &target, &room) == -1 ? errno : 0
       output.append(UnsafeBufferPointer(rebasing: buffer.prefix(buffer.count - room)))
-      return isValid
+      return code
     }
   }
 }

@@ -18,14 +18,16 @@ extension Response {
   package func model<Model: Decodable>(
     _ type: Model.Type, decoder: (any BodyDecoding)?, rootKeys: [String]
   ) throws -> Model {
-    if data.isEmpty {
+    let decoder: any BodyDecoding = decoder ?? recipient?.decoder ?? JSONDecoder()
+    let isJSON: Bool = decoder is JSONDecoder || headers.mediaType?.isJSON == true
+    if isJSON ? TextDecoding.isEmpty(data) : data.isEmpty {
       guard
         let absent: Model = (Model.self as? any ExpressibleByNilLiteral.Type)?.init(nilLiteral: ()) as? Model
       else { throw emptyBodyError }
       return absent
     }
-    let decoder: any BodyDecoding = decoder ?? recipient?.decoder ?? JSONDecoder()
-    let body: Data = decoder is JSONDecoder ? try jsonData() : data
+    // Another decoder may read a binary format that the server has mislabelled.
+    let body: Data = decoder is JSONDecoder ? try jsonData() : (isJSON ? try? jsonData() : nil) ?? data
     return try RootKey.$path.withValue(rootKeys) {
       try rootKeys.isEmpty
         ? decode(Model.self, called: Model.self, from: body, with: decoder)

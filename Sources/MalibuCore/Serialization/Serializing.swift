@@ -64,7 +64,7 @@ extension Response {
 
   /// The body as UTF-8 with no byte-order mark.
   func jsonData() throws -> Data {
-    guard !data.isEmpty else { throw emptyBodyError }
+    guard !TextDecoding.isEmpty(data) else { throw emptyBodyError }
     do {
       return try TextDecoding.utf8(ofJSON: data, charset: headers.mediaType?.parameter("charset"))
     } catch {

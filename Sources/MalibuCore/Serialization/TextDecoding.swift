@@ -6,6 +6,13 @@ package enum TextDecoding {
     package let reason: String
   }
 
+  /// What a body is known to hold.
+  package enum Content {
+    case anyText
+    /// JSON or events, which start with an ASCII character and are UTF-8 unless their bytes show otherwise.
+    case structured
+  }
+
   /// UTF-32LE comes first because its mark starts with UTF-16LE's.
   private static let marks: [(bytes: [UInt8], charset: String)] = [
     ([0xEF, 0xBB, 0xBF], "utf-8"), ([0xFF, 0xFE, 0, 0], "utf-32le"), ([0, 0, 0xFE, 0xFF], "utf-32be"),
@@ -20,49 +27,70 @@ package enum TextDecoding {
   ]
 
   package static func text(of data: Data, charset: String?) throws(Failure) -> String {
-    if let mark: (bytes: [UInt8], charset: String) = marks.first(where: { data.starts(with: $0.bytes) }) {
-      return try decode(data.dropFirst(mark.bytes.count), as: mark.charset)
-    }
-    var label: String = (charset ?? "").trimmingCharacters(in: ["'", "\"", " "]).lowercased()
-    if label == "utf-16" || label == "utf-32" { label += data.first == 0 ? "be" : "le" }
-    return try decode(data, as: label.isEmpty ? "utf-8" : label)
+    let (name, markLength): (String, Int) = encoding(of: data, label: charset, content: .anyText)
+    return try decode(data.dropFirst(markLength), as: name)
   }
 
   /// JSON is UTF-8 by RFC 8259, so the label only counts for bytes that are not.
   package static func utf8(ofJSON data: Data, charset: @autoclosure () -> String?) throws(Failure) -> Data {
-    if marks.contains(where: { data.starts(with: $0.bytes) }) {
-      return Data(try text(of: data, charset: nil).utf8)
-    }
-    // JSON starts with an ASCII character, so the zeros around it give a wide encoding away (RFC 4627 §3).
-    let zeros: [Bool] = data.prefix(4).map { $0 == 0 }
-    if zeros.prefix(2).contains(true) {
-      let width: String = zeros.count(where: { $0 }) == 3 ? "utf-32" : "utf-16"
-      return Data(try text(of: data, charset: width).utf8)
+    let (name, markLength): (String, Int) = encoding(of: data, label: nil, content: .structured)
+    guard name == "utf-8", markLength == 0 else {
+      return Data(try decode(data.dropFirst(markLength), as: name).utf8)
     }
     return validUTF8(data) != nil ? data : Data(try text(of: data, charset: charset()).utf8)
   }
 
-  private static func decode(_ data: Data, as label: String) throws(Failure) -> String {
-    let charsets: [String] = [supersets[label], label].compactMap { $0 }
-    if charsets.first == "utf-8" {
-      guard let text: String = validUTF8(data) else {
-        throw Failure(reason: "the body is not valid \(label)")
-      }
-      return text
+  /// The encoding of a body that starts with `data`: by its byte-order mark, its label or its zeros.
+  static func encoding(of data: Data, label: String?, content: Content) -> (name: String, markLength: Int) {
+    if let mark: (bytes: [UInt8], charset: String) = marks.first(where: { data.starts(with: $0.bytes) }) {
+      return (mark.charset, mark.bytes.count)
     }
-    let converters: [CharsetConverter] = charsets.compactMap(CharsetConverter.init)
+    let order: String = data.first == 0 ? "be" : "le"
+    let name: String = label?.trimmingCharacters(in: ["'", "\"", " "]).lowercased() ?? ""
+    if content == .anyText, !name.isEmpty {
+      return (name == "utf-16" || name == "utf-32" ? name + order : name, 0)
+    }
+    // The zeros around ASCII characters give a wide encoding away (RFC 4627 §3).
+    switch data.prefix(4).map({ $0 == 0 }) {
+    case [false, true, true, true], [true, true, true, false]: return ("utf-32" + order, 0)
+    case [false, true, false, true], [true, false, true, false]: return ("utf-16" + order, 0)
+    case let zeros: return (content == .structured && zeros.prefix(2).contains(true) ? "utf-16" + order : "utf-8", 0)
+    }
+  }
+
+  /// Whether more bytes would not change what ``encoding(of:label:content:)`` makes of these.
+  static func showsEncoding(_ data: Data) -> Bool {
+    data.count >= 4 || (data.count >= 2 && data.prefix(2).allSatisfy { (1..<0xEF).contains($0) })
+  }
+
+  /// Whether the body has no text: no bytes, or a byte-order mark alone.
+  static func isEmpty(_ data: Data) -> Bool {
+    data.isEmpty || (data.count <= 4 && marks.contains { data.elementsEqual($0.bytes) })
+  }
+
+  /// The converters to try in turn. There are none for UTF-8, or for a label that is unknown.
+  static func converters(from label: String) -> [CharsetConverter] {
+    isUTF8(label) ? [] : [supersets[label], label].compactMap { $0.flatMap(CharsetConverter.init) }
+  }
+
+  private static func isUTF8(_ label: String) -> Bool { supersets[label] ?? label == "utf-8" }
+
+  private static func decode(_ data: Data, as label: String) throws(Failure) -> String {
+    let converters: [CharsetConverter] = converters(from: label)
     for converter in converters {
       if let text: String = converter.utf8(of: data).flatMap(validUTF8) { return text }
     }
-    guard converters.isEmpty else { throw Failure(reason: "the body is not valid \(label)") }
     // Text in any other encoding is all but never valid UTF-8 by chance.
-    guard let text: String = validUTF8(data) else {
-      throw Failure(reason: "the charset \(label) is unknown, and the body is not valid utf-8")
-    }
-    return text
+    if converters.isEmpty, let text: String = validUTF8(data) { return text }
+    guard converters.isEmpty, !isUTF8(label) else { throw Failure(notValid: label) }
+    throw Failure(reason: "the charset \(label) is unknown, and the body is not valid utf-8")
   }
 
   private static func validUTF8(_ data: Data) -> String? {
     data.withUnsafeBytes { String(validating: $0.bindMemory(to: UInt8.self), as: UTF8.self) }
   }
+}
+
+extension TextDecoding.Failure {
+  init(notValid charset: String) { self.init(reason: "the body is not valid \(charset)") }
 }
