@@ -45,6 +45,9 @@ public struct SessionConfiguration: Sendable {
   /// The most bytes that a buffered body may have, after decompression.
   public var maxResponseSize: Int = 256 << 20
 
+  /// The most bytes that a downloaded file may have, after decompression.
+  public var maxDownloadSize: Int64 = 64 << 30
+
   /// The most connections to one origin. Further requests wait their turn.
   public var maxConnectionsPerHost: Int = 32
 

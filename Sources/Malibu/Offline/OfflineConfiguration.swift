@@ -26,7 +26,8 @@ public struct StoreLimits: Sendable, Equatable {
 
   /// Throws `.storage` unless one more entry of `size` bytes fits beside `totals`.
   public func check(adding size: Int64, to totals: StoreTotals) throws {
-    guard totals.pending + totals.setAside < maxEntries else { throw full("\(maxEntries) entries") }
+    let (count, overflow): (Int, Bool) = totals.pending.addingReportingOverflow(totals.setAside)
+    guard !overflow, count < maxEntries else { throw full("\(maxEntries) entries") }
     try check(growingBy: size, from: totals)
   }
 

@@ -10,6 +10,8 @@ public struct Pages<Value: Sendable>: AsyncSequence, Sendable {
   let source: any PageSource
   let first: any TypedRequestConvertible<Value>
   let after: @Sendable (Element) throws -> (any TypedRequestConvertible<Value>)?
+  /// A server can link onwards for ever, and each request is remembered.
+  var maxCount: Int = 1_000_000
 
   /// Starts from the first page. Nothing is sent yet.
   public func makeAsyncIterator() -> AsyncIterator { AsyncIterator(pages: self) }
@@ -24,6 +26,7 @@ public struct Pages<Value: Sendable>: AsyncSequence, Sendable {
     private let pages: Pages
     private var position: Position = .start
     private var seen: Set<PageIdentity> = []
+    private var count: Int = 0
 
     fileprivate init(pages: Pages) { self.pages = pages }
 
@@ -34,6 +37,10 @@ public struct Pages<Value: Sendable>: AsyncSequence, Sendable {
         !seen.insert(identity).inserted
       {
         return nil
+      }
+      count += 1
+      guard count <= pages.maxCount else {
+        throw NetworkError(kind: .responseTooLarge, reason: "there are more than \(pages.maxCount) pages")
       }
       try Task.checkCancellation()
       let page: Element = try await pages.source.load(typed, cachePolicy: nil).value
@@ -65,8 +72,11 @@ protocol PageSource: Sendable {
 
 /// What tells one page's request from another's. A cursor may be in the URL, a header or the body.
 struct PageIdentity: Hashable {
-  let method: Request.Method
-  let url: String
-  let headers: [String: String]
-  let body: Data?
+  /// A digest, because the server chooses how long a link is.
+  private let digest: String
+
+  init(method: Request.Method, url: String, headers: [String: String], body: Data?) {
+    let text: String = "\(method) \(url)\n\(Headers(headers))\n\n\(body?.base64EncodedString() ?? "-")"
+    digest = SHA256.hex(of: text, digits: 32)
+  }
 }

@@ -7,6 +7,7 @@ struct Download {
   /// Tells this download's partial file from that of another URL.
   let url: HTTPURL
   let destination: URL?
+  let maxSize: Int64
   let progress: ProgressReporter?
   let validate: (Response) throws -> Void
   let open: (Request) async throws -> TypedResponse<ByteStream>
@@ -31,11 +32,18 @@ struct Download {
     try validate(reply.response)
     if offset == 0 { try partial.restart(at: ResumePoint(reply.response, total: total)) }
 
+    func allow(_ size: Int64) throws {
+      guard size > max(0, maxSize) else { return }
+      try partial.restart(at: nil)
+      throw NetworkError(kind: .responseTooLarge, reason: "the file is larger than maxDownloadSize, \(maxSize) bytes")
+    }
+    try allow(total ?? offset)
     var size: Int64 = offset
     progress?.report(TransferProgress(.download, completed: size, total: total))
     for try await chunk in reply.body {
-      try partial.append(chunk)
       size += Int64(chunk.count)
+      try allow(size)
+      try partial.append(chunk)
       progress?.report(TransferProgress(.download, completed: size, total: total))
     }
     if let total, size != total {

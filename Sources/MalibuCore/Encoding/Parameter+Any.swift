@@ -10,7 +10,9 @@ extension Parameter {
   package init?(_ value: Any, depth: Int = 0) {
     // Types are compared exactly, because casts bridge: an NSNumber of 1 casts to Bool, and true to Int.
     let type: Any.Type = Swift.type(of: value)
-    if type == String.self, let text: String = value as? String {
+    if depth > Self.maxDepth {
+      self = .invalid(reason: "it is nested more than \(Self.maxDepth) deep")
+    } else if type == String.self, let text: String = value as? String {
       self = .string(text)
     } else if type == Int.self, let number: Int = value as? Int {
       self = .integer(Int64(number))
@@ -18,8 +20,6 @@ extension Parameter {
       self = .bool(flag)
     } else if type == Double.self, let number: Double = value as? Double {
       self.init(finite: number)
-    } else if depth > Self.maxDepth {
-      self = .invalid(reason: "it is nested more than \(Self.maxDepth) deep")
     } else if type is any OptionalValue.Type {
       guard let wrapped: Any = (value as? any OptionalValue)?.wrapped else { return nil }
       self.init(wrapped, depth: depth)

@@ -11,6 +11,8 @@ package struct HeaderBlock: Sendable {
 
   package init() {}
 
+  package var count: Int { spans.count }
+
   /// Adds a line without its line ending. One that starts with a blank continues the line before it
   /// (RFC 9112 §5.2), and one with no colon is not a field.
   package mutating func append(line: UnsafeBufferPointer<UInt8>) {

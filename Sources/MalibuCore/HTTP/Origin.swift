@@ -5,6 +5,9 @@ import Foundation
 /// Foundation and libcurl disagree about hosts such as `0x7f.1` and `%61.test`. libcurl is only ever given
 /// the canonical spelling, so the host that credentials are checked against is the host that is contacted.
 package struct Origin: Hashable, Sendable, CustomStringConvertible {
+  /// What DNS allows. Work for cookies grows with the square of a host's length, and a server can name the host.
+  private static let maxHostLength: Int = 255
+
   package let isSecure: Bool
   /// Lower-case ASCII; an IPv6 address has its brackets.
   package let host: String
@@ -45,7 +48,14 @@ package struct Origin: Hashable, Sendable, CustomStringConvertible {
   package func hash(into hasher: inout Hasher) { hasher.combine(description) }
 
   package static func canonical(host: String) -> String? {
-    if host.hasPrefix("["), host.hasSuffix("]") { return ipv6(String(host.dropFirst().dropLast())) }
+    // An escaped character takes up to 12 bytes.
+    guard host.utf8.count <= 12 * maxHostLength else { return nil }
+    let isBracketed: Bool = host.hasPrefix("[") && host.hasSuffix("]")
+    let name: String? = isBracketed ? ipv6(String(host.dropFirst().dropLast())) : nameOrIPv4(host)
+    return name?.utf8.count ?? 0 <= maxHostLength ? name : nil
+  }
+
+  private static func nameOrIPv4(_ host: String) -> String? {
     guard let name: String = ascii(PercentEncoding.unescape(host))?.lowercased(),
       !name.isEmpty, name.utf8.allSatisfy(PercentEncoding.isUnreserved)
     else { return nil }

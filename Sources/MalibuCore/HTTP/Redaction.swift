@@ -76,9 +76,12 @@ public struct Redaction: Sendable {
 
   /// A password with a bare `/`, `?` or `#` makes its URL invalid, and so is quoted in an error.
   private static func hidingUnescapedPassword(in text: String) -> String {
-    guard text.utf8.contains(UInt8(ascii: "@")) else { return text }
+    guard let last: String.Index = text.unicodeScalars.lastIndex(of: "@") else { return text }
+    // Past the last "@" every attempt to match would fail only at the end of the text.
+    let head: String = String(text.unicodeScalars[...last])
     let colonWithoutPort: String = #"://[^/?#@:\[\s]*:(?!\d*[/?#])[^@]*@"#
-    return text.replacingOccurrences(of: colonWithoutPort, with: "://\(mask)@", options: .regularExpression)
+    return head.replacingOccurrences(of: colonWithoutPort, with: "://\(mask)@", options: .regularExpression)
+      + String(text.unicodeScalars[last...].dropFirst())
   }
 
   /// The lower-case words of `X-Api-Key`, `api_key`, `apiKey` or `user[pin]`.

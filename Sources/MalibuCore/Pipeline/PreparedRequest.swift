@@ -131,13 +131,17 @@ public struct PreparedRequest: Sendable {
     guard method != .head || body == nil else { throw invalid("a HEAD request cannot have a body") }
     guard body?.length ?? 0 >= 0 else { throw invalid("the body's length is negative") }
     guard body?.isSpent != true else { throw OneShotBody.spentError }
+    var size: Int = address.path.utf8.count + (address.query?.utf8.count ?? 0)
     for (name, value) in headers {
+      size += name.utf8.count + value.utf8.count + ": \r\n".utf8.count
       guard name.isToken else { throw invalid("\(name.debugDescription) is not a valid header name") }
       guard value.isFieldValue else { throw invalid("the value of \(name) has a line break or NUL") }
       if name.equalsIgnoringCase("Content-Length"), Int64(value) != (body.map(\.length) ?? 0) {
         throw invalid("Content-Length is set to \(value), which is not the length of the body")
       }
     }
+    // Not far past this, libcurl fails with "out of memory".
+    guard size <= 512 << 10 else { throw invalid("the URL and headers are larger than the limit of 512 KiB") }
   }
 
   private mutating func moveUserInfoToHeaders() {

@@ -9,6 +9,6 @@ extension TypedResponse<ByteStream> {
     // The status is the news, so a body that fails on the way is simply shorter.
     while data.count < 1 << 20, let chunk: Data = try? await chunks.next() { data += chunk }
     try Task.checkCancellation()
-    try StatusValidator.success.validate(response.with(data: data))
+    try StatusValidator.success.validate(response.with(data: data.prefix(1 << 20)))
   }
 }

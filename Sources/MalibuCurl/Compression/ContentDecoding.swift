@@ -14,14 +14,15 @@ enum ContentDecoding {
     for coding in codings.reversed() {
       if ["gzip", "x-gzip", "deflate"].contains(coding) {
         reply.body = inflating(reply.body)
+        // Each layer has the limit, since an inner one can be endless padding around nothing.
+        if let limit: Int = request.options.bufferLimit {
+          reply.body = ByteStream(try await reply.body.collect(limit: limit))
+        }
       } else if ["br", "zstd", "compress"].contains(coding) {
         // A caller who asked for the coding by hand wants those bytes; anyone else would get noise.
         if request.headers["Accept-Encoding"]?.lowercased().contains(coding) == true { break }
         throw invalid("it is compressed with \(coding), which was not asked for")
       }
-    }
-    if let limit: Int = request.options.bufferLimit {
-      reply.body = ByteStream(try await reply.body.collect(limit: limit))
     }
   }
 

@@ -12,6 +12,8 @@ package struct HeadParser {
 
   /// All the blocks of one reply together, interim ones and trailers included.
   package static let maxSize: Int = 256 << 10
+  /// The fields of one block. Merging two sets of headers takes the product of their counts.
+  package static let maxFields: Int = 1000
 
   /// Set by the blank line that ends the final block. libcurl reports success without it.
   package private(set) var head: Head?
@@ -34,7 +36,11 @@ package struct HeadParser {
       status = try Self.status(from: line)
       return
     }
-    guard line.isEmpty else { return block.append(line: line) }
+    guard line.isEmpty else {
+      block.append(line: line)
+      guard block.count <= Self.maxFields else { throw Self.invalid("it has more than \(Self.maxFields) headers") }
+      return
+    }
     if code >= 200 || code == 101 {
       let headers: Headers = Headers(block)
       head = Head(

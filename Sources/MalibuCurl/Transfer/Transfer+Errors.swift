@@ -23,6 +23,11 @@ extension Transfer {
       return request.method.isIdempotent && !isOnFreshConnection
         ? StaleConnection(wasSent: true) : lostBeforeReply
     }
+    // libcurl 7 has no code for this but "out of memory"; 100 is libcurl 8's CURLE_TOO_LARGE.
+    if hasConnected, parser.head == nil, result == CURLE_OUT_OF_MEMORY || result.rawValue == 100 {
+      return NetworkError(
+        kind: .invalidResponse, reason: "the reply is not valid HTTP: a header line has 100 KiB or more")
+    }
     let message: String = easy?.message(for: result) ?? ""
     let kind: NetworkError.Kind = kind(of: result, message: message)
     let system: Int32 = Int32(clamping: easy?.number(CURLINFO_OS_ERRNO) ?? 0)

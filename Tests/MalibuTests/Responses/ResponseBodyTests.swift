@@ -67,7 +67,7 @@ import Testing
     [
       #"{"\q":1}"#, "{\"a\u{1}\":1}", #"{"\ud800":1}"#, #"{"\u12":1}"#, #"{"id":1e999}"#, #"{"id":-}"#, " ",
       "\0",
-      "\u{FEFF}", "<html>", String(repeating: "[", count: 100_000),
+      "\u{FEFF} ", "<html>", String(repeating: "[", count: 100_000),
       String(repeating: #"{"id":"#, count: 500) + "1" + String(repeating: "}", count: 500),
     ].map { (text: String) in Array(text.utf8) } + [[0x7B, 0x22, 0xFF, 0x22, 0x3A, 0x31, 0x7D]]
 

@@ -95,6 +95,7 @@ public struct OAuth2Grant: Sendable {
     var options: PreparedRequest.Options = PreparedRequest.Options()
     // A redirect would carry the secrets in the form to wherever it points.
     (options.timeout, options.redirects) = (waiting.timeout, .none)
+    options.bufferLimit = 1 << 20
     let address: HTTPURL =
       try HTTPURL.isAbsolute(tokenUrl)
       ? HTTPURL(absolute: tokenUrl)

@@ -90,6 +90,7 @@ struct ReplayPass {
     async throws
   {
     let outcome: ReplayReport.Outcome = ReplayReport.Outcome(id: entry.id, statusCode: response.statusCode)
+    let attempts: Int = min(entry.attempts, .max - 1) + 1
     switch Verdict(response) {
     case .delivered:
       do {
@@ -102,15 +103,15 @@ struct ReplayPass {
       }
       try ledger.remove(entry.id, because: .delivered)
       report.delivered.append(outcome)
-    case .tryLater(let isCounted) where !isCounted || entry.attempts + 1 < replayer.maxAttempts:
-      if isCounted { try ledger.store.change(entry.id) { $0?.attempts = entry.attempts + 1 } }
+    case .tryLater(let isCounted) where !isCounted || attempts < replayer.maxAttempts:
+      if isCounted { try ledger.store.change(entry.id) { $0?.attempts = attempts } }
       let reason: String = "the status is \(response.statusCode)"
       return stop(
         at: entry, because: NetworkError(kind: .unacceptableStatusCode, reason: reason, response: response))
     case .refused, .tryLater:
       let reply: Data = try Archive.reply(from: response)
       let isFailed: Bool = try ledger.update(entry.id, announcing: .failed) { record in
-        (record.state, record.attempts, record.reply) = (.failed, entry.attempts + 1, reply)
+        (record.state, record.attempts, record.reply) = (.failed, attempts, reply)
         // A replacement has not been refused: it has not been sent yet.
         return record.content == sent.content
       }
