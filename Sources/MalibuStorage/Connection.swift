@@ -4,11 +4,14 @@ import MalibuPromise
 /// A database behind a lock, opened when it is first needed. After a failure to open, the next use tries again.
 package final class Connection: Sendable {
   private let url: URL
+  /// `URL` works its path out anew for each reading.
+  private let path: String
   private let schema: Schema
   private let database: Locked<Database?> = Locked(nil)
 
   package init(to url: URL, schema: Schema) {
     self.url = url
+    path = url.path
     self.schema = schema
   }
 
@@ -20,7 +23,7 @@ package final class Connection: Sendable {
   /// Runs `body`, or gives `nil` if there is no file.
   @discardableResult
   package func ifItExists<Outcome>(_ body: (Database) throws -> Outcome) throws -> Outcome? {
-    try database.withLock { try $0 != nil || PrivateFiles.exists(url) ? body(open(&$0)) : nil }
+    try database.withLock { try $0 != nil || PrivateFiles.exists(path: path) ? body(open(&$0)) : nil }
   }
 
   /// Closes two connections to one file and deletes it, for data that can be made again.

@@ -4,9 +4,12 @@ import MalibuCore
 /// Files that only their owner can read, and that are still there after a power cut.
 package enum PrivateFiles {
   /// Whether anything is at `url`. It throws if that cannot be known.
-  package static func exists(_ url: URL) throws -> Bool {
-    if access(url.path, F_OK) == 0 { return true }
-    guard errno == ENOENT || errno == ENOTDIR else { throw File.failure("look for", url) }
+  package static func exists(_ url: URL) throws -> Bool { try exists(path: url.path) }
+
+  static func exists(path: String) throws -> Bool {
+    if access(path, F_OK) == 0 { return true }
+    let code: Int32 = errno
+    guard code == ENOENT || code == ENOTDIR else { throw File.failure("look for", URL(fileURLWithPath: path), code: code) }
     return false
   }
 

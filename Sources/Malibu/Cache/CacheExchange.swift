@@ -1,11 +1,18 @@
 import Foundation
 
 /// One trip to the server for the protocol cache, and what its reply does to the stored entry.
-struct CacheExchange: Sendable {
+final class CacheExchange: Sendable {
   let keeper: CacheKeeper
   let slot: CacheSlot
   let entry: CacheEntry?
   let next: any Transport
+
+  init(keeper: CacheKeeper, slot: CacheSlot, entry: CacheEntry?, next: any Transport) {
+    self.keeper = keeper
+    self.slot = slot
+    self.entry = entry
+    self.next = next
+  }
 
   /// Sends the request as it is.
   func fetch(_ request: PreparedRequest) async throws -> Reply {

@@ -1,15 +1,17 @@
 import Foundation
 
 /// The policies that the app controls. It stands above retry and signing, so that they work with no network.
-struct CachePolicyInterceptor: Interceptor {
+struct CachePolicyInterceptor: OccasionalInterceptor {
   /// `nil` for a client with no cache.
   let keeper: CacheKeeper?
   /// The request as the steps below would send it, which is what tells whose it is.
   let preview: @Sendable (PreparedRequest) throws -> PreparedRequest
 
+  func isNeeded(for request: PreparedRequest) -> Bool { request.options.cachePolicy != .useProtocolCachePolicy }
+
   func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
     let policy: CachePolicy = request.options.cachePolicy
-    guard policy != .useProtocolCachePolicy else { return try await next.send(request) }
+    guard isNeeded(for: request) else { return try await next.send(request) }
     guard let keeper, request.isCacheable, request.headers["Range"] == nil else {
       let order: Order? = request.options.call?.order
       let isRead: Bool =

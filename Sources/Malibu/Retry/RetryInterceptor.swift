@@ -1,10 +1,15 @@
 import Foundation
 
 /// Runs the validators that are attached to a request, and repeats the request as its policy allows.
-struct RetryInterceptor: Interceptor {
+struct RetryInterceptor: OccasionalInterceptor {
   /// The client's, for requests that have none.
   let policy: RetryPolicy?
   let clock: any TimeSource
+
+  func isNeeded(for request: PreparedRequest) -> Bool {
+    guard policy == nil, let call: Call = request.options.call else { return true }
+    return call.request.retryPolicy != nil || !call.request.validators.isEmpty
+  }
 
   func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
     guard let policy: RetryPolicy = request.options.call?.request.retryPolicy ?? policy else {

@@ -38,8 +38,16 @@ extension BidirectionalCollection<UInt8> {
 
 extension String {
   package var isToken: Bool { !isEmpty && utf8.allSatisfy(\.isTokenByte) }
-  package var withoutBlanks: String { String(decoding: utf8.withoutBlanks, as: UTF8.self) }
 
+  package var withoutBlanks: String {
+    utf8.first?.isBlank == true || utf8.last?.isBlank == true ? String(decoding: utf8.withoutBlanks, as: UTF8.self) : self
+  }
+
+  package var asciiLowercased: String {
+    utf8.allSatisfy { $0 == $0.lowercased } ? self : String(decoding: utf8.map(\.lowercased), as: UTF8.self)
+  }
+
+  @inlinable
   package func equalsIgnoringCase(_ other: String) -> Bool { utf8.equalsIgnoringCase(other.utf8) }
 
   /// The text before the first `separator`, and the text after it if there is one.
@@ -58,5 +66,8 @@ extension String {
 
 extension String {
   /// Whether the text can be a header's value without ending the line (RFC 9110 §5.5).
-  package var isFieldValue: Bool { !utf8.contains { $0 == "\r" || $0 == "\n" || $0 == 0 } }
+  package var isFieldValue: Bool {
+    var text: String = self
+    return text.withUTF8 { bytes in !bytes.contains { $0 == "\r" || $0 == "\n" || $0 == 0 } }
+  }
 }

@@ -2,6 +2,8 @@
 package enum FieldSyntax {
   /// Splits at each `separator` outside quotes, and drops blanks and empty members.
   package static func members(of value: String, separatedBy separator: Unicode.Scalar = ",") -> [String] {
+    // Most values are one bare word.
+    if !value.isEmpty, value.utf8.allSatisfy({ $0 != separator && !$0.isBlank }) { return [value] }
     var isQuoted: Bool = false
     var isEscaped: Bool = false
     let pieces: [Substring.UTF8View] = value.utf8.split { byte in
@@ -22,7 +24,7 @@ package enum FieldSyntax {
   /// Reads `name=value` as a lower-case name and an unquoted value.
   package static func parameter(_ member: String) -> (name: String, value: String?) {
     let (name, value): (String, String?) = member.cut(at: "=")
-    return (name.withoutBlanks.lowercased(), value.map { unquoted($0.withoutBlanks) })
+    return (name.withoutBlanks.asciiLowercased, value.map { unquoted($0.withoutBlanks) })
   }
 
   package static func quoted(_ text: String) -> String {

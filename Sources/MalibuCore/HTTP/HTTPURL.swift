@@ -4,6 +4,7 @@ import Foundation
 ///
 /// Foundation's `URL` is slow to build for each request, and one stray space makes it escape existing
 /// escapes a second time.
+@usableFromInline
 package struct HTTPURL: Hashable, Sendable {
   package let origin: Origin
   /// The unescaped `user:password`, if the URL had one. It is never part of ``string``.
@@ -49,10 +50,10 @@ package struct HTTPURL: Hashable, Sendable {
     let (tail, query): (String, String?) = Self.pathAndQuery(of: resource)
     var joined: HTTPURL = self
     if !tail.isEmpty {
-      let slashes: Int = (path.hasSuffix("/") ? 1 : 0) + (tail.hasPrefix("/") ? 1 : 0)
+      let slashes: Int = [path.utf8.last, tail.utf8.first].count { $0 == UInt8(ascii: "/") }
       joined.path += slashes == 0 ? "/" + tail : slashes == 1 ? tail : String(tail.dropFirst())
     }
-    if tail.utf8.contains(where: { $0 == "." || $0 == "%" }) {
+    if Self.mayHaveDotSegment(tail) {
       // An identifier of ".." would otherwise climb out of the base, and servers undo escaping first.
       guard !tail.pieces(separatedBy: "/").contains(where: { Self.dots(in: $0) == 2 }) else {
         throw NetworkError(
@@ -105,6 +106,14 @@ package struct HTTPURL: Hashable, Sendable {
   private static func pathAndQuery(of reference: String) -> (String, String?) {
     let (path, query): (String, String?) = reference.cut(at: "#").head.cut(at: "?")
     return (PercentEncoding.repair(path), query.map(PercentEncoding.repair))
+  }
+
+  private static func mayHaveDotSegment(_ path: String) -> Bool {
+    var previous: UInt8 = UInt8(ascii: "/")
+    return path.utf8.contains { byte in
+      defer { previous = byte }
+      return previous == "/" && (byte == "." || byte == "%")
+    }
   }
 
   /// 1 for ".", 2 for "..", however they are escaped; otherwise 0.

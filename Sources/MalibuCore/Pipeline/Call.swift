@@ -1,8 +1,9 @@
 import Foundation
 
 /// What a client knows about one call beyond the bytes that it sends.
+@usableFromInline
 package final class Call: Sendable {
-  package let order: Order
+  @usableFromInline package let order: Order
   /// The client's base URL, whose origin is where its credentials may go.
   package let base: HTTPURL?
   package let clock: any TimeSource
@@ -19,7 +20,7 @@ package final class Call: Sendable {
   }
 
   /// The request as it was encoded, after `beforeEach`.
-  package var request: Request { order.request }
+  @inlinable package var request: Request { order.request }
   package var progress: ProgressReporter? { order.progress }
 }
 

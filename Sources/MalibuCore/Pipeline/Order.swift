@@ -1,8 +1,10 @@
 import Dispatch
+import MalibuPromise
 
 /// A request as a caller gave it to a client.
+@usableFromInline
 package struct Order: Sendable {
-  package var request: Request
+  @usableFromInline var box: Boxed<Request>
   /// What the mock provider's closure made of the endpoint.
   package var mock: (any Sendable)?
   package var progress: ProgressReporter?
@@ -19,10 +21,16 @@ package struct Order: Sendable {
   package init(
     request: Request, mock: (any Sendable)? = nil, progress: ProgressReporter? = nil, isStreamed: Bool = false
   ) {
-    self.request = request
+    box = Boxed(request)
     self.mock = mock
     self.progress = progress
     self.isStreamed = isStreamed
+  }
+
+  @inlinable
+  package var request: Request {
+    get { box.value }
+    set { box.value = newValue }
   }
 
   /// Whether the caller's promise is the outbox's, rather than that of this one attempt.

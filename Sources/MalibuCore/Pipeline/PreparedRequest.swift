@@ -1,24 +1,21 @@
 import Foundation
+import MalibuPromise
 
 /// A request as it is sent: its URL is complete and its body is encoded.
 public struct PreparedRequest: Sendable {
-  /// A request is held by every step that it passes, so it is one pointer that is copied on write.
-  private final class Box: Sendable {
-    let fields: Fields
-    init(_ fields: Fields) { self.fields = fields }
-  }
-
-  private struct Fields: Sendable {
-    var method: Request.Method
-    var address: HTTPURL
-    var headers: Headers
-    var body: Payload?
-    var options: Options
+  @usableFromInline
+  struct Fields: Sendable {
+    @usableFromInline var method: Request.Method
+    @usableFromInline var address: HTTPURL
+    @usableFromInline var headers: Headers
+    @usableFromInline var body: Payload?
+    @usableFromInline var options: Options
   }
 
   /// How the pipeline treats the request, beyond what goes on the wire.
+  @usableFromInline
   package struct Options: Sendable {
-    package var timeout: TimeInterval = 60
+    @usableFromInline package var timeout: TimeInterval = 60
     package var cachePolicy: CachePolicy = .useProtocolCachePolicy
     /// The most that a transport may buffer, or `nil` if the caller reads the body as it arrives.
     package var bufferLimit: Int? = 256 << 20
@@ -57,12 +54,7 @@ public struct PreparedRequest: Sendable {
     case none
   }
 
-  private var box: Box
-
-  private var fields: Fields {
-    get { box.fields }
-    set { box = Box(newValue) }
-  }
+  @usableFromInline var box: Boxed<Fields>
 
   /// Creates a request.
   /// - Throws: `.invalidRequest` unless `url` is a valid http or https URL.
@@ -75,32 +67,36 @@ public struct PreparedRequest: Sendable {
   }
 
   package init(method: Request.Method, address: HTTPURL, headers: Headers, body: Payload?, options: Options) {
-    box = Box(Fields(method: method, address: address, headers: headers, body: body, options: options))
+    box = Boxed(Fields(method: method, address: address, headers: headers, body: body, options: options))
     moveUserInfoToHeaders()
   }
 
   /// The HTTP method.
+  @inlinable
   public var method: Request.Method {
-    get { box.fields.method }
-    set { fields.method = newValue }
+    get { box.value.method }
+    set { box.value.method = newValue }
   }
 
   /// The header fields, apart from `Host` and the body's length, which the transport adds.
+  @inlinable
   public var headers: Headers {
-    get { box.fields.headers }
-    set { fields.headers = newValue }
+    get { box.value.headers }
+    set { box.value.headers = newValue }
   }
 
   /// The body, if there is one.
+  @inlinable
   public var body: Payload? {
-    get { box.fields.body }
-    set { fields.body = newValue }
+    get { box.value.body }
+    set { box.value.body = newValue }
   }
 
   /// Seconds without progress after which the transport gives up.
+  @inlinable
   public var timeout: TimeInterval {
-    get { box.fields.options.timeout }
-    set { fields.options.timeout = newValue }
+    get { box.value.options.timeout }
+    set { box.value.options.timeout = newValue }
   }
 
   /// The URL, without user name, password or fragment.
@@ -113,14 +109,16 @@ public struct PreparedRequest: Sendable {
     moveUserInfoToHeaders()
   }
 
+  @inlinable
   package var address: HTTPURL {
-    get { box.fields.address }
-    set { fields.address = newValue }
+    get { box.value.address }
+    set { box.value.address = newValue }
   }
 
+  @inlinable
   package var options: Options {
-    get { box.fields.options }
-    set { fields.options = newValue }
+    get { box.value.options }
+    set { box.value.options = newValue }
   }
 
   /// Throws `.invalidRequest` for anything that would let a caller's text be read as HTTP's own syntax.

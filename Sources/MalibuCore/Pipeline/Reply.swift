@@ -1,35 +1,74 @@
+import MalibuPromise
+
 /// A server's answer as transports and interceptors see it. Its body may still be arriving.
 public struct Reply: Sendable {
-  /// The HTTP status.
-  public var statusCode: Int
+  @usableFromInline
+  struct Fields: Sendable {
+    @usableFromInline var statusCode: Int
+    @usableFromInline var headers: Headers
+    @usableFromInline var body: ByteStream
+    @usableFromInline var source: Response.Source
+    @usableFromInline var metrics: Metrics
+    @usableFromInline var redirects: [Redirect] = []
+    @usableFromInline var request: PreparedRequest?
+  }
 
-  /// The header fields as the server sent them.
-  public var headers: Headers
-
-  /// The decompressed body.
-  public var body: ByteStream
-
-  /// Where the reply came from.
-  public var source: Response.Source
-
-  /// What the exchange took.
-  public var metrics: Metrics
-
-  package var redirects: [Redirect] = []
-
-  /// The request that this answers, as it reached the bottom of the pipeline.
-  package var request: PreparedRequest?
+  @usableFromInline var box: Boxed<Fields>
 
   /// Creates a reply.
   public init(
-    statusCode: Int, headers: Headers = [:], body: ByteStream = ByteStream(),
-    source: Response.Source = .network,
+    statusCode: Int, headers: Headers = [:], body: ByteStream = ByteStream(), source: Response.Source = .network,
     metrics: Metrics = Metrics()
   ) {
-    self.statusCode = statusCode
-    self.headers = headers
-    self.body = body
-    self.source = source
-    self.metrics = metrics
+    box = Boxed(Fields(statusCode: statusCode, headers: headers, body: body, source: source, metrics: metrics))
+  }
+
+  /// The HTTP status.
+  @inlinable
+  public var statusCode: Int {
+    get { box.value.statusCode }
+    set { box.value.statusCode = newValue }
+  }
+
+  /// The header fields as the server sent them.
+  @inlinable
+  public var headers: Headers {
+    get { box.value.headers }
+    set { box.value.headers = newValue }
+  }
+
+  /// The decompressed body.
+  @inlinable
+  public var body: ByteStream {
+    get { box.value.body }
+    set { box.value.body = newValue }
+  }
+
+  /// Where the reply came from.
+  @inlinable
+  public var source: Response.Source {
+    get { box.value.source }
+    set { box.value.source = newValue }
+  }
+
+  /// What the exchange took.
+  @inlinable
+  public var metrics: Metrics {
+    get { box.value.metrics }
+    set { box.value.metrics = newValue }
+  }
+
+  /// The hops that led to it.
+  @inlinable
+  package var redirects: [Redirect] {
+    get { box.value.redirects }
+    set { box.value.redirects = newValue }
+  }
+
+  /// The request that this answers, as it reached the bottom of the pipeline.
+  @inlinable
+  package var request: PreparedRequest? {
+    get { box.value.request }
+    set { box.value.request = newValue }
   }
 }

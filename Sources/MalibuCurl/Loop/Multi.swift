@@ -9,6 +9,7 @@ final class Multi {
   let sockets: Sockets = Sockets()
   let tls: TLSPolicy
   let routing: Routing
+  var handles: HandlePool = HandlePool()
   private(set) var poller: (any Poller)?
 
   init(settings: CurlSettings, inbox: Inbox) throws {
@@ -34,6 +35,7 @@ final class Multi {
   }
 
   deinit {
+    handles = HandlePool()
     // Closing the connections calls back into both.
     withExtendedLifetime((poller, sockets)) { _ = curl_multi_cleanup(handle) }
     curl_share_cleanup(share)

@@ -6,6 +6,7 @@ extension Easy {
   /// Sets what every transfer of a client has in common.
   func configure(with settings: CurlSettings, for origin: Origin, on multi: Multi) throws {
     try set(CURLOPT_PROTOCOLS_STR, "http,https")
+    try set(CURLOPT_PATH_AS_IS, 1)
     try set(CURLOPT_NOSIGNAL, 1)
     try set(CURLOPT_TCP_KEEPALIVE, 1)
     try set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1)
@@ -22,7 +23,6 @@ extension Easy {
   /// Sets the method, URL, headers and the way in which the body is given.
   func describe(_ request: PreparedRequest) throws {
     try set(CURLOPT_URL, request.address.string)
-    try set(CURLOPT_PATH_AS_IS, 1)
     // A name with no value removes what libcurl would add; waiting for "100 Continue" can cost a second.
     var suppressed: [String] = []
     if request.method == .head {
@@ -43,6 +43,9 @@ extension Easy {
       try set(CURLOPT_CUSTOMREQUEST, request.method.rawValue)
     }
     if request.options.bufferLimit == nil { try set(CURLOPT_BUFFERSIZE, 256 << 10) }
+    if let described, described.suppressed == suppressed, described.headers.elementsEqual(request.headers, by: ==) { return }
+    try removeHeaderLines()
+    defer { described = (request.headers, suppressed) }
     for (name, value) in request.headers {
       // "Name;" is how libcurl spells an empty value.
       let line: String = value.utf8.allSatisfy(\.isBlank) ? name + ";" : name + ": " + value

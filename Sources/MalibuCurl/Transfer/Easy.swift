@@ -5,6 +5,10 @@ import MalibuCore
 /// One libcurl easy handle, and the memory that libcurl borrows for as long as the handle lives.
 final class Easy {
   let handle: UnsafeMutableRawPointer
+  /// The transfer that the callbacks are for. The engine holds it for as long as libcurl has the handle.
+  unowned(unsafe) var transfer: Transfer?
+  /// The headers that ``headerLines`` were made from.
+  var described: (headers: Headers, suppressed: [String])?
   private var headerLines: UnsafeMutablePointer<curl_slist>?
   private var proxyLines: UnsafeMutablePointer<curl_slist>?
   private let errorBuffer: UnsafeMutablePointer<CChar>
@@ -54,6 +58,14 @@ final class Easy {
     else { throw NetworkError.lacking("a header list") }
     if isForProxy { proxyLines = list } else { headerLines = list }
     try set(isForProxy ? CURLOPT_PROXYHEADER : CURLOPT_HTTPHEADER, pointer: list)
+  }
+
+  func removeHeaderLines() throws {
+    try set(CURLOPT_HTTPHEADER, pointer: nil)
+    try set(CURLOPT_PROXYHEADER, pointer: nil)
+    curl_slist_free_all(headerLines.take())
+    curl_slist_free_all(proxyLines.take())
+    described = nil
   }
 
   /// A refused option can leave libcurl less strict than asked, so none is allowed to fail quietly.

@@ -23,6 +23,8 @@ package struct HeadParser {
 
   package init() {}
 
+  package var isDone: Bool { head != nil }
+
   package mutating func read(_ received: UnsafeBufferPointer<UInt8>) throws {
     size += received.count
     guard size <= Self.maxSize else {

@@ -4,30 +4,30 @@ import MalibuCore
 
 extension Transfer {
   static func owner(of easy: UnsafeMutableRawPointer) -> Transfer? {
-    unwrap(malibu_get_string(easy, CURLINFO_PRIVATE), as: Transfer.self)
+    unwrap(malibu_get_string(easy, CURLINFO_PRIVATE), as: Easy.self)?.transfer
   }
 
-  /// The pointers are unretained: the engine holds a transfer for as long as libcurl has its handle.
-  func installCallbacks(on easy: Easy, sockets: Sockets) throws {
-    let this: UnsafeMutableRawPointer = Unmanaged.passUnretained(self).toOpaque()
+  /// The pointers are unretained: a handle is used only while its `Easy` lives.
+  static func installCallbacks(on easy: Easy, sockets: Sockets) throws {
+    let this: UnsafeMutableRawPointer = Unmanaged.passUnretained(easy).toOpaque()
     for option in Self.contextOptions { try easy.set(option, pointer: this) }
     try easy.set(CURLOPT_HEADERFUNCTION) { bytes, _, count, this in
-      unwrap(this, as: Transfer.self)?.receive(line: UnsafeRawBufferPointer(start: bytes, count: count)) ?? 0
+      unwrap(this, as: Easy.self)?.transfer?.receive(line: UnsafeRawBufferPointer(start: bytes, count: count)) ?? 0
     }
     try easy.set(CURLOPT_WRITEFUNCTION) { bytes, _, count, this in
-      unwrap(this, as: Transfer.self)?.receive(chunk: UnsafeRawBufferPointer(start: bytes, count: count)) ?? 0
+      unwrap(this, as: Easy.self)?.transfer?.receive(chunk: UnsafeRawBufferPointer(start: bytes, count: count)) ?? 0
     }
     try easy.set(CURLOPT_READFUNCTION) { bytes, _, count, this in
-      unwrap(this, as: Transfer.self)?.fill(UnsafeMutableRawBufferPointer(start: bytes, count: count)) ?? 0
+      unwrap(this, as: Easy.self)?.transfer?.fill(UnsafeMutableRawBufferPointer(start: bytes, count: count)) ?? 0
     }
     try easy.check(
       malibu_set_prereq_callback(easy.handle, CURLOPT_PREREQFUNCTION) { this, _, _, _, localPort in
-        unwrap(this, as: Transfer.self)?.maySend(from: Int(localPort)) == true
+        unwrap(this, as: Easy.self)?.transfer?.maySend(from: Int(localPort)) == true
           ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT
       }, CURLOPT_PREREQFUNCTION)
     try easy.check(
       malibu_set_open_callback(easy.handle, CURLOPT_OPENSOCKETFUNCTION) { this, _, address in
-        address.flatMap { unwrap(this, as: Transfer.self)?.openSocket(for: $0.pointee) } ?? CURL_SOCKET_BAD
+        address.flatMap { unwrap(this, as: Easy.self)?.transfer?.openSocket(for: $0.pointee) } ?? CURL_SOCKET_BAD
       }, CURLOPT_OPENSOCKETFUNCTION)
     // A connection outlives its transfer, so closing goes to the table rather than to this object.
     try easy.set(CURLOPT_CLOSESOCKETDATA, pointer: Unmanaged.passUnretained(sockets).toOpaque())
@@ -90,10 +90,10 @@ extension Transfer {
 
   private func receive(line: UnsafeRawBufferPointer) -> Int {
     noteProgress(isReply: true)
-    let hadHead: Bool = parser.head != nil
+    let hadHead: Bool = parser.isDone
     do {
       try parser.read(line.bindMemory(to: UInt8.self))
-      if !hadHead, let head: HeadParser.Head = parser.head { try receive(head) }
+      if !hadHead, parser.isDone, let head: HeadParser.Head = parser.head { try receive(head) }
       return line.count
     } catch {
       fault = error

@@ -16,6 +16,7 @@ final class Transfer: @unchecked Sendable {
 
   private(set) var easy: Easy?
   private(set) var sockets: Sockets?
+  private var shape: HandlePool.Shape?
   private var caller: UnsafeContinuation<Reply, any Error>?
   private var reader: UnsafeContinuation<Data?, any Error>?
   private var outcome: Result<Void, any Error>?
@@ -73,15 +74,22 @@ final class Transfer: @unchecked Sendable {
   }
 
   func attach(to multi: Multi, settings: CurlSettings) throws {
-    let easy: Easy = try Easy()
-    try easy.configure(with: settings, for: origin, on: multi)
-    try easy.describe(request)
-    if isOnFreshConnection { try easy.set(CURLOPT_FRESH_CONNECT, 1) }
     if request.inlineBody == nil { upload = request.body.map(Upload.init) }
+    shape = HandlePool.Shape(self)
+    let easy: Easy = try shape.flatMap { multi.handles.take($0) } ?? newHandle(on: multi, settings: settings)
+    try easy.describe(request)
+    easy.transfer = self
     sockets = multi.sockets
-    try installCallbacks(on: easy, sockets: multi.sockets)
     try require(curl_multi_add_handle(multi.handle, easy.handle))
     self.easy = easy
+  }
+
+  private func newHandle(on multi: Multi, settings: CurlSettings) throws -> Easy {
+    let easy: Easy = try Easy()
+    try easy.configure(with: settings, for: origin, on: multi)
+    try Self.installCallbacks(on: easy, sockets: multi.sockets)
+    if isOnFreshConnection { try easy.set(CURLOPT_FRESH_CONNECT, 1) }
+    return easy
   }
 
   func end(with failure: (any Error)?, on multi: Multi) {
@@ -91,7 +99,11 @@ final class Transfer: @unchecked Sendable {
     // libcurl 7 sends an HTTP/2 stream's reset only when the connection is next used, and the server works
     // on until then. This closes the connection instead, unless other streams are using it.
     if failure != nil, hasConnected { try? easy?.set(CURLOPT_FORBID_REUSE, 1) }
-    if let easy: Easy = easy.take() { curl_multi_remove_handle(multi.handle, easy.handle) }
+    if let easy: Easy = easy.take() {
+      curl_multi_remove_handle(multi.handle, easy.handle)
+      easy.transfer = nil
+      if failure == nil, let shape { multi.handles.keep(easy, for: shape) }
+    }
     upload?.stop()
     (upload, sockets) = (nil, nil)
     if failure is CancellationError { body = Data() }
@@ -104,14 +116,13 @@ final class Transfer: @unchecked Sendable {
     guard let head: HeadParser.Head = parser.head,
       let caller: UnsafeContinuation<Reply, any Error> = caller.take()
     else { return }
-    var reply: Reply = Reply(
-      statusCode: head.statusCode, headers: head.headers, metrics: easy?.metrics ?? Metrics())
-    reply.metrics.httpVersion = head.version
-    reply.metrics.queue = admitted - created
-    reply.metrics.firstByte = (firstByte ?? admitted) - admitted
-    reply.metrics.total = lastProgress - admitted
-    if request.options.bufferLimit != nil { reply.body = ByteStream(takeBody()) }
-    caller.resume(returning: reply)
+    var metrics: Metrics = easy?.metrics ?? Metrics()
+    metrics.httpVersion = head.version
+    metrics.queue = admitted - created
+    metrics.firstByte = (firstByte ?? admitted) - admitted
+    metrics.total = lastProgress - admitted
+    let whole: ByteStream = ByteStream(request.options.bufferLimit == nil ? Data() : takeBody())
+    caller.resume(returning: Reply(statusCode: head.statusCode, headers: head.headers, body: whole, metrics: metrics))
   }
 
   func read(for reader: UnsafeContinuation<Data?, any Error>) {

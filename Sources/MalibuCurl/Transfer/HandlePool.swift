@@ -1,0 +1,38 @@
+import MalibuCore
+
+/// Easy handles that have finished a transfer, kept for the next one that sets the same options.
+///
+/// A handle is never reset, so it only goes to a request of the same origin and shape, which overwrites all
+/// that differs. libcurl's cookie engine is off, so nothing else carries over.
+struct HandlePool {
+  struct Shape: Hashable {
+    private let origin: Origin
+    private let method: Request.Method
+    private let hasBody: Bool
+
+    /// Gives `nil` for a transfer that is too rare or too long for its handle to be worth keeping.
+    init?(_ transfer: Transfer) {
+      let request: PreparedRequest = transfer.request
+      guard transfer.upload == nil, request.options.bufferLimit != nil, !transfer.isOnFreshConnection else { return nil }
+      (origin, method, hasBody) = (transfer.origin, request.method, request.body != nil)
+    }
+  }
+
+  private static let maxHandles: Int = 256
+
+  private var idle: [Shape: [Easy]] = [:]
+  private var count: Int = 0
+
+  mutating func take(_ shape: Shape) -> Easy? {
+    guard let easy: Easy = idle[shape]?.popLast() else { return nil }
+    count -= 1
+    return easy
+  }
+
+  mutating func keep(_ easy: Easy, for shape: Shape) {
+    // Starting afresh drops the shapes that are no longer used, with no need to track which they are.
+    if count >= Self.maxHandles || idle.count >= Self.maxHandles { self = HandlePool() }
+    idle[shape, default: []].append(easy)
+    count += 1
+  }
+}
