@@ -22,7 +22,9 @@ public final class CurlTransport: Transport {
       } catch let stale as StaleConnection {
         reply = try await resend(request, after: stale, on: loop)
       }
-      if !settings.decodesBrotliAndZstd, reply.headers["Content-Encoding"] != nil { try await ContentDecoding.apply(to: &reply, answering: request) }
+      if !settings.decodesBrotliAndZstd, reply.headers["Content-Encoding"] != nil {
+        try await ContentDecoding.apply(to: &reply, answering: request)
+      }
       return reply
     } catch {
       throw error.about(request.description)

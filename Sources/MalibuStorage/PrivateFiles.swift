@@ -9,7 +9,9 @@ package enum PrivateFiles {
   static func exists(path: String) throws -> Bool {
     if access(path, F_OK) == 0 { return true }
     let code: Int32 = errno
-    guard code == ENOENT || code == ENOTDIR else { throw File.failure("look for", URL(fileURLWithPath: path), code: code) }
+    guard code == ENOENT || code == ENOTDIR else {
+      throw File.failure("look for", URL(fileURLWithPath: path), code: code)
+    }
     return false
   }
 

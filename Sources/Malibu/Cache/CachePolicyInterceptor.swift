@@ -7,7 +7,9 @@ struct CachePolicyInterceptor: OccasionalInterceptor {
   /// The request as the steps below would send it, which is what tells whose it is.
   let preview: @Sendable (PreparedRequest) throws -> PreparedRequest
 
-  func isNeeded(for request: PreparedRequest) -> Bool { request.options.cachePolicy != .useProtocolCachePolicy }
+  func isNeeded(for request: PreparedRequest) -> Bool {
+    request.options.cachePolicy != .useProtocolCachePolicy
+  }
 
   func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
     let policy: CachePolicy = request.options.cachePolicy

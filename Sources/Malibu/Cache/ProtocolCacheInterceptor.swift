@@ -22,7 +22,10 @@ struct ProtocolCacheInterceptor: Interceptor {
     return try await answer(request, with: entry, asking: control, through: exchange)
   }
 
-  private func answer(_ request: PreparedRequest, with entry: CacheEntry, asking control: CacheControl, through exchange: CacheExchange) async throws -> Reply {
+  private func answer(
+    _ request: PreparedRequest, with entry: CacheEntry, asking control: CacheControl,
+    through exchange: CacheExchange
+  ) async throws -> Reply {
     let slot: CacheSlot = exchange.slot
     let freshness: Freshness = Freshness(of: entry, at: keeper.now)
     // A retry means that the caller has refused what is stored.

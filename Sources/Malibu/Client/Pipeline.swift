@@ -97,7 +97,9 @@ final class Pipeline: Sendable {
 
   private func prepare(_ order: Order) throws -> PreparedRequest {
     var changed: Order = order
-    if let beforeEach: @Sendable (Request) -> Request = hooks.beforeEach { changed.request = beforeEach(order.request) }
+    if let beforeEach: @Sendable (Request) -> Request = hooks.beforeEach {
+      changed.request = beforeEach(order.request)
+    }
     if order.request.storePolicy != .unspecified, let key: String = order.request.idempotencyKey {
       // A hook that makes up a key for every request must not give each attempt its own.
       changed.request.idempotencyKey = key

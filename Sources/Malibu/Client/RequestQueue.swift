@@ -2,23 +2,63 @@ import Foundation
 
 /// A client's `OperationQueue`, and the promises of its requests that have not settled.
 final class RequestQueue: Sendable {
-  private let operations: OperationQueue = OperationQueue()
+  private struct Lanes {
+    var byHost: [Substring: OperationQueue] = [:]
+    var isSuspended: Bool = false
+  }
+
+  /// Requests to further hosts use the main queue, so that the table cannot grow without end.
+  private static let maxLanes: Int = 64
+
+  private let operations: OperationQueue
   /// Serial, because on Linux that gets a thread even when blocked code has filled the shared pool.
   private let starter: DispatchQueue = DispatchQueue(label: "malibu.operations")
+  /// In `.async` mode, a queue for each host that starts only somewhat more requests than it has connections
+  /// for. An operation that waits is a fraction of the size of a task that does.
+  private let lanes: Locked<Lanes> = Locked(Lanes())
+  private let laneWidth: Int?
   private let unsettled: Locked<[ObjectIdentifier: any CancellablePromise]> = Locked([:])
 
-  init(mode: NetworkingMode) {
-    operations.underlyingQueue = starter
-    switch mode {
-    case .async: break
-    case .sync: operations.maxConcurrentOperationCount = 1
-    case .limited(let count): operations.maxConcurrentOperationCount = min(max(1, count), Int(Int32.max))
-    }
+  init(mode: NetworkingMode, connectionsPerHost: Int) {
+    let width: Int? =
+      switch mode {
+      case .async: nil
+      case .sync: 1
+      case .limited(let count): count
+      }
+    operations = Self.queue(width: width, on: starter)
+    laneWidth = width == nil ? min(max(1, connectionsPerHost), 1 << 20) + 512 : nil
   }
 
   var isSuspended: Bool {
-    get { operations.isSuspended }
-    set { operations.isSuspended = newValue }
+    get { lanes.withLock { $0.isSuspended } }
+    set {
+      lanes.withLock { lanes in
+        lanes.isSuspended = newValue
+        for queue in [operations] + lanes.byHost.values { queue.isSuspended = newValue }
+      }
+    }
+  }
+
+  private static func queue(width: Int?, on starter: DispatchQueue) -> OperationQueue {
+    let queue: OperationQueue = OperationQueue()
+    queue.underlyingQueue = starter
+    if let width { queue.maxConcurrentOperationCount = min(max(1, width), Int(Int32.max)) }
+    return queue
+  }
+
+  private func lane(for resource: String) -> OperationQueue? {
+    guard let laneWidth else { return nil }
+    let host: Substring =
+      HTTPURL.isAbsolute(resource) ? resource.split(separator: "/", maxSplits: 2).dropFirst().first ?? "" : ""
+    return lanes.withLock { lanes in
+      if let lane: OperationQueue = lanes.byHost[host] { return lane }
+      guard lanes.byHost.count < Self.maxLanes else { return nil }
+      let lane: OperationQueue = Self.queue(width: laneWidth, on: starter)
+      lane.isSuspended = lanes.isSuspended
+      lanes.byHost[host] = lane
+      return lane
+    }
   }
 
   /// A promise that ``cancelAll()`` can reach, even before it has an operation.
@@ -34,14 +74,17 @@ final class RequestQueue: Sendable {
   }
 
   /// Runs `work` when a slot is free, unless `promise` has been cancelled by then.
+  ///
+  /// Only a request that `isPlain`, with no user code on its way, may start on the queue's thread or wait in
+  /// a lane: user code could block the one, and could itself be waiting for a request in the other.
   func add<Value>(
-    for promise: Promise<Value>, startsInline: Bool, needsSlot: Bool,
-    _ work: @escaping @Sendable () async -> Void
+    _ order: Order, for promise: Promise<Value>, isPlain: Bool, _ work: @escaping @Sendable () async -> Void
   ) {
     let operation: RequestOperation = RequestOperation(
-      for: promise, startsInline: startsInline && needsSlot, work: work)
+      for: promise, startsInline: isPlain && !order.isRefresh, work: work)
     promise.onCancel { operation.stop() }
-    if needsSlot { operations.addOperation(operation) } else { operation.start() }
+    guard !order.isRefresh else { return operation.start() }
+    ((isPlain ? lane(for: order.request.resource) : nil) ?? operations).addOperation(operation)
   }
 
   func cancelAll() {
@@ -54,7 +97,8 @@ final class RequestQueue: Sendable {
   /// Nobody can resume the queue of a client that is gone, so what waits in it is cancelled.
   func abandon() {
     guard isSuspended else { return }
-    let waiting: [RequestOperation] = operations.operations.compactMap { $0 as? RequestOperation }
+    let waiting: [RequestOperation] = ([operations] + lanes.value.byHost.values).flatMap(\.operations)
+      .compactMap { $0 as? RequestOperation }
     for operation in waiting where !operation.isExecuting { operation.promise.cancel() }
     isSuspended = false
   }

@@ -19,7 +19,7 @@ final class Session: Sendable {
   ) {
     self.configuration = configuration
     encoder = RequestEncoder(configuration: configuration, endpoint: endpoint)
-    queue = RequestQueue(mode: mode)
+    queue = RequestQueue(mode: mode, connectionsPerHost: configuration.maxConnectionsPerHost)
     let folders: Folders? = Folders(
       configuration: configuration, endpointType: endpoint.name, baseUrl: encoder.baseUrl)
     let storesCookies: Bool = configuration.cookies.usesDisk && !configuration.isEphemeral
@@ -73,9 +73,7 @@ final class Session: Sendable {
       } catch {
         return self.fail(promise, of: order, with: error)
       }
-      self.queue.add(
-        for: promise, startsInline: pipeline.runsNoUserCode(for: order), needsSlot: !order.isRefresh
-      ) {
+      self.queue.add(order, for: promise, isPlain: pipeline.runsNoUserCode(for: order)) {
         do {
           let value: Value = try await work(self.pipeline)
           await order.progress?.flush()

@@ -40,7 +40,8 @@ extension String {
   package var isToken: Bool { !isEmpty && utf8.allSatisfy(\.isTokenByte) }
 
   package var withoutBlanks: String {
-    utf8.first?.isBlank == true || utf8.last?.isBlank == true ? String(decoding: utf8.withoutBlanks, as: UTF8.self) : self
+    utf8.first?.isBlank == true || utf8.last?.isBlank == true
+      ? String(decoding: utf8.withoutBlanks, as: UTF8.self) : self
   }
 
   package var asciiLowercased: String {

@@ -17,10 +17,12 @@ public struct Reply: Sendable {
 
   /// Creates a reply.
   public init(
-    statusCode: Int, headers: Headers = [:], body: ByteStream = ByteStream(), source: Response.Source = .network,
+    statusCode: Int, headers: Headers = [:], body: ByteStream = ByteStream(),
+    source: Response.Source = .network,
     metrics: Metrics = Metrics()
   ) {
-    box = Boxed(Fields(statusCode: statusCode, headers: headers, body: body, source: source, metrics: metrics))
+    box = Boxed(
+      Fields(statusCode: statusCode, headers: headers, body: body, source: source, metrics: metrics))
   }
 
   /// The HTTP status.

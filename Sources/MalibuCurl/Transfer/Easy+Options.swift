@@ -43,7 +43,11 @@ extension Easy {
       try set(CURLOPT_CUSTOMREQUEST, request.method.rawValue)
     }
     if request.options.bufferLimit == nil { try set(CURLOPT_BUFFERSIZE, 256 << 10) }
-    if let described, described.suppressed == suppressed, described.headers.elementsEqual(request.headers, by: ==) { return }
+    if let described, described.suppressed == suppressed,
+      described.headers.elementsEqual(request.headers, by: ==)
+    {
+      return
+    }
     try removeHeaderLines()
     defer { described = (request.headers, suppressed) }
     for (name, value) in request.headers {

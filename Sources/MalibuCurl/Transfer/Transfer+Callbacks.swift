@@ -12,13 +12,16 @@ extension Transfer {
     let this: UnsafeMutableRawPointer = Unmanaged.passUnretained(easy).toOpaque()
     for option in Self.contextOptions { try easy.set(option, pointer: this) }
     try easy.set(CURLOPT_HEADERFUNCTION) { bytes, _, count, this in
-      unwrap(this, as: Easy.self)?.transfer?.receive(line: UnsafeRawBufferPointer(start: bytes, count: count)) ?? 0
+      unwrap(this, as: Easy.self)?.transfer?.receive(line: UnsafeRawBufferPointer(start: bytes, count: count))
+        ?? 0
     }
     try easy.set(CURLOPT_WRITEFUNCTION) { bytes, _, count, this in
-      unwrap(this, as: Easy.self)?.transfer?.receive(chunk: UnsafeRawBufferPointer(start: bytes, count: count)) ?? 0
+      unwrap(this, as: Easy.self)?.transfer?.receive(
+        chunk: UnsafeRawBufferPointer(start: bytes, count: count)) ?? 0
     }
     try easy.set(CURLOPT_READFUNCTION) { bytes, _, count, this in
-      unwrap(this, as: Easy.self)?.transfer?.fill(UnsafeMutableRawBufferPointer(start: bytes, count: count)) ?? 0
+      unwrap(this, as: Easy.self)?.transfer?.fill(UnsafeMutableRawBufferPointer(start: bytes, count: count))
+        ?? 0
     }
     try easy.check(
       malibu_set_prereq_callback(easy.handle, CURLOPT_PREREQFUNCTION) { this, _, _, _, localPort in
@@ -27,7 +30,8 @@ extension Transfer {
       }, CURLOPT_PREREQFUNCTION)
     try easy.check(
       malibu_set_open_callback(easy.handle, CURLOPT_OPENSOCKETFUNCTION) { this, _, address in
-        address.flatMap { unwrap(this, as: Easy.self)?.transfer?.openSocket(for: $0.pointee) } ?? CURL_SOCKET_BAD
+        address.flatMap { unwrap(this, as: Easy.self)?.transfer?.openSocket(for: $0.pointee) }
+          ?? CURL_SOCKET_BAD
       }, CURLOPT_OPENSOCKETFUNCTION)
     // A connection outlives its transfer, so closing goes to the table rather than to this object.
     try easy.set(CURLOPT_CLOSESOCKETDATA, pointer: Unmanaged.passUnretained(sockets).toOpaque())

@@ -122,7 +122,8 @@ final class Transfer: @unchecked Sendable {
     metrics.firstByte = (firstByte ?? admitted) - admitted
     metrics.total = lastProgress - admitted
     let whole: ByteStream = ByteStream(request.options.bufferLimit == nil ? Data() : takeBody())
-    caller.resume(returning: Reply(statusCode: head.statusCode, headers: head.headers, body: whole, metrics: metrics))
+    caller.resume(
+      returning: Reply(statusCode: head.statusCode, headers: head.headers, body: whole, metrics: metrics))
   }
 
   func read(for reader: UnsafeContinuation<Data?, any Error>) {
