@@ -1,10 +1,11 @@
 import Foundation
 
-/// `Benchmarks [suite…]` runs the named suites, or all of them, and prints a table for each.
+/// `Benchmarks [suite…]` runs the named suites, or all of them, and prints one table.
 @main
 enum Benchmarks {
   private static let suites: [any Suite] = [
-    GetSuite(), OfflineSuite(), CacheSuite(), TransfersSuite(),
+    RequestsSuite(), DecodingSuite(), CrowdsSuite(), PromisesSuite(), CacheSuite(), OfflineSuite(),
+    TransfersSuite(),
   ]
 
   static func main() async {
@@ -14,9 +15,11 @@ enum Benchmarks {
         print(try await suite(named: arguments[1]).perform(encoded: arguments[2]))
         return
       }
+      var comparisons: [Comparison] = []
       for suite in arguments.isEmpty ? suites : try arguments.map(suite(named:)) {
-        print(try await suite.run())
+        comparisons += try await suite.run()
       }
+      print(Table(comparisons))
     } catch {
       FileHandle.standardError.write(Data("\(error)\n".utf8))
       exit(1)

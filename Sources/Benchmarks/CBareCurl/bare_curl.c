@@ -18,6 +18,7 @@ typedef struct {
 
 struct bare_curl {
   CURLM *multi;
+  struct curl_slist *headers;
   int epoll;
   /// When libcurl next wants to be called, or a negative number for never.
   double timer;
@@ -110,7 +111,7 @@ const char *bare_curl_run(bare_curl *client, double seconds, bare_curl_report re
   return NULL;
 }
 
-bare_curl *bare_curl_create(const char *url, int width, size_t size) {
+bare_curl *bare_curl_create(const char *url, int width, size_t size, const char *roots, const char *json) {
   if (width < 1 || curl_global_init(CURL_GLOBAL_ALL) != CURLE_OK) return NULL;
   bare_curl *client = calloc(1, sizeof(bare_curl) + (size_t)width * sizeof(transfer));
   if (!client) return NULL;
@@ -119,6 +120,7 @@ bare_curl *bare_curl_create(const char *url, int width, size_t size) {
   client->timer = -1;
   client->size = size;
   client->width = width;
+  if (json) client->headers = curl_slist_append(NULL, "Content-Type: application/json");
 
   int failed = client->epoll < 0 || curl_multi_setopt(client->multi, CURLMOPT_SOCKETFUNCTION, on_socket) ||
                curl_multi_setopt(client->multi, CURLMOPT_SOCKETDATA, client) ||
@@ -132,7 +134,13 @@ bare_curl *bare_curl_create(const char *url, int width, size_t size) {
              curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L) ||
              curl_easy_setopt(handle, CURLOPT_PRIVATE, request) ||
              curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_body) ||
-             curl_easy_setopt(handle, CURLOPT_WRITEDATA, request);
+             curl_easy_setopt(handle, CURLOPT_WRITEDATA, request) ||
+             curl_easy_setopt(handle, CURLOPT_HTTPHEADER, client->headers) ||
+             (json && curl_easy_setopt(handle, CURLOPT_COPYPOSTFIELDS, json)) ||
+             // Waiting makes HTTP/2 requests share a connection. One file and no folder is read only once.
+             (roots && (curl_easy_setopt(handle, CURLOPT_CAINFO, roots) ||
+                        curl_easy_setopt(handle, CURLOPT_CAPATH, NULL) ||
+                        curl_easy_setopt(handle, CURLOPT_PIPEWAIT, 1L)));
   }
   if (!failed) return client;
   bare_curl_destroy(client);
@@ -142,6 +150,7 @@ bare_curl *bare_curl_create(const char *url, int width, size_t size) {
 void bare_curl_destroy(bare_curl *client) {
   for (int index = 0; index < client->width; index++) curl_easy_cleanup(client->transfers[index].handle);
   curl_multi_cleanup(client->multi);
+  curl_slist_free_all(client->headers);
   close(client->epoll);
   free(client);
 }
@@ -150,7 +159,9 @@ void bare_curl_destroy(bare_curl *client) {
 
 // The yardstick is defined by epoll. Elsewhere the package builds, and the benchmark says that it cannot run.
 
-bare_curl *bare_curl_create(const char *url, int width, size_t size) { return NULL; }
+bare_curl *bare_curl_create(const char *url, int width, size_t size, const char *roots, const char *json) {
+  return NULL;
+}
 
 const char *bare_curl_run(bare_curl *client, double seconds, bare_curl_report report, void *context) {
   return "The benchmark needs Linux.";

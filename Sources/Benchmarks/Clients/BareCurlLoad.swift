@@ -5,8 +5,13 @@ import Foundation
 final class BareCurlLoad: Load {
   private let client: OpaquePointer
 
-  init(url: URL, width: Int, expectedSize: Int) throws {
-    guard let client: OpaquePointer = bare_curl_create(url.absoluteString, Int32(width), expectedSize) else {
+  init(url: URL, width: Int, expectedSize: Int, trusting roots: URL? = nil, posting json: Data? = nil) throws
+  {
+    let body: String? = json.map { String(decoding: $0, as: UTF8.self) }
+    guard
+      let client: OpaquePointer = bare_curl_create(
+        url.absoluteString, Int32(width), expectedSize, roots?.path, body)
+    else {
       throw BenchmarkError("Bare libcurl could not be set up. It needs Linux.")
     }
     self.client = client

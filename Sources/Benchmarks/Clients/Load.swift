@@ -6,6 +6,29 @@ protocol Load {
   func run(for seconds: TimeInterval) async throws -> [TimeInterval]
 }
 
+extension Load {
+  /// A first run opens the connections and starts the client's threads, and a second is measured.
+  func measure() async throws -> Figures {
+    _ = try await run(for: 0.25)
+    return try await Figures { try await run(for: 1) }
+  }
+}
+
+/// One piece of work after another, each of which tells whether it came out right.
+struct SerialLoad: Load {
+  let work: () async throws -> Bool
+
+  func run(for seconds: TimeInterval) async throws -> [TimeInterval] {
+    let end: ContinuousClock.Instant = .now + .seconds(seconds)
+    var latencies: [TimeInterval] = []
+    while case let start = ContinuousClock.now, start < end {
+      guard try await work() else { throw BenchmarkError("A result was wrong.") }
+      latencies.append(start.secondsAgo)
+    }
+    return latencies
+  }
+}
+
 /// A load for a Swift client: `width` tasks, each making one request after another.
 struct TaskLoad: Load {
   let width: Int
@@ -14,22 +37,11 @@ struct TaskLoad: Load {
   let fetch: @Sendable () async throws -> Data
 
   func run(for seconds: TimeInterval) async throws -> [TimeInterval] {
-    let end: ContinuousClock.Instant = .now + .seconds(seconds)
-    return try await withThrowingTaskGroup(of: [TimeInterval].self) { group in
+    try await withThrowingTaskGroup(of: [TimeInterval].self) { group in
       for _ in 0..<width {
-        group.addTask { try await fetchRepeatedly(until: end) }
+        group.addTask { try await SerialLoad { try await fetch() == expectedBody }.run(for: seconds) }
       }
       return try await group.reduce(into: []) { $0 += $1 }
-    }
-  }
-
-  private func fetchRepeatedly(until end: ContinuousClock.Instant) async throws -> [TimeInterval] {
-    var latencies: [TimeInterval] = []
-    while true {
-      let start: ContinuousClock.Instant = .now
-      guard start < end else { return latencies }
-      guard try await fetch() == expectedBody else { throw BenchmarkError("A reply had the wrong body.") }
-      latencies.append(start.secondsAgo)
     }
   }
 }

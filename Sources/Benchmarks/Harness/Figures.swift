@@ -10,6 +10,8 @@ struct Figures: Codable {
   let p99: Double
   /// The most bytes that the process ever had resident.
   let peakMemory: Double
+  /// The bytes that one waiting request takes, where that is measured.
+  var memoryEach: Double?
 }
 
 extension Figures {
@@ -22,7 +24,7 @@ extension Figures {
     let cpuSpent: TimeInterval = Self.processCpuTime - cpuStart
     guard !latencies.isEmpty else { throw BenchmarkError("Nothing finished in the time given.") }
 
-    peakMemory = Self.processPeakMemory
+    peakMemory = Self.memory("VmHWM")
     rate = Double(latencies.count) / elapsed
     cpuTime = cpuSpent / Double(latencies.count)
     p50 = latencies.quantile(0.5)
@@ -36,6 +38,7 @@ extension Figures {
     p50 = samples.map(\.p50).quantile(0.5)
     p99 = samples.map(\.p99).quantile(0.5)
     peakMemory = samples.map(\.peakMemory).quantile(0.5)
+    memoryEach = samples.first?.memoryEach.map { _ in samples.compactMap(\.memoryEach).quantile(0.5) }
   }
 
   private static var processCpuTime: TimeInterval {
@@ -45,10 +48,10 @@ extension Figures {
   }
 
   /// Not from `getrusage`, whose peak on Linux starts at that of the parent. It is 0 where there is no /proc.
-  private static var processPeakMemory: Double {
+  static func memory(_ field: String) -> Double {
     let status: Data = (try? FileHandle(forReadingAtPath: "/proc/self/status")?.readToEnd()) ?? Data()
     let line: Substring? = String(decoding: status, as: UTF8.self).split(separator: "\n")
-      .first { $0.hasPrefix("VmHWM:") }
+      .first { $0.hasPrefix(field + ":") }
     return (line.flatMap { Double($0.filter(\.isNumber)) } ?? 0) * 1024
   }
 }

@@ -4,7 +4,7 @@ import TestSupport
 /// Starts the arguments of a child process that is to perform one trial.
 let trialFlag: String = "--trial"
 
-/// A group of measurements that make one table. To add one, conform and list it in `Benchmarks.suites`.
+/// A group of measurements that share a server or a subject. To add one, conform and list it in `Benchmarks.suites`.
 protocol Suite: Sendable {
   /// All that a child process needs to know to take one measurement.
   associatedtype Trial: Codable
@@ -12,30 +12,32 @@ protocol Suite: Sendable {
   /// What `make bench ONLY=` calls the suite.
   var name: String { get }
 
-  /// Starts any servers, calls ``medians(of:rounds:)`` and lays out the figures.
-  func run() async throws -> Table
+  /// Starts any servers, calls ``compare(_:_:rounds:)`` for each piece of work.
+  func run() async throws -> [Comparison]
 
   /// Takes one measurement. It runs in a child process.
   func perform(_ trial: Trial) async throws -> Figures
 }
 
 extension Suite {
-  /// The figures of each trial, in order.
+  /// The median figures of each named trial.
   ///
   /// Each measurement has a new process, so that memory and CPU time are its own. The trials take turns, so that
   /// a busy spell on the machine falls on all of them alike.
-  func medians(of trials: [Trial], rounds: Int = 5) async throws -> [Figures] {
+  func compare(_ work: String, _ trials: [(name: String, trial: Trial)], rounds: Int = 5) async throws
+    -> Comparison
+  {
+    FileHandle.standardError.write(Data("\(name): \(work)\n".utf8))
     var samples: [[Figures]] = trials.map { _ in [] }
-    for round in 1...rounds {
-      FileHandle.standardError.write(Data("\(name): round \(round) of \(rounds)\n".utf8))
-      for (index, trial) in trials.enumerated() {
+    for _ in 0..<rounds {
+      for (index, (_, trial)) in trials.enumerated() {
         samples[index].append(try await performInChild(trial))
       }
     }
-    return samples.map(Figures.init(medianOf:))
+    return Comparison(work: work, rows: zip(trials, samples).map { ($0.name, Figures(medianOf: $1)) })
   }
 
-  /// The child's side of ``medians(of:rounds:)``, from JSON to JSON.
+  /// The child's side of ``compare(_:_:rounds:)``, from JSON to JSON.
   func perform(encoded trial: String) async throws -> String {
     try json(await perform(JSONDecoder().decode(Trial.self, from: Data(trial.utf8))))
   }

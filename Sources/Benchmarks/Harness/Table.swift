@@ -1,8 +1,7 @@
 import Foundation
 
-/// A Markdown table that also reads well in a terminal. All columns but the first are aligned right.
+/// A Markdown table that also reads well in a terminal. The first two columns are text, and the rest figures.
 struct Table: CustomStringConvertible {
-  let title: String
   let columns: [String]
   var rows: [[String]] = []
 
@@ -11,16 +10,15 @@ struct Table: CustomStringConvertible {
       zip(widths, row).map { max($0, $1.count) }
     }
     let rule: [String] = widths.enumerated().map { index, width in
-      String(repeating: "-", count: width - 1) + (index == 0 ? "-" : ":")
+      String(repeating: "-", count: width - 1) + (index < 2 ? "-" : ":")
     }
-    let lines: [String] = ([columns, rule] + rows).map { line($0, widths: widths) }
-    return "\n\(title)\n\n\(lines.joined(separator: "\n"))"
+    return ([columns, rule] + rows).map { line($0, widths: widths) }.joined(separator: "\n")
   }
 
   private func line(_ cells: [String], widths: [Int]) -> String {
     let padded: [String] = zip(cells, widths).enumerated().map { index, cell in
       let padding: String = String(repeating: " ", count: cell.1 - cell.0.count)
-      return index == 0 ? cell.0 + padding : padding + cell.0
+      return index < 2 ? cell.0 + padding : padding + cell.0
     }
     return "| \(padded.joined(separator: " | ")) |"
   }
@@ -30,7 +28,11 @@ extension Double {
   func rounded(decimals: Int) -> String { String(format: "%.\(decimals)f", self) }
 
   /// A time in seconds, as a cell.
-  var inMicroseconds: String { "\((self * 1e6).rounded(decimals: 0)) µs" }
+  var asTime: String {
+    if self >= 1 { return "\(rounded(decimals: 2)) s" }
+    return self >= 1e-3
+      ? "\((self * 1e3).rounded(decimals: 1)) ms" : "\((self * 1e6).rounded(decimals: 0)) µs"
+  }
 
   /// A size in bytes, as a cell.
   var inMegabytes: String { "\((self / 1e6).rounded(decimals: 0)) MB" }

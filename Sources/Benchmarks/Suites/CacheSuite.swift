@@ -2,12 +2,13 @@ import Foundation
 import Malibu
 import TestSupport
 
-/// Cache hits beside a loopback GET, one at a time, and look-ups as the cache grows.
+/// Cache hits beside a loopback GET, the cost of storing replies, and look-ups as the cache grows.
 struct CacheSuite: Suite {
   enum Work: Codable {
     case network
     case memoryHit
     case diskHit
+    case newUrls(path: String)
     case lookUp(entries: Int, onDisk: Bool)
   }
 
@@ -18,41 +19,41 @@ struct CacheSuite: Suite {
 
   let name: String = "cache"
 
-  func run() async throws -> Table {
+  func run() async throws -> [Comparison] {
     let nginx: Nginx = try await Nginx(
       server: "location = /fresh { add_header Cache-Control max-age=600; try_files /1k.json =404; }")
-    let groups: [[(name: String, work: Work)]] =
-      [[("loopback GET", .network), ("memory hit", .memoryHit), ("disk hit", .diskHit)]]
-      + [false, true].map { onDisk in
-        [10_000, 100_000].map {
-          ("\(onDisk ? "disk" : "memory") look-up among \($0)", .lookUp(entries: $0, onDisk: onDisk))
-        }
-      }
-    var table: Table = Table(
-      title: "The cache with 1 KB replies, one request at a time",
-      columns: ["Work", "A second", "Ratio", "CPU each", "p50"])
-    for group in groups {
-      let results: [Figures] = try await medians(of: group.map { Trial(work: $0.work, server: nginx.url) })
-      table.rows += zip(group, results).map { row, figures in
-        [
-          row.name, figures.rate.rounded(decimals: 0), (figures.rate / results[0].rate).rounded(decimals: 2),
-          figures.cpuTime.inMicroseconds, figures.p50.inMicroseconds,
-        ]
-      }
+    let lookUps: [(String, [(String, Work)])] = [false, true].map { onDisk in
+      (
+        "Look-up \(onDisk ? "on disk" : "in memory")",
+        [10, 100].map { ("among \($0),000", .lookUp(entries: $0 * 1000, onDisk: onDisk)) }
+      )
+    }
+    let works: [(String, [(String, Work)])] = [
+      (
+        "New URLs, 64 in flight",
+        [("no-store", .newUrls(path: "1k.json")), ("cacheable", .newUrls(path: "fresh"))]
+      ),
+      ("One URL, 1 in flight", [("no-store", .network), ("memory hit", .memoryHit), ("disk hit", .diskHit)]),
+    ]
+    var comparisons: [Comparison] = []
+    for (title, rows) in works + lookUps {
+      comparisons.append(try await compare(title, rows.map { ($0, Trial(work: $1, server: nginx.url)) }))
     }
     try await nginx.stop()
-    return table
+    return comparisons
   }
 
   func perform(_ trial: Trial) async throws -> Figures {
     let folder: TemporaryFolder = try TemporaryFolder()
     defer { folder.remove() }
-    let load: any Load = try await load(for: trial, in: folder)
-    _ = try await load.run(for: 0.25)
-    return try await Figures { try await load.run(for: 0.75) }
+    return try await load(for: trial, in: folder).measure()
   }
 
   private func load(for trial: Trial, in folder: TemporaryFolder) async throws -> any Load {
+    if case .newUrls(let path) = trial.work {
+      let api: Networking<Request> = .benchmarked(at: trial.server, connections: 64)
+      return api.smallGets(width: 64) { "\(path)?\(UInt64.random(in: 0...UInt64.max))" }
+    }
     let body: Data = Data(Nginx.smallJson.utf8)
     var settings: SessionConfiguration = .default
     (settings.baseUrl, settings.directory) = (trial.server, folder.url)

@@ -15,25 +15,23 @@ struct OfflineSuite: Suite {
 
   let name: String = "offline"
 
-  func run() async throws -> Table {
+  func run() async throws -> [Comparison] {
     let server: URL = try await Nginx.shared().url
-    let stores: [Figures] = try await medians(of: [.bareCommits, .stores(writers: 1), .stores(writers: 64)])
+    let stores: Comparison = try await compare(
+      "Durable stores of 200 bytes",
+      [
+        ("bare SQLite commits", .bareCommits), ("1 writer", .stores(writers: 1)),
+        ("64 writers", .stores(writers: 64)),
+      ])
     // Each of these is already a mean over thousands of flushes, and takes long.
-    let replays: [Figures] = try await medians(
-      of: [.replay(entries: 10_000, server: server), .replay(entries: 100_000, server: server)], rounds: 1)
-    func rows(_ names: [String], _ group: [Figures]) -> [[String]] {
-      zip(names, group).map { name, figures in
-        [
-          name, figures.rate.rounded(decimals: 0), (figures.rate / group[0].rate).rounded(decimals: 2),
-          figures.cpuTime.inMicroseconds, figures.peakMemory.inMegabytes,
-        ]
-      }
-    }
-    return Table(
-      title: "The offline store with 200-byte bodies, flushed to disk before each call returns",
-      columns: ["Work", "Entries/s", "Ratio", "CPU/entry", "Peak memory"],
-      rows: rows(["bare SQLite commits", "stores, 1 writer", "stores, 64 writers"], stores)
-        + rows(["replay of 10,000", "replay of 100,000"], replays))
+    let replays: Comparison = try await compare(
+      "Replay",
+      [
+        ("10,000", .replay(entries: 10_000, server: server)),
+        ("100,000", .replay(entries: 100_000, server: server)),
+      ],
+      rounds: 1)
+    return [stores, replays]
   }
 
   func perform(_ trial: Trial) async throws -> Figures {
@@ -57,10 +55,11 @@ struct OfflineSuite: Suite {
       _ = try await fill(api, with: entries, writers: 10)
       api.offlineStore.isPaused = false
       return try await Figures {
+        let start: ContinuousClock.Instant = .now
         guard try await api.replay().value.delivered.count == entries else {
           throw BenchmarkError("Not every entry was delivered.")
         }
-        return Array(repeating: 0, count: entries)
+        return Array(repeating: start.secondsAgo / Double(entries), count: entries)
       }
     }
   }

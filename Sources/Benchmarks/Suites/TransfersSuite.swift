@@ -31,30 +31,25 @@ struct TransfersSuite: Suite {
 
   let name: String = "transfers"
 
-  func run() async throws -> Table {
+  func run() async throws -> [Comparison] {
     let nginx: Nginx = try await Nginx(server: Self.site)
     defer { nginx.files.remove() }
     try await ChildProcess.output(
       of: Executable.installed("sh"),
       ["-c", "head -c \(Self.size) /dev/zero > big && gzip -1 < big > zeros.gz"], in: nginx.files.url)
-    let trials: [Trial] = Work.allCases.map { work in
-      Trial(
-        work: work, server: [.loneStream, .pausedStream].contains(work) ? nginx.http2Url : nginx.url,
-        files: nginx.files.url, trustedCertificates: nginx.trustedCertificates)
+    let trials: [(String, Trial)] = Work.allCases.map { work in
+      (
+        work.rawValue,
+        Trial(
+          work: work, server: [.loneStream, .pausedStream].contains(work) ? nginx.http2Url : nginx.url,
+          files: nginx.files.url, trustedCertificates: nginx.trustedCertificates)
+      )
     }
     // Only the downloads are compared for speed, and peak memory hardly varies.
-    let figures: [Figures] =
-      try await medians(of: Array(trials.prefix(2))) + medians(of: Array(trials.dropFirst(2)), rounds: 1)
+    let downloads: Comparison = try await compare("1 GiB to a file", Array(trials.prefix(2)))
+    let others: Comparison = try await compare("1 GiB in other ways", Array(trials.dropFirst(2)), rounds: 1)
     try await nginx.stop()
-    return Table(
-      title: "Moving 1 GiB over loopback", columns: ["Work", "Time", "Of curl's speed", "Peak memory"],
-      rows: zip(Work.allCases, figures).map { work, own in
-        [
-          work.rawValue, "\(own.p50.rounded(decimals: 2)) s",
-          [.curl, .download].contains(work) ? (figures[0].p50 / own.p50).rounded(decimals: 2) : "",
-          work == .curl ? "" : own.peakMemory.inMegabytes,
-        ]
-      })
+    return [downloads] + others.rows.map { Comparison(work: "1 GiB", rows: [$0]) }
   }
 
   func perform(_ trial: Trial) async throws -> Figures {

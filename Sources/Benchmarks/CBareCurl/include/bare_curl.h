@@ -1,4 +1,4 @@
-// The yardstick: GETs on libcurl's multi interface with nothing on top of it.
+// The yardstick: requests on libcurl's multi interface with nothing on top of it.
 #pragma once
 
 #include <stddef.h>
@@ -9,7 +9,10 @@ typedef struct bare_curl bare_curl;
 typedef void (*bare_curl_report)(void *_Nonnull context, double seconds);
 
 /// Prepares `width` handles, each of which must get a 200 with `size` bytes from `url`. NULL on failure.
-bare_curl *_Nullable bare_curl_create(const char *_Nonnull url, int width, size_t size);
+///
+/// `roots` is a file of certificates to trust. With `json` the requests are POSTs of it.
+bare_curl *_Nullable bare_curl_create(
+  const char *_Nonnull url, int width, size_t size, const char *_Nullable roots, const char *_Nullable json);
 
 /// Keeps every handle busy for `seconds`. Returns NULL, or what was wrong with a reply.
 const char *_Nullable bare_curl_run(

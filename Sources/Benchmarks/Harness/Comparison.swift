@@ -1,0 +1,22 @@
+/// Several ways of doing one piece of work, measured in turns. Ratios are to the first.
+struct Comparison {
+  let work: String
+  let rows: [(name: String, figures: Figures)]
+}
+
+extension Table {
+  init(_ comparisons: [Comparison]) {
+    self.init(columns: ["Work", "Way", "A second", "Ratio", "CPU each", "p50", "p99", "Peak memory"])
+    for comparison in comparisons {
+      for (index, (name, figures)) in comparison.rows.enumerated() {
+        let ratio: Double = figures.rate / comparison.rows[0].figures.rate
+        let each: String = figures.memoryEach.map { ", \(($0 / 1e3).rounded(decimals: 1)) KB each" } ?? ""
+        rows.append([
+          index == 0 ? comparison.work : "", name, figures.rate.rounded(decimals: figures.rate < 10 ? 2 : 0),
+          comparison.rows.count > 1 ? ratio.rounded(decimals: 2) : "", figures.cpuTime.asTime,
+          figures.p50.asTime, figures.p99.asTime, figures.peakMemory.inMegabytes + each,
+        ])
+      }
+    }
+  }
+}
