@@ -14,7 +14,7 @@ struct SearchCommand {
     let words: String = CommandLine.arguments.dropFirst().joined(separator: " ")
     do {
       let locator: ServiceLocator = try locator(from: ProcessInfo.processInfo.environment)
-      try await search(for: words.isEmpty ? "sea" : words, with: locator) { print($0) }
+      try await search(for: words.isEmpty ? "sea" : words, with: locator) { @Sendable in print($0) }
     } catch {
       FileHandle.standardError.write(Data("\(error)\n".utf8))
       exit(1)

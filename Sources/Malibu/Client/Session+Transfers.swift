@@ -40,7 +40,8 @@ extension Session {
     ).run { _ in
       var refused: Response?
       let download: Download = Download(
-        request: order.request, url: url, destination: destination, maxSize: self.configuration.maxDownloadSize, progress: order.progress
+        request: order.request, url: url, destination: destination,
+        maxSize: self.configuration.maxDownloadSize, progress: order.progress
       ) { response in
         refused = response
         try order.request.validate(response)

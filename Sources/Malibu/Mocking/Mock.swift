@@ -111,10 +111,7 @@ public struct Mock: Sendable {
   }
 
   private static func read(firstOf places: [URL], named name: String) throws -> Data {
-    // A name with an accent is spelled one way by macOS and another by most editors.
-    let paths: [String] = places.flatMap {
-      [$0.path, $0.path.precomposedStringWithCanonicalMapping, $0.path.decomposedStringWithCanonicalMapping]
-    }
+    let paths: [String] = places.map(\.spelledAsOnDisk.path)
     guard let path: String = paths.first(where: FileManager.default.fileExists) else {
       let tried: String = places.map(\.path).joined(separator: ", ")
       throw NetworkError(kind: .invalidRequest, reason: "the mock file \(name) is not at \(tried)")

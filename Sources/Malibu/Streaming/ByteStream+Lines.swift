@@ -11,7 +11,9 @@ extension ByteStream {
     fileprivate let body: ByteStream
 
     /// Starts reading.
-    public func makeAsyncIterator() -> AsyncIterator { AsyncIterator(reader: LineReader(body, content: .anyText)) }
+    public func makeAsyncIterator() -> AsyncIterator {
+      AsyncIterator(reader: LineReader(body, content: .anyText))
+    }
 
     /// Reads ``ByteStream/Lines``.
     public struct AsyncIterator: AsyncIteratorProtocol, Sendable {

@@ -22,7 +22,8 @@ public struct JSONLines<Model: Decodable>: AsyncSequence, Sendable {
 
   /// Starts reading.
   public func makeAsyncIterator() -> AsyncIterator {
-    AsyncIterator(reader: LineReader(reply.body, content: .structured), response: reply.response, decoder: decoder)
+    AsyncIterator(
+      reader: LineReader(reply.body, content: .structured), response: reply.response, decoder: decoder)
   }
 
   /// Reads ``JSONLines``.

@@ -35,7 +35,8 @@ struct Download {
     func allow(_ size: Int64) throws {
       guard size > max(0, maxSize) else { return }
       try partial.restart(at: nil)
-      throw NetworkError(kind: .responseTooLarge, reason: "the file is larger than maxDownloadSize, \(maxSize) bytes")
+      throw NetworkError(
+        kind: .responseTooLarge, reason: "the file is larger than maxDownloadSize, \(maxSize) bytes")
     }
     try allow(total ?? offset)
     var size: Int64 = offset

@@ -37,7 +37,8 @@ struct DownloadPlace {
     ).map(FieldSyntax.parameter)
     func unescaped(_ text: String) -> String { String(utf8OrLatin1: PercentEncoding.bytes(of: text)[...]) }
     // It is `charset'language'name`, and servers often leave an apostrophe in the name unescaped.
-    let extended: (head: String, tail: String?)? = parameters.first { $0.name == "filename*" }?.value?.cut(at: "'")
+    let extended: (head: String, tail: String?)? = parameters.first { $0.name == "filename*" }?.value?.cut(
+      at: "'")
     let isKnown: Bool = ["utf-8", "iso-8859-1"].contains(extended?.head.lowercased())
     let candidates: [String?] = [
       isKnown ? extended?.tail?.cut(at: "'").tail.map(unescaped) : nil,

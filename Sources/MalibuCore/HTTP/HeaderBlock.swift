@@ -42,14 +42,19 @@ package struct HeaderBlock: Sendable {
     return found
   }
 
-  var fields: [Headers.Element] { spans.map { (String(utf8OrLatin1: bytes[$0.start..<$0.colon]), value(in: $0)) } }
+  var fields: [Headers.Element] {
+    spans.map { (String(utf8OrLatin1: bytes[$0.start..<$0.colon]), value(in: $0)) }
+  }
 
-  private func value(in span: Span) -> String { String(utf8OrLatin1: bytes[span.colon..<span.end].withoutBlanks) }
+  private func value(in span: Span) -> String {
+    String(utf8OrLatin1: bytes[span.colon..<span.end].withoutBlanks)
+  }
 }
 
 extension String {
   /// Bytes that are not UTF-8 are read as Latin-1, HTTP's historical encoding, which loses none.
   package init(utf8OrLatin1 bytes: ArraySlice<UInt8>) {
-    self = String(validating: bytes, as: UTF8.self) ?? String(UnicodeScalarView(bytes.map(Unicode.Scalar.init)))
+    self =
+      String(validating: bytes, as: UTF8.self) ?? String(UnicodeScalarView(bytes.map(Unicode.Scalar.init)))
   }
 }

@@ -25,19 +25,25 @@ public struct Redaction: Sendable {
   ]
 
   private let names: Set<String>?
+  private var shown: Set<String>
 
-  /// Hides what looks secret, and these names too, in any letter case.
-  public init(alsoHiding names: [String] = []) { self.init(names: Set(names.map { $0.lowercased() })) }
+  /// Hides what looks secret and `names` too, but never those in `shown`. Letter case does not count.
+  public init(alsoHiding names: [String] = [], showing shown: [String] = []) {
+    self.init(names: Set(names.map { $0.lowercased() }))
+    self.shown.formUnion(shown.map { $0.lowercased() })
+  }
 
-  private init(names: Set<String>?) { self.names = names }
+  private init(names: Set<String>?) {
+    self.names = names
+    shown = Set(["idempotency-key"]).subtracting(names ?? [])
+  }
 
   /// Whether the value of a header or parameter with this name is hidden.
   public func hides(_ name: String) -> Bool {
-    guard let names else { return false }
     let lowercased: String = name.lowercased()
+    guard let names, !shown.contains(lowercased) else { return false }
     // OAuth's authorization code has no more telling name.
     if names.contains(lowercased) || lowercased == "code" { return true }
-    if lowercased == "idempotency-key" { return false }
     let parts: [String] = Self.parts(of: name)
     let joined: String = parts.joined()
     return parts.contains(where: Self.words.contains) || Self.fragments.contains { joined.contains($0) }

@@ -38,7 +38,9 @@ final class CharsetConverter {
   }
 
   /// Fills one buffer, and gives 0 or iconv's `errno`.
-  private func step(_ source: inout UnsafeMutablePointer<CChar>?, _ unread: inout Int, into output: inout Data)
+  private func step(
+    _ source: inout UnsafeMutablePointer<CChar>?, _ unread: inout Int, into output: inout Data
+  )
     -> Int32
   {
     withUnsafeTemporaryAllocation(of: CChar.self, capacity: 1 << 16) { buffer in

@@ -85,7 +85,7 @@ private struct Envelope<Model: Decodable>: Decodable {
 
 extension DecodingError {
   /// What is wrong and where, with the path written as `data.authors[2].name`.
-  fileprivate var summary: String {
+  package var summary: String {
     switch self {
     case .keyNotFound(let key, let context): "the key \(Self.path(context.codingPath + [key])) is missing"
     case .valueNotFound(let type, let context): "\(Self.path(context.codingPath)) is null, not \(type)"

@@ -54,7 +54,8 @@ package enum TextDecoding {
     switch data.prefix(4).map({ $0 == 0 }) {
     case [false, true, true, true], [true, true, true, false]: return ("utf-32" + order, 0)
     case [false, true, false, true], [true, false, true, false]: return ("utf-16" + order, 0)
-    case let zeros: return (content == .structured && zeros.prefix(2).contains(true) ? "utf-16" + order : "utf-8", 0)
+    case let zeros:
+      return (content == .structured && zeros.prefix(2).contains(true) ? "utf-16" + order : "utf-8", 0)
     }
   }
 

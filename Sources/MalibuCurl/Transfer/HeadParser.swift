@@ -40,7 +40,9 @@ package struct HeadParser {
     }
     guard line.isEmpty else {
       block.append(line: line)
-      guard block.count <= Self.maxFields else { throw Self.invalid("it has more than \(Self.maxFields) headers") }
+      guard block.count <= Self.maxFields else {
+        throw Self.invalid("it has more than \(Self.maxFields) headers")
+      }
       return
     }
     if code >= 200 || code == 101 {

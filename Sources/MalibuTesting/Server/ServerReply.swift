@@ -1,4 +1,5 @@
 import Foundation
+import MalibuCore
 
 extension LoopbackServer {
   /// A script that the server plays in answer to one request.
@@ -49,51 +50,51 @@ extension LoopbackServer {
 
 extension LoopbackServer.Reply {
   /// A reply with no body.
-  public static func status(_ status: Int, headers: LoopbackServer.Headers = [:]) -> Self {
+  public static func status(_ status: Int, headers: Headers = [:]) -> Self {
     data(Data(), status: status, headers: headers)
   }
 
   /// A reply with `body`, and its `Content-Length` unless `headers` has one.
-  public static func data(_ body: Data, status: Int = 200, headers: LoopbackServer.Headers = [:]) -> Self {
+  public static func data(_ body: Data, status: Int = 200, headers: Headers = [:]) -> Self {
     [head(status: status, headers: headers, length: body.count), Self(.body(body))]
   }
 
   /// A reply in UTF-8, typed `text/plain` unless `headers` says otherwise.
-  public static func text(_ text: String, status: Int = 200, headers: LoopbackServer.Headers = [:]) -> Self {
-    let typed: LoopbackServer.Headers = headers.adding(default: "Content-Type", "text/plain; charset=utf-8")
+  public static func text(_ text: String, status: Int = 200, headers: Headers = [:]) -> Self {
+    let typed: Headers = headers.adding(default: "Content-Type", "text/plain; charset=utf-8")
     return data(Data(text.utf8), status: status, headers: typed)
   }
 
   /// A reply of JSON text, sent as it is and typed `application/json` unless `headers` says otherwise.
-  public static func json(_ json: String, status: Int = 200, headers: LoopbackServer.Headers = [:]) -> Self {
+  public static func json(_ json: String, status: Int = 200, headers: Headers = [:]) -> Self {
     text(json, status: status, headers: headers.adding(default: "Content-Type", "application/json"))
   }
 
   /// A reply of `value` encoded as JSON.
   public static func json(
-    encoding value: some Encodable, status: Int = 200, headers: LoopbackServer.Headers = [:]
+    encoding value: some Encodable, status: Int = 200, headers: Headers = [:]
   ) throws -> Self {
     json(String(decoding: try JSONEncoder().encode(value), as: UTF8.self), status: status, headers: headers)
   }
 
   /// A reply whose body comes as `chunks`.
   public static func chunked(
-    _ chunks: [String], status: Int = 200, headers: LoopbackServer.Headers = [:]
+    _ chunks: [String], status: Int = 200, headers: Headers = [:]
   ) -> Self {
-    let framed: LoopbackServer.Headers = headers.adding(default: "Transfer-Encoding", "chunked")
+    let framed: Headers = headers.adding(default: "Transfer-Encoding", "chunked")
     return [head(status: status, headers: framed), Self(chunks.map(chunk)), lastChunk]
   }
 
   /// A reply with a body of `count` bytes that is never in memory as a whole.
   ///
   /// The byte at offset `n` is `n % 251`. The period is prime, so a lost or repeated block shows.
-  public static func generated(count: Int, status: Int = 200, headers: LoopbackServer.Headers = [:]) -> Self {
+  public static func generated(count: Int, status: Int = 200, headers: Headers = [:]) -> Self {
     let length: Int = max(count, 0)
     return [head(status: status, headers: headers, length: length), Self(.generatedBody(count: length))]
   }
 
-  private static func head(status: Int, headers: LoopbackServer.Headers, length: Int) -> Self {
-    let sized: LoopbackServer.Headers = headers.adding(default: "Content-Length", String(length))
+  private static func head(status: Int, headers: Headers, length: Int) -> Self {
+    let sized: Headers = headers.adding(default: "Content-Length", String(length))
     return head(status: status, headers: Status.allowsBody(status) ? sized : headers)
   }
 }
@@ -102,7 +103,7 @@ extension LoopbackServer.Reply {
 
 extension LoopbackServer.Reply {
   /// Sends a status line and exactly these headers.
-  public static func head(status: Int = 200, headers: LoopbackServer.Headers = [:]) -> Self {
+  public static func head(status: Int = 200, headers: Headers = [:]) -> Self {
     Self(.head(status: status, headers: headers))
   }
 

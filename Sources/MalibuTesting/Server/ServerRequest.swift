@@ -1,4 +1,5 @@
 import Foundation
+import MalibuCore
 
 extension LoopbackServer {
   /// A request as it arrived. Nothing in it is unescaped or tidied.

@@ -13,7 +13,7 @@ struct PolicyRig {
   let answer = Locked<LoopbackServer.Reply?>(nil)
 
   init(
-    headers: LoopbackServer.Headers = ["Cache-Control": "no-store"],
+    headers: Headers = ["Cache-Control": "no-store"],
     configure: (inout SessionConfiguration) -> Void = { _ in }
   ) throws {
     let count = Locked(0)

@@ -58,7 +58,7 @@ struct HTTPCacheRig {
 
 extension LoopbackServer.Reply {
   static func cacheCase(_ lines: String, _ body: String = "one", status: Int = 200) -> Self {
-    let headers = LoopbackServer.Headers(HTTPCacheRig.fields(lines))
+    let headers = Headers(HTTPCacheRig.fields(lines))
     return [204, 304].contains(status)
       ? .status(status, headers: headers) : .text(body, status: status, headers: headers)
   }

@@ -25,8 +25,3 @@ func failure<Value>(
     _ = try await promise.timeout(60).value
   }
 }
-
-/// A file or folder in the repository's Fixtures folder.
-func fixture(_ name: String) -> URL {
-  URL(fileURLWithPath: #filePath + "/../../../../Fixtures/" + name).standardized
-}

@@ -9,7 +9,7 @@ extension TransportContract {
   func leavesRedirectsChallengesCookiesAndCachingAlone(_ subject: TransportUnderTest, status: Int)
     async throws
   {
-    let headers: LoopbackServer.Headers = [
+    let headers: Headers = [
       "Location": "/next", "Set-Cookie": "a=1", "Cache-Control": "max-age=600",
       "WWW-Authenticate": "Basic realm=\"a\"",
     ]

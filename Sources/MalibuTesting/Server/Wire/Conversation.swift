@@ -1,4 +1,5 @@
 import Foundation
+import MalibuCore
 
 /// The work of a connection's thread: read a request, play its reply, and again until either side closes.
 struct Conversation {

@@ -1,4 +1,5 @@
 import Foundation
+import MalibuCore
 
 /// Reads HTTP/1.1 requests from a connection. It is strict, so that a client's sloppiness shows in its tests.
 final class RequestReader {
@@ -20,7 +21,7 @@ final class RequestReader {
   func next() throws -> LoopbackServer.Request {
     let start: [Substring] = try line().split(separator: " ", omittingEmptySubsequences: false)
     guard start.count == 3, start[2].hasPrefix("HTTP/1.") else { throw Malformed(reason: "request line") }
-    let headers: LoopbackServer.Headers = try fields()
+    let headers: Headers = try fields()
     if headers.lists("100-continue", in: "Expect") {
       try connection.send(Data("HTTP/1.1 100 Continue\r\n\r\n".utf8))
     }
@@ -34,18 +35,18 @@ final class RequestReader {
     buffer.append(try connection.receive(until: latch, seconds: seconds))
   }
 
-  private func fields() throws -> LoopbackServer.Headers {
-    var fields: [LoopbackServer.Headers.Element] = []
+  private func fields() throws -> Headers {
+    var fields: [Headers.Element] = []
     while true {
       let field: String.UnicodeScalarView = try line().unicodeScalars
-      guard !field.isEmpty else { return LoopbackServer.Headers(fields) }
+      guard !field.isEmpty else { return Headers(fields) }
       guard let colon: String.Index = field.firstIndex(of: ":") else { throw Malformed(reason: "header") }
       let value: String = String(field[colon...].dropFirst())
       fields.append((String(field[..<colon]), value.trimmingCharacters(in: [" ", "\t"])))
     }
   }
 
-  private func body(framedBy headers: LoopbackServer.Headers) throws -> Data {
+  private func body(framedBy headers: Headers) throws -> Data {
     guard headers.lists("chunked", in: "Transfer-Encoding") else {
       return try bytes(size(headers["Content-Length"] ?? "0", radix: 10))
     }

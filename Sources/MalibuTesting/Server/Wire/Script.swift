@@ -1,4 +1,5 @@
 import Foundation
+import MalibuCore
 
 /// A reply worked out for one request: what to do on the socket, in order.
 struct Script {

@@ -1,0 +1,136 @@
+import Foundation
+import Malibu
+
+/// Masks secrets in place, so that what is around them still parses when it is replayed.
+struct Scrubber {
+  /// A shorter secret is masked only under its name, since the same text could be anything elsewhere.
+  private static let shortestTraced: Int = 8
+  /// These look secret, but in a reply they say what it means.
+  private static let plainInReplies: Set<String> = ["token_type", "code"]
+  /// A name and its value: in a query or a form, in an XML element, and as a URL's password.
+  private static let patterns: [NSRegularExpression] = [
+    #"(?:[?&#]|\\u0026|&amp;)([\w.%\[\]-]{1,100})=((?:[^&#"\s<>\\]|\\/)++)"#,
+    #"<([\w:.-]{1,100})>([^<]++)</"#,
+    #"(:)//([^/?#@\s"]{1,500}+)@"#,
+  ].compactMap { try? NSRegularExpression(pattern: $0) }
+
+  private let redaction: Redaction
+  /// Masks are numbered, so that two cursors or tokens still differ when they are replayed.
+  private var masks: [String: String] = [:]
+  /// Longest first, so that none is left half masked.
+  private var traced: [(spelling: String, mask: String)] = []
+
+  init(_ redaction: Redaction) { self.redaction = redaction }
+
+  /// From now on, the secrets that have been seen are masked wherever they are.
+  mutating func finishLearning() {
+    traced = masks.filter { $0.key.utf8.count >= Self.shortestTraced }.flatMap { secret, mask in
+      Set([secret, PercentEncoding.escape(secret.utf8), secret.replacingOccurrences(of: "/", with: "\\/")])
+        .map { ($0, mask) }
+    }
+    traced.sort { ($0.spelling.utf8.count, $0.spelling) > ($1.spelling.utf8.count, $1.spelling) }
+  }
+
+  mutating func scrub(_ headers: Headers) -> [HAR.Pair] {
+    headers.map { name, value in
+      HAR.Pair(
+        name: name, value: redaction.hides(name) ? scrub(secret: value, ofHeader: name) : scrub(text: value))
+    }
+  }
+
+  private mutating func scrub(secret value: String, ofHeader name: String) -> String {
+    switch name.lowercased() {
+    case "cookie": return value.pieces(separatedBy: ";").map { scrub(cookie: $0) }.joined(separator: ";")
+    case "set-cookie":
+      let (cookie, attributes): (String, String?) = value.cut(at: ";")
+      return scrub(cookie: cookie) + (attributes.map { ";" + $0 } ?? "")
+    // Without a scheme such as "Bearer", it is the token as a reply gave it.
+    default: return mask(for: value.cut(at: " ").tail ?? value)
+    }
+  }
+
+  private mutating func scrub(cookie: String) -> String {
+    let (name, value): (String, String?) = cookie.cut(at: "=")
+    return value.map { name + "=" + mask(for: $0) } ?? mask(for: name)
+  }
+
+  private mutating func mask(for secret: String) -> String {
+    guard !secret.isEmpty, !secret.hasPrefix(Redaction.mask) else {
+      return secret.isEmpty ? "" : Redaction.mask
+    }
+    let mask: String = masks[secret] ?? "\(Redaction.mask)-\(masks.count + 1)"
+    masks[secret] = mask
+    return mask
+  }
+
+  mutating func scrub(body: String, of type: MediaType?, isReply: Bool) -> String {
+    guard type?.isForm != true else { return String(scrub(text: "?" + body).unicodeScalars.dropFirst()) }
+    return scrub(text: scrubJSON(in: body, isReply: isReply))
+  }
+
+  mutating func scrub(text: String) -> String {
+    var clean: String = text
+    for pattern in Self.patterns {
+      let source: NSString = NSString(string: clean)
+      var pieces: [String] = []
+      var end: Int = 0
+      for match in pattern.matches(in: clean, range: NSRange(0..<source.length)) {
+        let name: String = PercentEncoding.unescape(source.substring(with: match.range(at: 1)))
+        guard redaction.hides(name == ":" ? "password" : name) else { continue }
+        let value: NSRange = match.range(at: 2)
+        pieces.append(source.substring(with: NSRange(end..<value.location)))
+        pieces.append(mask(for: PercentEncoding.unescape(source.substring(with: value))))
+        end = value.upperBound
+      }
+      if end > 0 { clean = pieces.joined() + source.substring(from: end) }
+    }
+    return traced.reduce(clean) { $0.replacingOccurrences(of: $1.spelling, with: $1.mask, options: .literal) }
+  }
+
+  /// Scans rather than parses, which also covers JSON in lines, in events and in a body that was cut short.
+  /// A reply keeps its shape, so that it still decodes: a secret number becomes 0.
+  private mutating func scrubJSON(in text: String, isReply: Bool) -> String {
+    var rest: ArraySlice<UInt8> = ArraySlice(text.utf8)
+    var clean: [UInt8] = []
+    var depth: Int = 0
+    /// The depth of the secret member that is being read.
+    var secretDepth: Int?
+    while let byte: UInt8 = rest.first {
+      if byte == "\"", depth > 0 {
+        let literal: ArraySlice<UInt8> = Self.takeString(from: &rest)
+        let content: String = String(decoding: literal.dropFirst().dropLast(), as: UTF8.self)
+        let isName: Bool = rest.first { $0 > 0x20 } == UInt8(ascii: ":")
+        if isName, secretDepth == nil, redaction.hides(content),
+          !(isReply && Self.plainInReplies.contains(content))
+        {
+          secretDepth = depth
+        }
+        if isName || secretDepth == nil {
+          clean += literal
+        } else {
+          clean +=
+            "\"\(mask(for: (try? JSONDecoder().decode(String.self, from: Data(literal))) ?? content))\"".utf8
+        }
+      } else if secretDepth != nil, byte.isDigit || byte == "-" {
+        rest = rest.drop { $0.isDigit || "+-.eE".utf8.contains($0) }
+        clean += (isReply ? "0" : "\"\(Redaction.mask)\"").utf8
+      } else {
+        if byte == "{" || byte == "[" { depth += 1 }
+        if (byte == "," || byte == "}") && depth == secretDepth { secretDepth = nil }
+        if byte == "}" || byte == "]" { depth = max(0, depth - 1) }
+        clean.append(rest.removeFirst())
+      }
+    }
+    return String(decoding: clean, as: UTF8.self)
+  }
+
+  /// Takes a string with its quotes. A line break ends it, so that a stray quote spoils only its own line.
+  private static func takeString(from rest: inout ArraySlice<UInt8>) -> ArraySlice<UInt8> {
+    let start: ArraySlice<UInt8> = rest
+    rest.removeFirst()
+    while let byte: UInt8 = rest.popFirst(), byte != "\"", byte != "\n" {
+      if byte == "\\" { _ = rest.popFirst() }
+    }
+    return start[..<rest.startIndex]
+  }
+}
