@@ -31,6 +31,7 @@ public final class CurlTransport: Transport {
     }
   }
 
+  @inline(never)
   private func resend(_ request: PreparedRequest, after stale: StaleConnection, on loop: EventLoop)
     async throws -> Reply
   {

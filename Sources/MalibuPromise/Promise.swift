@@ -15,30 +15,30 @@ public final class Promise<Value: Sendable>: Sendable {
   /// What the maker of a promise keeps with it. Links made by `then`, `recover` and `timeout` inherit it.
   package let attachment: (any AnyObject & Sendable)?
 
-  private init(outcome: Outcome?, attachment: (any AnyObject & Sendable)?) {
-    self.core = Core(outcome: outcome)
+  init(core: Core, attachment: (any AnyObject & Sendable)?) {
+    self.core = core
     self.attachment = attachment
   }
 
   /// Makes a pending promise that carries `attachment`.
   package convenience init(attachment: (any AnyObject & Sendable)?) {
-    self.init(outcome: nil, attachment: attachment)
+    self.init(core: Core(outcome: nil), attachment: attachment)
   }
 
   /// Makes a pending promise, to be settled by ``resolve(_:)``, ``reject(_:)`` or ``cancel()``.
   public convenience init() {
-    self.init(outcome: nil, attachment: nil)
+    self.init(core: Core(outcome: nil), attachment: nil)
   }
 
   /// Makes a promise that is resolved already.
   @_disfavoredOverload  // A trailing closure is work to run, not a value.
   public convenience init(value: Value) {
-    self.init(outcome: Outcome(value: value), attachment: nil)
+    self.init(core: Core(outcome: Outcome(value: value)), attachment: nil)
   }
 
   /// Makes a promise that is rejected already.
   public convenience init(error: any Error) {
-    self.init(outcome: .failure(error), attachment: nil)
+    self.init(core: Core(outcome: .failure(error)), attachment: nil)
   }
 
   deinit {
@@ -84,8 +84,6 @@ public final class Promise<Value: Sendable>: Sendable {
     core.onCancel(stop)
   }
 }
-
-extension Promise: Source {}
 
 extension Promise where Value == Void {
   /// Settles the promise with success. Does nothing if it has settled.

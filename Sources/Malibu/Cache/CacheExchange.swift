@@ -72,6 +72,7 @@ final class CacheExchange: Sendable {
     return keeper.entry(in: slot, on: [.http]) { $0.requested > departure.date && $0.requested <= now } != nil
   }
 
+  @inline(never)
   private func learn(from reply: Reply, to request: PreparedRequest, since departure: CacheKeeper.Departure) {
     guard request.method == .head || [206, 304].contains(reply.statusCode) else {
       return keep(reply, to: request, since: departure)

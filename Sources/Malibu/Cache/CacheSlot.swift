@@ -3,7 +3,7 @@ import Foundation
 /// One request's place in the cache: its key, and its headers as variants are told apart by them.
 struct CacheSlot: Sendable {
   /// Sent with nearly every request and never secret, so the slower test of their names is spared.
-  private static let plainFields: Set<String> = [
+  private static let plainFields: [String] = [
     "User-Agent", "Accept", "Accept-Encoding", "Accept-Language", "Content-Type",
   ]
 

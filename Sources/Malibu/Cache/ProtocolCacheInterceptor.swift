@@ -2,30 +2,48 @@ import Foundation
 
 /// The private cache of RFC 9111. The decisions are in Rules/; this carries them out.
 struct ProtocolCacheInterceptor: Interceptor {
+  private enum Plan {
+    case bypass
+    case miss
+    case fetch(CacheExchange)
+    case consult(CacheExchange, CacheControl)
+  }
+
   let keeper: CacheKeeper
 
   func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
-    guard request.isCacheable else { return try await passOn(request, next: next) }
+    guard request.isCacheable else {
+      return invalidating(by: try await next.send(request), to: request, next: next)
+    }
+    switch plan(for: request, next: next) {
+    case .bypass: return try await next.send(request)
+    case .miss: return Self.miss(request)
+    case .fetch(let exchange): return try await exchange.fetch(request)
+    case .consult(let exchange, let control):
+      return try await answer(request, asking: control, through: exchange)
+    }
+  }
+
+  @inline(never)
+  private func plan(for request: PreparedRequest, next: any Transport) -> Plan {
     let control: CacheControl = CacheControl(ofRequest: request.headers)
     guard !control.has("no-store"), !Revalidation.isForOrigin(request.headers) else {
-      return control.has("only-if-cached") ? Self.miss(request) : try await next.send(request)
+      return control.has("only-if-cached") ? .miss : .bypass
     }
     let slot: CacheSlot = keeper.slot(for: request)
     let entry: CacheEntry? = keeper.entry(in: slot, on: [.http])
     let exchange: CacheExchange = CacheExchange(keeper: keeper, slot: slot, entry: entry, next: next)
-    guard request.options.cachePolicy == .useProtocolCachePolicy else {
-      return try await exchange.fetch(request)
-    }
-    guard let entry else {
-      return control.has("only-if-cached") ? Self.miss(request) : try await exchange.fetch(request)
-    }
-    return try await answer(request, with: entry, asking: control, through: exchange)
+    guard request.options.cachePolicy == .useProtocolCachePolicy else { return .fetch(exchange) }
+    return entry != nil
+      ? .consult(exchange, control) : control.has("only-if-cached") ? .miss : .fetch(exchange)
   }
 
   private func answer(
-    _ request: PreparedRequest, with entry: CacheEntry, asking control: CacheControl,
-    through exchange: CacheExchange
-  ) async throws -> Reply {
+    _ request: PreparedRequest, asking control: CacheControl, through exchange: CacheExchange
+  )
+    async throws -> Reply
+  {
+    guard let entry: CacheEntry = exchange.entry else { return try await exchange.fetch(request) }
     let slot: CacheSlot = exchange.slot
     let freshness: Freshness = Freshness(of: entry, at: keeper.now)
     // A retry means that the caller has refused what is stored.
@@ -65,8 +83,8 @@ struct ProtocolCacheInterceptor: Interceptor {
   }
 
   /// §4.4.
-  private func passOn(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
-    let reply: Reply = try await next.send(request)
+  @inline(never)
+  private func invalidating(by reply: Reply, to request: PreparedRequest, next: any Transport) -> Reply {
     let outdated: [HTTPURL] = Storability.invalidated(by: reply, to: request)
     guard !outdated.isEmpty, reply.source != .mock else { return reply }
     for address in outdated { try? keeper.invalidate(.resource(CacheSlot.resource(at: address))) }

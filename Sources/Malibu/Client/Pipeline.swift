@@ -75,10 +75,11 @@ final class Pipeline: Sendable {
 
   func response(to order: Order) async throws -> Response {
     let request: PreparedRequest = try prepare(order)
-    let reply: Reply = try await chain.send(request)
-    let data: Data = try await reply.body.collect(limit: request.options.bufferLimit ?? .max)
-    order.progress?.reportIfSilent(.download, size: Int64(data.count))
-    return Response(reply, data: data, request: request)
+    var reply: Reply = try await chain.send(request)
+    if let limit: Int = reply.limitToCollect(for: request) { reply = try await reply.collected(limit: limit) }
+    let response: Response = Response(reply, request: request)
+    order.progress?.reportIfSilent(.download, size: Int64(response.data.count))
+    return response
   }
 
   func stream(_ order: Order) async throws -> TypedResponse<ByteStream> {
@@ -95,6 +96,7 @@ final class Pipeline: Sendable {
 
   func report(_ error: any Error) { recipient.report(error) }
 
+  @inline(never)
   private func prepare(_ order: Order) throws -> PreparedRequest {
     var changed: Order = order
     if let beforeEach: @Sendable (Request) -> Request = hooks.beforeEach {

@@ -99,6 +99,7 @@ final class Session: Sendable {
     return promise
   }
 
+  @inline(never)
   private func fail<Value>(_ promise: Promise<Value>, of order: Order, with error: any Error) {
     guard promise.result == nil else { return }
     let error: any Error = error.about(encoder.subject(of: order.request))

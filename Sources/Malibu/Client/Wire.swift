@@ -15,19 +15,22 @@ final class Wire: Transport {
   }
 
   func send(_ request: PreparedRequest) async throws -> Reply {
+    let reply: Reply = try await responder(to: request).send(request)
+    // A body that fails here counts as a failed attempt, whichever transport it came from.
+    guard let limit: Int = reply.limitToCollect(for: request) else { return announce(reply, to: request) }
+    return announce(try await reply.collected(limit: limit), to: request)
+  }
+
+  @inline(never)
+  private func responder(to request: PreparedRequest) throws -> any Transport {
     try request.check()
     try Task.checkCancellation()
     logger.log(request)
-    var reply: Reply
-    if let mock: Mock = try mocks?.answer(to: request) {
-      reply = try await mock.reply(to: request)
-    } else {
-      reply = try await transport.send(request)
-    }
-    // A body that fails here counts as a failed attempt, whichever transport it came from.
-    if let limit: Int = request.options.bufferLimit, (reply.body.whole?.count ?? .max) > limit {
-      reply.body = ByteStream(try await reply.body.collect(limit: limit))
-    }
+    return try mocks?.answer(to: request).map(MockedTransport.init) ?? transport
+  }
+
+  @inline(never)
+  private func announce(_ reply: consuming Reply, to request: PreparedRequest) -> Reply {
     if let size: Int64 = request.body?.length {
       request.options.call?.progress?.reportIfSilent(.upload, size: size)
     }
@@ -38,4 +41,10 @@ final class Wire: Transport {
     delegate.value?.didCollect(reply.metrics, for: request)
     return reply
   }
+}
+
+private struct MockedTransport: Transport {
+  let mock: Mock
+
+  func send(_ request: PreparedRequest) async throws -> Reply { try await mock.reply(to: request) }
 }

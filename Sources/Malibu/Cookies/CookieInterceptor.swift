@@ -15,7 +15,11 @@ struct CookieInterceptor: Interceptor {
   func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
     // The request may still be on the operation queue's thread, which must not wait for the disk.
     if jar.status == .unread { await Task.yield() }
-    let reply: Reply = try await next.send(adding(to: request))
+    return taking(from: try await next.send(adding(to: request)), to: request)
+  }
+
+  @inline(never)
+  private func taking(from reply: Reply, to request: PreparedRequest) -> Reply {
     let lines: [String] = reply.headers.values(for: "Set-Cookie")
     guard !lines.isEmpty, policy.accepts, reply.source != .mock else { return reply }
     do {

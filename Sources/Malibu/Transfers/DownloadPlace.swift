@@ -35,7 +35,9 @@ struct DownloadPlace {
     let parameters: [(name: String, value: String?)] = FieldSyntax.members(
       of: response.headers.values(for: "Content-Disposition").first ?? "", separatedBy: ";"
     ).map(FieldSyntax.parameter)
-    func unescaped(_ text: String) -> String { String(utf8OrLatin1: PercentEncoding.bytes(of: text)[...]) }
+    func unescaped(_ text: String) -> String {
+      PercentEncoding.bytes(of: text).withUnsafeBufferPointer(String.init(utf8OrLatin1:))
+    }
     // It is `charset'language'name`, and servers often leave an apostrophe in the name unescaped.
     let extended: (head: String, tail: String?)? = parameters.first { $0.name == "filename*" }?.value?.cut(
       at: "'")

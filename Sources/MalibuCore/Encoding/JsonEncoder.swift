@@ -12,6 +12,7 @@ public struct JsonEncoder: ParameterEncoding {
 
   package static func encode(_ value: Parameter) throws -> Data {
     var json: [UInt8] = []
+    json.reserveCapacity(128)
     try write(value, key: "", to: &json)
     return Data(json)
   }

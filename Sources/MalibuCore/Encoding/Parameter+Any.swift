@@ -20,6 +20,10 @@ extension Parameter {
       self = .bool(flag)
     } else if type == Double.self, let number: Double = value as? Double {
       self.init(finite: number)
+    } else if type == [String].self, depth < Self.maxDepth, let texts: [String] = value as? [String] {
+      self = .array(texts.map(Parameter.string))
+    } else if type == [String: Any].self, let values: [String: Any] = value as? [String: Any] {
+      self = .object(Self.members(from: values, depth: depth))
     } else if type is any OptionalValue.Type {
       guard let wrapped: Any = (value as? any OptionalValue)?.wrapped else { return nil }
       self.init(wrapped, depth: depth)

@@ -50,6 +50,7 @@ package enum Parameter: Hashable, Sendable {
 
   /// Throws for the first value that cannot be encoded, and names its key.
   package func check(key: @autoclosure () -> String = "") throws {
+    guard !isValid else { return }
     switch self {
     case .invalid(let reason): throw Self.failure(key: key(), reason: reason)
     case .array(let elements):
@@ -57,6 +58,15 @@ package enum Parameter: Hashable, Sendable {
     case .object(let members):
       for (name, member) in members.sortedByName { try member.check(key: Self.key(name, in: key())) }
     default: break
+    }
+  }
+
+  private var isValid: Bool {
+    switch self {
+    case .invalid: false
+    case .array(let elements): elements.allSatisfy(\.isValid)
+    case .object(let members): members.values.allSatisfy(\.isValid)
+    default: true
     }
   }
 

@@ -33,28 +33,32 @@ package struct HeaderBlock: Sendable {
     }
   }
 
-  func values(for name: String) -> [String] {
+  func forEachValue(for name: String, _ body: (String) -> Void) {
     let length: Int = name.utf8.count
-    var found: [String] = []
     for span in spans where span.colon - span.start == length {
-      if bytes[span.start..<span.colon].equalsIgnoringCase(name.utf8) { found.append(value(in: span)) }
+      if bytes.withUnsafeBufferPointer({ $0[span.start..<span.colon].equalsIgnoringCase(name.utf8) }) {
+        body(value(in: span))
+      }
     }
-    return found
   }
 
-  var fields: [Headers.Element] {
-    spans.map { (String(utf8OrLatin1: bytes[$0.start..<$0.colon]), value(in: $0)) }
-  }
+  var fields: [Headers.Element] { spans.map { (text(in: $0.start..<$0.colon), value(in: $0)) } }
 
-  private func value(in span: Span) -> String {
-    String(utf8OrLatin1: bytes[span.colon..<span.end].withoutBlanks)
+  private func value(in span: Span) -> String { text(in: span.colon..<span.end) }
+
+  private func text(in range: Range<Int>) -> String {
+    bytes.withUnsafeBufferPointer {
+      String(utf8OrLatin1: UnsafeBufferPointer(rebasing: $0[range].withoutBlanks))
+    }
   }
 }
 
 extension String {
   /// Bytes that are not UTF-8 are read as Latin-1, HTTP's historical encoding, which loses none.
-  package init(utf8OrLatin1 bytes: ArraySlice<UInt8>) {
+  package init(utf8OrLatin1 bytes: UnsafeBufferPointer<UInt8>) {
     self =
-      String(validating: bytes, as: UTF8.self) ?? String(UnicodeScalarView(bytes.map(Unicode.Scalar.init)))
+      bytes.allSatisfy { $0 < 0x80 }
+      ? String(decoding: bytes, as: UTF8.self)
+      : String(validating: bytes, as: UTF8.self) ?? String(UnicodeScalarView(bytes.map(Unicode.Scalar.init)))
   }
 }

@@ -20,7 +20,7 @@ public struct Headers: Sendable {
 
   /// Creates headers from a dictionary, sorted by name so that the order is stable.
   public init(_ dictionary: [String: String]) {
-    self.init(dictionary.sorted { $0.key < $1.key }.map { ($0.key, $0.value) })
+    self.init(dictionary.isEmpty ? [] : dictionary.sorted { $0.key < $1.key }.map { ($0.key, $0.value) })
   }
 
   package init(_ block: HeaderBlock) { storage = .received(block) }
@@ -30,8 +30,9 @@ public struct Headers: Sendable {
   /// `Set-Cookie` values cannot be told apart once joined; read them with ``values(for:)``.
   public subscript(name: String) -> String? {
     get {
-      let found: [String] = values(for: name)
-      return found.count > 1 ? found.joined(separator: ", ") : found.first
+      var joined: String?
+      forEachValue(for: name) { value in if joined?.append(", " + value) == nil { joined = value } }
+      return joined
     }
     set {
       edit { fields in
@@ -44,10 +45,9 @@ public struct Headers: Sendable {
 
   /// The value of each line with this name, in order.
   public func values(for name: String) -> [String] {
-    switch storage {
-    case .fields(let fields): fields.compactMap { $0.name.equalsIgnoringCase(name) ? $0.value : nil }
-    case .received(let block): block.values(for: name)
-    }
+    var found: [String] = []
+    forEachValue(for: name) { found.append($0) }
+    return found
   }
 
   /// Adds a line, and keeps any others of the same name.
@@ -74,7 +74,21 @@ public struct Headers: Sendable {
 
   /// The members of a comma-separated field, across all its lines.
   package func members(of name: String) -> [String] {
-    values(for: name).flatMap { FieldSyntax.members(of: $0) }
+    var found: [String] = []
+    forEachValue(for: name) {
+      if $0.isToken { found.append($0) } else { found += FieldSyntax.members(of: $0) }
+    }
+    return found
+  }
+
+  private func forEachValue(for name: String, _ body: (String) -> Void) {
+    switch storage {
+    case .fields(let fields):
+      for index in fields.indices where fields[index].name.equalsIgnoringCase(name) {
+        body(fields[index].value)
+      }
+    case .received(let block): block.forEachValue(for: name, body)
+    }
   }
 
   /// One entry a name, for Foundation's types.

@@ -74,3 +74,18 @@ public struct Reply: Sendable {
     set { box.value.request = newValue }
   }
 }
+
+extension Reply {
+  /// The request's limit, if its reply is to be in memory and is not yet known to be there within it.
+  package func limitToCollect(for request: PreparedRequest) -> Int? {
+    request.options.bufferLimit.flatMap { limit in body.whole.map { $0.count <= limit } == true ? nil : limit
+    }
+  }
+
+  /// This reply with its whole body in memory.
+  package func collected(limit: Int) async throws -> Reply {
+    var whole: Reply = self
+    whole.body = ByteStream(try await body.collect(limit: limit))
+    return whole
+  }
+}

@@ -64,19 +64,17 @@ package struct HeadParser {
 
   /// RFC 9112 §6.3: a reply with two ideas of its length cannot be framed safely.
   private static func length(in headers: Headers) throws -> Int64? {
-    var length: Int64?
-    for value in headers.values(for: "Content-Length") {
-      for text in value.utf8.allSatisfy(\.isDigit)
-        ? [value] : value.pieces(separatedBy: ",").map(\.withoutBlanks)
-      {
-        guard text.utf8.allSatisfy(\.isDigit), let stated: Int64 = Int64(text), stated == length ?? stated
-        else {
-          throw invalid("its Content-Length is \(headers["Content-Length"] ?? "")")
-        }
-        length = stated
+    guard let field: String = headers["Content-Length"] else { return nil }
+    func number(_ text: String) -> Int64? { text.utf8.allSatisfy(\.isDigit) ? Int64(text) : nil }
+    var length: Int64? = number(field)
+    if length == nil {
+      let stated: Set<Int64?> = Set(field.pieces(separatedBy: ",").map { number($0.withoutBlanks) })
+      guard stated.count == 1, let only: Int64 = stated.first ?? nil else {
+        throw invalid("its Content-Length is \(field)")
       }
+      length = only
     }
-    guard length == nil || headers["Transfer-Encoding"] == nil else {
+    guard headers["Transfer-Encoding"] == nil else {
       throw invalid("it has both Content-Length and Transfer-Encoding")
     }
     return length

@@ -7,6 +7,6 @@ public func race<Value>(_ promises: [Promise<Value>]) -> Promise<Value> {
   let winner: Promise<Value> = Promise()
   let handler: Handler = Handler { winner.core.settle($0, abandoningSources: false) }
   let contenders: [Promise<Value>] = promises.first { $0.core.outcome != nil }.map { [$0] } ?? promises
-  for contender in contenders { winner.core.depend(on: contender, through: handler) }
+  for contender in contenders { winner.core.depend(on: contender.core, through: handler) }
   return winner
 }

@@ -8,7 +8,7 @@ extension Promise {
   public func timeout(_ seconds: TimeInterval) -> Promise<Value> {
     let next: Promise<Value> = Promise(attachment: attachment)
     let handler: Handler = Handler { next.core.settle($0) }
-    next.core.depend(on: self, through: handler)
+    next.core.depend(on: core, through: handler)
     let timer: Workers.Timer = Workers.after(seconds) {
       // An outcome that came in time still counts when slow handlers stand ahead of this link.
       next.core.settle(self.core.outcome ?? .failure(PromiseError.timedOut), abandoningSources: true)

@@ -10,17 +10,19 @@ extension Core {
   /// Makes this a link that wants the outcome of `source`, and hears it through `handler`.
   ///
   /// Only for a link that has not been handed out, and so cannot have been cancelled by its holder.
-  func depend(on source: any Source, through handler: Handler) {
-    source.core.add(handler, wantsOutcome: true)
-    if tie(to: source) != nil { _ = source.core.withdrawDemand(cancelsIfUnwanted: false) }
+  func depend(on source: Core, through handler: Handler) {
+    source.add(handler, wantsOutcome: true)
+    if tie(to: source) != nil { _ = source.withdrawDemand(cancelsIfUnwanted: false) }
   }
 
   /// Like ``depend(on:through:)`` for a link that its holder may have cancelled, which abandons `source`.
-  func adopt(_ source: any Source, through handler: Handler) {
-    source.core.add(handler, wantsOutcome: true)
+  func adopt(_ source: Core, through handler: Handler) {
+    // The first source has settled, and a loop made of promises must not keep the value of every round.
+    _ = state.withLock { $0.ties.sources.take() }
+    source.add(handler, wantsOutcome: true)
     guard let outcome: Outcome = tie(to: source) else { return }
     var late: Ties = Ties()
-    late.sources.append(Ties.WeakSource(promise: source))
+    late.sources.append(source)
     if outcome.isCancellation { late.abandonSources() } else { late.leaveSources() }
   }
 
@@ -29,14 +31,16 @@ extension Core {
   func withdrawDemand(cancelsIfUnwanted: Bool) -> Ties? {
     state.withLock { state in
       state.demand -= 1
-      return cancelsIfUnwanted && state.demand == 0 ? state.settle(.cancelled) : nil
+      guard cancelsIfUnwanted, state.demand == 0 else { return nil }
+      var ties: Ties = Ties()
+      return state.settle(.cancelled, handingOver: &ties) ? ties : nil
     }
   }
 
   /// Remembers a source that has counted this link's demand. Gives the outcome if it is too late for that.
-  private func tie(to source: any Source) -> Outcome? {
+  private func tie(to source: Core) -> Outcome? {
     state.withLock { state in
-      if state.outcome == nil { state.ties.sources.append(Ties.WeakSource(promise: source)) }
+      if state.outcome == nil { state.ties.sources.append(source) }
       return state.outcome
     }
   }

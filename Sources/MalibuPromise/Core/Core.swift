@@ -8,6 +8,13 @@ struct Core: Sendable {
     state = Locked(CoreState(outcome: outcome))
   }
 
+  /// A pending link. The caller gives `source` the handler that wants its outcome.
+  init(source: Core) {
+    var first: CoreState = CoreState(outcome: nil)
+    first.ties.sources.append(source)
+    state = Locked(first)
+  }
+
   var outcome: Outcome? {
     state.withLock { $0.outcome }
   }
@@ -21,7 +28,8 @@ struct Core: Sendable {
   /// Records the first outcome. With `abandoningSources`, those that nobody else wants are cancelled.
   @discardableResult
   func settle(_ outcome: Outcome, abandoningSources: Bool) -> Bool {
-    guard let ties: Ties = state.withLock({ $0.settle(outcome) }) else { return false }
+    var ties: Ties = Ties()
+    guard state.withLock({ $0.settle(outcome, handingOver: &ties) }) else { return false }
     let isCancelled: Bool = outcome.isCancellation
     if isCancelled { ties.stopWork() }
     if abandoningSources { ties.abandonSources() } else { ties.leaveSources() }
@@ -40,16 +48,21 @@ struct Core: Sendable {
   /// Frees the handlers of a promise that can no longer settle. They own the links downstream, so left to
   /// themselves they would recurse once for each link.
   func discardHandlersIfPending() {
-    guard state.withLock({ $0.outcome == nil && !$0.handlers.isEmpty }) else { return }
-    Teardown.release { state.withLock { $0.handlers.take() } }
+    guard state.withLock({ $0.outcome == nil }) else { return }
+    Teardown.release {
+      state.withLock { state in
+        defer { state.ties = Ties() }
+        return (state.handlers.take(), state.ties)
+      }
+    }
   }
 
   func runHandlersOnWorker() {
-    Workers.run { runHandlers(isOnWorker: true) }
+    Workers.runHandlers(of: self)
   }
 
   /// Runs handlers in order until none is left or the turn passes to another thread. The caller holds it.
-  private func runHandlers(isOnWorker: Bool) {
+  func runHandlers(isOnWorker: Bool) {
     while true {
       switch state.withLock({ $0.nextStep(isOnWorker: isOnWorker) }) {
       case .stop:
@@ -57,11 +70,11 @@ struct Core: Sendable {
       case .moveToWorker:
         return runHandlersOnWorker()
       case .run(let handler, let outcome):
-        handler.body(outcome)
+        handler(outcome)
       case .send(let handler, let outcome, let queue, let mainWaiter):
         queue.async {
           state.withLock { $0.turn = .running(on: pthread_self()) }
-          handler.body(outcome)
+          handler(outcome)
           runHandlers(isOnWorker: false)
         }
         mainWaiter?.signal()

@@ -16,8 +16,8 @@ struct CoreState {
   enum Step {
     case stop
     case moveToWorker
-    case run(Handler, Outcome)
-    case send(Handler, Outcome, to: DispatchQueue, waking: DispatchSemaphore?)
+    case run(@Sendable (Outcome) -> Void, Outcome)
+    case send(@Sendable (Outcome) -> Void, Outcome, to: DispatchQueue, waking: DispatchSemaphore?)
   }
 
   private(set) var outcome: Outcome?
@@ -34,12 +34,12 @@ struct CoreState {
   }
 
   /// Records the first outcome. The caller then holds the turn, and has the ties to undo.
-  mutating func settle(_ first: Outcome) -> Ties? {
-    guard outcome == nil else { return nil }
+  mutating func settle(_ first: Outcome, handingOver undone: inout Ties) -> Bool {
+    guard outcome == nil else { return false }
     outcome = first
     turn = .taken
-    defer { ties = Ties() }
-    return ties
+    swap(&ties, &undone)
+    return true
   }
 
   /// Puts a handler in line, and tells whether the caller now holds the turn.
@@ -52,22 +52,20 @@ struct CoreState {
   }
 
   mutating func nextStep(isOnWorker: Bool) -> Step {
-    guard let outcome, let handler: Handler = handlers.first else {
+    guard let outcome, let place: Place = handlers.first?.place(for: outcome) else {
       turn = .free
       return .stop
     }
-    switch handler.place(for: outcome) {
-    case .worker where !isOnWorker:
+    if case .worker = place, !isOnWorker {
       turn = .taken
       return .moveToWorker
-    case .worker, .anywhere:
-      handlers.removeFirst()
-      turn = .running(on: pthread_self())
-      return .run(handler, outcome)
-    case .queue(let queue, let isMain):
-      handlers.removeFirst()
-      turn = isMain ? .waitingForMain : .taken
-      return .send(handler, outcome, to: queue, waking: isMain ? mainWaiter.take() : nil)
     }
+    guard let handler: Handler = handlers.popFirst() else { return .stop }
+    guard case .queue(let queue, let isMain) = place else {
+      turn = .running(on: pthread_self())
+      return .run(handler.body, outcome)
+    }
+    turn = isMain ? .waitingForMain : .taken
+    return .send(handler.body, outcome, to: queue, waking: isMain ? mainWaiter.take() : nil)
   }
 }

@@ -29,7 +29,7 @@ final class Gathering<Parts: Sendable, Whole: Sendable>: Sendable {
         promise.core.settle(.failure(error), abandoningSources: false)
       }
     }
-    promise.core.depend(on: input, through: handler)
+    promise.core.depend(on: input.core, through: handler)
   }
 
   private func finish(_ parts: Parts) {

@@ -11,13 +11,10 @@ struct SmallQueue<Element> {
     rest?.append(element)
   }
 
-  mutating func removeFirst() {
-    first = rest?.popFirst()
-  }
-
   mutating func popFirst() -> Element? {
-    defer { removeFirst() }
-    return first
+    let taken: Element? = first.take()
+    if rest != nil { first = rest?.popFirst() }
+    return taken
   }
 
   /// Gives all the elements and leaves the queue empty.

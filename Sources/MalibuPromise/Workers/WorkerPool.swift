@@ -7,11 +7,13 @@ import Foundation
 final class WorkerPool: Sendable {
   enum Job: Sendable {
     case closure(@Sendable () -> Void)
+    case handlers(Core)
     case task(UnownedJob, UnownedTaskExecutor)
 
     func run() {
       switch self {
       case .closure(let body): body()
+      case .handlers(let core): core.runHandlers(isOnWorker: true)
       case .task(let job, let executor): job.runSynchronously(on: executor)
       }
     }

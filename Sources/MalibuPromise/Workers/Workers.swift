@@ -16,6 +16,9 @@ package enum Workers {
     pool.submit(.closure(job))
   }
 
+  /// Spares each link of a chain the closure that ``run(_:)`` would need.
+  static func runHandlers(of core: Core) { pool.submit(.handlers(core)) }
+
   /// Starts a detached task that prefers ``executor``.
   ///
   /// With `inline`, `body` runs on the calling thread, before this returns, until it first suspends.

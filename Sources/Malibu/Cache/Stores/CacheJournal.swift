@@ -70,6 +70,8 @@ final class CacheJournal: Sendable {
 
   func add(_ added: CacheChange, to resource: String) {
     change { state in
+      // Removing a whole resource makes its earlier changes moot, so that repeated writes to it cost one.
+      if case .remove(.resource) = added { state.waiting[resource] = nil }
       state.waiting[resource, default: []].append(added)
       guard case .store(_, let key, let size, _) = added else { return }
       state.uses[key] = Date().timeIntervalSince1970
