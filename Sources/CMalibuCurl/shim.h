@@ -49,8 +49,8 @@ MALIBU_MULTI_SETTER(malibu_multi_set_pointer, void *)
 MALIBU_MULTI_SETTER(malibu_multi_set_socket_callback, curl_socket_callback)
 MALIBU_MULTI_SETTER(malibu_multi_set_timer_callback, curl_multi_timer_callback)
 
-static inline CURLSHcode malibu_share_tls_sessions(CURLSH *share) {
-  return curl_share_setopt(share, CURLSHOPT_SHARE, CURL_LOCK_DATA_SSL_SESSION);
+static inline CURLSHcode malibu_share(CURLSH *share, curl_lock_data what) {
+  return curl_share_setopt(share, CURLSHOPT_SHARE, what);
 }
 
 // Stops OpenSSL, if it is libcurl's backend, from freeing its tables at exit while an event thread still

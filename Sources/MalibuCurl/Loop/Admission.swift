@@ -63,6 +63,11 @@ package struct Admission<Item> {
   /// Whether more transfers to the host may be admitted than it may have connections.
   package func isMultiplexed(_ origin: Origin) -> Bool { hosts[origin]?.isMultiplexed ?? false }
 
+  /// Whether the host has so many connections in use that looking through them costs more than a request.
+  package func isCrowded(_ origin: Origin) -> Bool {
+    hosts[origin].map { !$0.isMultiplexed && $0.active > 64 } ?? false
+  }
+
   private mutating func lineUp(_ host: Host) {
     let limit: Int = host.isMultiplexed ? max(perHost, Self.streamsPerConnection) : perHost
     guard !host.isInLine, !host.waiting.isEmpty, host.active < limit else { return }

@@ -105,7 +105,9 @@ final class Engine: @unchecked Sendable {
   private func attach(_ transfer: Transfer) {
     transfer.mayBeQueued = admission.isMultiplexed(transfer.origin)
     do {
-      try transfer.attach(to: multi, settings: settings)
+      let isSetApart: Bool =
+        transfer.request.options.bufferLimit == nil && admission.isCrowded(transfer.origin)
+      try transfer.attach(to: multi, settings: settings, inAnnex: isSetApart)
     } catch {
       end(transfer, with: error)
     }

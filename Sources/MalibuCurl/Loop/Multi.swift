@@ -6,6 +6,9 @@ import MalibuCore
 final class Multi {
   let handle: UnsafeMutableRawPointer
   let share: UnsafeMutableRawPointer
+  /// A second pool of connections. libcurl looks through all of a host's for each request, so a crowd of
+  /// streams, which hold theirs for long, is kept out of the first.
+  let annex: UnsafeMutableRawPointer
   let sockets: Sockets = Sockets()
   let tls: TLSPolicy
   let routing: Routing
@@ -14,13 +17,16 @@ final class Multi {
 
   init(settings: CurlSettings, inbox: Inbox) throws {
     guard Library.isReady, let handle: UnsafeMutableRawPointer = curl_multi_init(),
-      let share: UnsafeMutableRawPointer = curl_share_init()
+      let share: UnsafeMutableRawPointer = curl_share_init(),
+      let annex: UnsafeMutableRawPointer = curl_share_init()
     else { throw NetworkError.lacking("a libcurl handle") }
     self.handle = handle
     self.share = share
+    self.annex = annex
     tls = TLSPolicy(settings.tls)
     routing = Routing(settings.proxy)
-    _ = malibu_share_tls_sessions(share)
+    for shared in [share, annex] { _ = malibu_share(shared, CURL_LOCK_DATA_SSL_SESSION) }
+    _ = malibu_share(annex, CURL_LOCK_DATA_CONNECT)
     // The engine keeps to this limit itself. libcurl needs it too, or it opens a connection for each
     // request past a server's HTTP/2 stream limit.
     let perHost: Int = min(max(1, settings.maxConnectionsPerHost), Sockets.budget)
@@ -37,7 +43,10 @@ final class Multi {
   deinit {
     handles = HandlePool()
     // Closing the connections calls back into both.
-    withExtendedLifetime((poller, sockets)) { _ = curl_multi_cleanup(handle) }
+    withExtendedLifetime((poller, sockets)) {
+      curl_share_cleanup(annex)
+      curl_multi_cleanup(handle)
+    }
     curl_share_cleanup(share)
   }
 

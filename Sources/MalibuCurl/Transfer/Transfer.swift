@@ -73,10 +73,11 @@ final class Transfer: @unchecked Sendable {
     if isReply, firstByte == nil { firstByte = lastProgress }
   }
 
-  func attach(to multi: Multi, settings: CurlSettings) throws {
+  func attach(to multi: Multi, settings: CurlSettings, inAnnex: Bool) throws {
     if request.inlineBody == nil { upload = request.body.map(Upload.init) }
     shape = HandlePool.Shape(self)
     let easy: Easy = try shape.flatMap { multi.handles.take($0) } ?? newHandle(on: multi, settings: settings)
+    if inAnnex { try easy.set(CURLOPT_SHARE, pointer: multi.annex) }
     try easy.describe(request)
     easy.transfer = self
     sockets = multi.sockets

@@ -12,6 +12,23 @@ import Testing
   }
 
   /// Each read takes all that has arrived, so its size shows how far the server got ahead.
+  @Test func aCrowdOfStreamsIsReadAndClosedLikeAFew() async throws {
+    let gate = LoopbackServer.Gate()
+    let server = try LoopbackServer {
+      [.head(headers: ["Content-Length": "3"]), .wait(for: gate), .raw(String($0.path.dropFirst()))]
+    }
+    do {
+      let api = client(for: server.url) { $0.maxConnectionsPerHost = 100 }
+      var streams: [ByteStream] = []
+      for number in 100..<180 { streams.append(try await api.stream(.get("\(number)")).body) }
+      gate.open()
+      for (number, stream) in zip(100..., streams) {
+        #expect(try await stream.collect() == Data("\(number)".utf8))
+      }
+    }
+    try await server.waitForClientCloses(80)
+  }
+
   @Test func aSlowReaderHoldsTheServerBackAndDoesNotTimeOut() async throws {
     let size = 96 << 20
     let server = try LoopbackServer { _ in [.generated(count: size), .stall] }
