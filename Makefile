@@ -7,7 +7,7 @@ SWIFT_FLAGS ?=
 # A proxy named in the environment must not come between a client and the servers that are started here.
 export no_proxy := 127.0.0.1,localhost,$(or $(no_proxy),$(NO_PROXY))
 
-.PHONY: demo build test soak bench lint format
+.PHONY: demo build test sanitize soak fuzz bench lint format
 
 # Runs the demo against a local server, or with URL=... fetches that.
 demo:
@@ -28,9 +28,28 @@ test:
 	@.ci/install test
 	MALIBU_REQUIRE_PEERS=1 swift test $(SWIFT_FLAGS) $(if $(ONLY),--filter '$(ONLY)')
 
-# Runs the long form of the crash test. SEED=n picks other moments for the kills.
+# Runs the tests under Thread Sanitizer and Address Sanitizer, or with ONLY=pattern those that match.
+sanitize:
+	TSAN_OPTIONS="halt_on_error=1 suppressions=$(CURDIR)/.ci/tsan.supp" \
+	  $(MAKE) test SWIFT_FLAGS="--sanitize thread --scratch-path .build/thread"
+	$(MAKE) test SWIFT_FLAGS="--sanitize address --scratch-path .build/address"
+
+# Sends a million requests at a bad server, and then kills 1,000 writers. SEED=n picks other moments for the kills.
 soak:
+	@.ci/install build
+	swift run $(SWIFT_FLAGS) --configuration release Soak $(or $(COUNT),1000000)
 	MALIBU_KILLS=1000 MALIBU_SEED=$(or $(SEED),1) $(MAKE) test ONLY=CrashTests
+
+# Runs each parser, or with ONLY=name that one, under libFuzzer for TIME seconds. Findings go in .build/fuzz.
+fuzz: FUZZ := .build/fuzz/debug/Fuzz
+fuzz:
+	@.ci/install build
+	swift build --product Fuzz --scratch-path .build/fuzz -Xswiftc -sanitize=fuzzer -Xlinker --export-dynamic
+	set -e; for check in $(or $(ONLY),$$($(FUZZ))); do \
+	  echo "Fuzzing $$check"; mkdir -p .build/fuzz/corpus/$$check; \
+	  $(FUZZ) $$check .build/fuzz/corpus/$$check -max_total_time=$(or $(TIME),20) -max_len=1024 -timeout=10 \
+	    -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix=.build/fuzz/$$check-; \
+	done
 
 # Runs every benchmark suite, or with ONLY=name that one.
 bench:

@@ -10,32 +10,42 @@ let package: Package = Package(
     .library(name: "MalibuTesting", targets: ["MalibuTesting"]),
   ],
   targets: [
-    .target(name: "MalibuPromise"),
-    .executableTarget(name: "OutboxProbe", dependencies: ["Malibu"], path: "Tests/OutboxProbe"),
-    .executableTarget(name: "TransferProbe", dependencies: ["Malibu"], path: "Tests/TransferProbe"),
-    .executableTarget(name: "CacheProbe", dependencies: ["Malibu"], path: "Tests/CacheProbe"),
-    .testTarget(name: "MalibuPromiseTests", dependencies: ["MalibuPromise"]),
+    // The library. Each module imports only those above it.
     .systemLibrary(name: "CMalibuCurl", providers: [.apt(["libcurl4-openssl-dev"])]),
     .systemLibrary(name: "CMalibuSQLite", providers: [.apt(["libsqlite3-dev"])]),
     .systemLibrary(name: "CMalibuZlib", providers: [.apt(["zlib1g-dev"])]),
+    .target(name: "MalibuPromise"),
     .target(name: "MalibuCore", dependencies: ["MalibuPromise"]),
     .target(name: "MalibuStorage", dependencies: ["MalibuCore", "CMalibuSQLite", "CMalibuZlib"]),
     .target(name: "MalibuCurl", dependencies: ["MalibuCore", "CMalibuCurl", "CMalibuZlib"]),
     .target(name: "Malibu", dependencies: ["MalibuCore", "MalibuCurl", "MalibuStorage"]),
-    .testTarget(name: "MalibuTests", dependencies: ["Malibu", "TestSupport"]),
-    .executableTarget(name: "ResourceProbe", dependencies: ["Malibu"], path: "Tests/ResourceProbe"),
     .target(name: "MalibuTesting", dependencies: ["Malibu"]),
-    .testTarget(name: "MalibuTestingTests", dependencies: ["Malibu", "MalibuTesting", "TestSupport"]),
-    .target(name: "TestSupport", dependencies: ["MalibuTesting"], path: "Tests/TestSupport"),
-    .testTarget(name: "TestSupportTests", dependencies: ["TestSupport"]),
+
+    // Examples and benchmarks.
     .executableTarget(
       name: "Demo", dependencies: ["Malibu", "MalibuTesting"], path: "Sources/Examples/Demo"),
     .executableTarget(name: "Search", dependencies: ["Malibu"], path: "Sources/Examples/Search"),
-    .testTarget(name: "SearchTests", dependencies: ["Search"]),
-    .executableTarget(
-      name: "Benchmarks", dependencies: ["CBareCurl", "Malibu", "TestSupport"], exclude: ["CBareCurl"]),
     .target(
       name: "CBareCurl", path: "Sources/Benchmarks/CBareCurl", linkerSettings: [.linkedLibrary("curl")]),
+    .executableTarget(
+      name: "Benchmarks", dependencies: ["CBareCurl", "Malibu", "TestSupport"], exclude: ["CBareCurl"]),
+
+    // What the tests share, and the programs that they start.
+    .target(name: "TestSupport", dependencies: ["MalibuTesting"], path: "Tests/TestSupport"),
+    .target(name: "ParserChecks", dependencies: ["TestSupport"], path: "Tests/ParserChecks"),
+    .executableTarget(name: "Fuzz", dependencies: ["ParserChecks"], path: "Tests/Fuzz"),
+    .executableTarget(name: "Soak", dependencies: ["TestSupport"], path: "Tests/Soak"),
+    .executableTarget(name: "CacheProbe", dependencies: ["Malibu"], path: "Tests/CacheProbe"),
+    .executableTarget(name: "OutboxProbe", dependencies: ["Malibu"], path: "Tests/OutboxProbe"),
+    .executableTarget(name: "ResourceProbe", dependencies: ["Malibu"], path: "Tests/ResourceProbe"),
+    .executableTarget(name: "TransferProbe", dependencies: ["Malibu"], path: "Tests/TransferProbe"),
+
+    .testTarget(name: "MalibuPromiseTests", dependencies: ["MalibuPromise"]),
+    .testTarget(name: "MalibuTests", dependencies: ["Malibu", "ParserChecks", "TestSupport"]),
+    .testTarget(name: "MalibuTestingTests", dependencies: ["MalibuTesting", "TestSupport"]),
+    .testTarget(name: "SearchTests", dependencies: ["Search"]),
+    .testTarget(name: "DocsTests", dependencies: ["TestSupport"], exclude: ["SampleContext.swift"]),
+    .testTarget(name: "TestSupportTests", dependencies: ["TestSupport"]),
   ],
   swiftLanguageModes: [.v6]
 )

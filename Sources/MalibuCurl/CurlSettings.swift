@@ -44,9 +44,6 @@ enum Library {
 extension NetworkError {
   /// This process could not get something from the system, so nothing was sent.
   static func lacking(_ what: String, code: Int32 = errno) -> NetworkError {
-    let cause: String =
-      code == EMFILE || code == ENFILE
-      ? "the process has run out of file descriptors (see ulimit -n)" : String(cString: strerror(code))
-    return NetworkError(kind: .unreachable, reason: "cannot create \(what): \(cause)")
+    NetworkError(kind: .unreachable, reason: "cannot create \(what): \(SystemError.text(code))")
   }
 }

@@ -104,7 +104,11 @@ package final class Database {
 
   private func check(_ status: Int32) throws {
     guard status != SQLITE_OK else { return }
-    let cause: String = String(cString: handle == nil ? sqlite3_errstr(status) : sqlite3_errmsg(handle))
+    let system: Int32 = status == SQLITE_CANTOPEN ? sqlite3_system_errno(handle) : 0
+    let cause: String =
+      system != 0
+      ? SystemError.text(system)
+      : String(cString: handle == nil ? sqlite3_errstr(status) : sqlite3_errmsg(handle))
     let isDamaged: Bool = status == SQLITE_CORRUPT || status == SQLITE_NOTADB
     let advice: String = isDamaged ? "; it has been left as it is, so recover it or move it away" : ""
     throw NetworkError(

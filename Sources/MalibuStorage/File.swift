@@ -7,26 +7,27 @@ package final class File: Sendable {
   private let descriptor: Int32
 
   /// Opens a file. One that is created is for its owner alone, unless `mode` says otherwise.
-  package init(_ url: URL, flags: Int32, mode: mode_t = 0o600) throws {
+  package init(_ url: URL, flags: Int32, mode: mode_t = 0o600, blaming kind: NetworkError.Kind = .storage)
+    throws
+  {
     self.url = url
     descriptor = open(url.path, flags | O_CLOEXEC, mode)
-    guard descriptor >= 0 else { throw Self.failure("open", url) }
+    guard descriptor < 0 else { return }
+    let code: Int32 = errno
+    let mayPass: Bool = [EMFILE, ENFILE, ENOMEM, EIO].contains(code)
+    throw NetworkError(kind: mayPass ? .storage : kind, reason: Self.failure("open", url, code: code).reason)
   }
 
   /// Opens a regular file that a caller wants sent.
-  /// - Throws: `.invalidRequest`, with the path.
+  /// - Throws: `.invalidRequest`, with the path; or `.storage` if the fault is not the file's, and may pass.
   package static func toSend(_ url: URL) throws -> File {
-    do {
-      guard url.isFileURL else { throw NetworkError(kind: .storage, reason: "\(url) is not a file URL") }
-      // Opening a pipe would otherwise block until it has a writer.
-      let file: File = try File(url, flags: O_RDONLY | O_NONBLOCK)
-      guard try file.status().st_mode & S_IFMT == S_IFREG else {
-        throw NetworkError(kind: .storage, reason: "\(url.path) is not a regular file")
-      }
-      return file
-    } catch let error as NetworkError {
-      throw NetworkError(kind: .invalidRequest, reason: error.reason)
+    guard url.isFileURL else { throw NetworkError(kind: .invalidRequest, reason: "\(url) is not a file URL") }
+    // Opening a pipe would otherwise block until it has a writer.
+    let file: File = try File(url, flags: O_RDONLY | O_NONBLOCK, blaming: .invalidRequest)
+    guard try file.status().st_mode & S_IFMT == S_IFREG else {
+      throw NetworkError(kind: .invalidRequest, reason: "\(url.path) is not a regular file")
     }
+    return file
   }
 
   deinit { if descriptor >= 0 { close(descriptor) } }
@@ -78,7 +79,7 @@ package final class File: Sendable {
   package func unlock() { flock(descriptor, LOCK_UN) }
 
   package static func failure(_ action: String, _ url: URL, code: Int32 = errno) -> NetworkError {
-    NetworkError(kind: .storage, reason: "cannot \(action) \(url.path): \(String(cString: strerror(code)))")
+    NetworkError(kind: .storage, reason: "cannot \(action) \(url.path): \(SystemError.text(code))")
   }
 
   private func status() throws -> stat {

@@ -57,8 +57,10 @@ package enum RequestArchive {
       }
     }
     let knownType: String? = contentTypes.first { $0.value == request.contentType }?.key
+    // JSON has no infinity, and a broken clock is no reason to lose a write.
+    let seconds: TimeInterval = date.timeIntervalSince1970
     var head: Head = Head(
-      date: date.timeIntervalSince1970, method: request.method.rawValue, baseUrl: request.storedBaseUrl,
+      date: seconds.isFinite ? seconds : 0, method: request.method.rawValue, baseUrl: request.storedBaseUrl,
       resource: request.resource, contentType: knownType ?? "custom",
       customType: knownType == nil ? request.contentType.header : nil, headers: request.headers,
       parameters: request.parameterTree.mapValues(Value.init), query: request.queryTree.mapValues(Value.init),

@@ -1,6 +1,6 @@
 // Measures what only a quiet process can show, through Linux's /proc.
 //
-//     ResourceProbe leaks|idle|inheritance|exit epoll|portable URL [TRUSTED_CERTIFICATES]
+//     ResourceProbe leaks|idle|inheritance|exhaustion|exit epoll|portable URL [TRUSTED_CERTIFICATES]
 //     ResourceProbe fetch environment|direct|PROXY URL [TRUSTED_CERTIFICATES]
 import Foundation
 import Malibu
@@ -57,6 +57,26 @@ case "inheritance":
     let sockets = Set(Proc.descriptors.filter(Proc.isTCPSocket)).subtracting(before)
     print("sockets \(sockets.count), inherited \(sockets.count { fcntl($0, F_GETFD) & FD_CLOEXEC == 0 })")
   }
+case "exhaustion":
+  let warm = makeClient()
+  try await call(warm)
+  var limit = rlimit(rlim_cur: 64, rlim_max: 64)
+  setrlimit(.init(RLIMIT_NOFILE.rawValue), &limit)
+  var hoard = Array(sequence(first: dup(0)) { _ in dup(0) }.prefix { $0 >= 0 })
+  let elsewhere = Request.get(arguments[3].replacingOccurrences(of: "127.0.0.1", with: "localhost"))
+  let attempts = [
+    makeClient().request(.get("1k.json")).toData(), warm.request(elsewhere).toData(),
+    warm.request(.upload(file: URL(fileURLWithPath: arguments[0]), to: "a")).toData(),
+    warm.download(.get("1k.json")).then { $0.response.data },
+  ]
+  for case .failure(let error as NetworkError) in try await when(settled: attempts).value {
+    print(error.kind, error.reason)
+  }
+  while let descriptor = hoard.popLast() { close(descriptor) }
+  // There are more requests than descriptors, so most have to wait.
+  let eager = makeClient { $0.maxConnectionsPerHost = 1000 }
+  _ = try await when((0..<100).map { _ in eager.request(.get("1k.json")) }).value
+  print("recovered")
 case "fetch":
   let client = makeClient { settings in
     if arguments[2] != "environment" {

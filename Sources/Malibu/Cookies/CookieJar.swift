@@ -73,7 +73,7 @@ public final class CookieJar: Sendable {
   }
 
   /// Removes every cookie, including those that other clients have stored in the same file.
-  public func clear() throws {
+  public func removeAll() throws {
     withTable { table, _ in table.clear() }
     try save()
   }

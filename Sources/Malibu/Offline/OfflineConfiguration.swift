@@ -19,7 +19,7 @@ public struct StoreLimits: Sendable, Equatable {
   public var maxEntries: Int = 1_000_000
 
   /// The most bytes, copies of files included.
-  public var maxBytes: Int64 = 4 << 30
+  public var maxSize: Int64 = 4 << 30
 
   /// Creates the default limits: 1,000,000 entries and 4 GiB.
   public init() {}
@@ -33,7 +33,7 @@ public struct StoreLimits: Sendable, Equatable {
 
   func check(growingBy size: Int64, from totals: StoreTotals) throws {
     let (sum, overflow): (Int64, Bool) = totals.bytes.addingReportingOverflow(size)
-    guard size <= 0 || (!overflow && sum <= maxBytes) else { throw full("\(maxBytes) bytes") }
+    guard size <= 0 || (!overflow && sum <= maxSize) else { throw full("\(maxSize) bytes") }
   }
 
   private func full(_ limit: String) -> NetworkError {

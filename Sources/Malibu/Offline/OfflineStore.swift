@@ -92,7 +92,7 @@ public final class OfflineStore: Sendable {
   }
 
   /// Removes every entry in these lists, by default all, and cancels the promises of pending ones.
-  public func clear(_ states: [RequestRecord.State] = RequestRecord.State.allCases) throws {
+  public func removeAll(_ states: [RequestRecord.State] = RequestRecord.State.allCases) throws {
     for state in states {
       try replayer.withdraw(state == .pending ? replayer.waitingIDs : []) {
         try replayer.ledger?.store.removeAll(state)

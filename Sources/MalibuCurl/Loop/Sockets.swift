@@ -1,5 +1,6 @@
 import CMalibuCurl
 import Foundation
+import MalibuCore
 
 /// Opens libcurl's sockets, and remembers them so that a dead one is noticed before a request is written.
 final class Sockets {
@@ -17,6 +18,14 @@ final class Sockets {
       getrlimit(RLIMIT_NOFILE, &limit)
     #endif
     return max(8, Int(min(limit.rlim_cur, 1 << 20)) / 2)
+  }
+
+  /// The error number, if the process has too few descriptors left to look up a name.
+  static var shortage: Int32? {
+    var ends: [Int32] = [-1, -1]
+    guard pipe(&ends) == 0 else { return SystemError.isOutOfDescriptors(errno) ? errno : nil }
+    for end in ends { close(end) }
+    return nil
   }
 
   /// libcurl 7 would leave its sockets open in child processes.

@@ -18,6 +18,10 @@ extension Transfer {
     guard result != CURLE_OK else { return parser.head == nil ? lostBeforeReply : nil }
     if let socketFailure, !hasConnected { return NetworkError.lacking("a socket", code: socketFailure) }
     if let refusedTunnel { return refusedTunnel }
+    // libcurl would blame the host's name, or the file of certificates.
+    if !hasConnected, let code: Int32 = Sockets.shortage {
+      return NetworkError.lacking("a connection", code: code)
+    }
     // libcurl wanted to send the body again because a pooled connection had died.
     if result == CURLE_SEND_FAIL_REWIND {
       return request.method.isIdempotent && !isOnFreshConnection
@@ -32,7 +36,7 @@ extension Transfer {
     let kind: NetworkError.Kind = kind(of: result, message: message)
     let system: Int32 = Int32(clamping: easy?.number(CURLINFO_OS_ERRNO) ?? 0)
     let cause: String =
-      result == CURLE_COULDNT_CONNECT && system != 0 ? " (\(String(cString: strerror(system))))" : ""
+      result == CURLE_COULDNT_CONNECT && system != 0 ? " (\(SystemError.text(system)))" : ""
     // A failed attempt to reconnect says nothing about the attempt that was written.
     return kind == .unreachable && hasConnected
       ? lostBeforeReply : NetworkError(kind: kind, reason: message + cause)

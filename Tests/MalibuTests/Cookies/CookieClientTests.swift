@@ -35,7 +35,7 @@ import Testing
     }
     #expect(try await cookies(after: "cookies/set?a=1&b=x%20y%3Bz") == ["a": "1", "b": "x y;z"])
     #expect(try await cookies(after: "cookies/delete?b") == ["a": "1"])
-    try api.cookies.clear()
+    try api.cookies.removeAll()
     #expect(try await cookies(after: "cookies").isEmpty)
   }
 

@@ -32,7 +32,7 @@ import Testing
   @Test func nothingIsCreatedBeforeAPersistentCookie() async throws {
     let rig = launch()
     try await rig.set(["session=1", "gone=; Max-Age=0", "bad=1; Max-Age=9; Domain=other.test"])
-    try rig.api.cookies.clear()
+    try rig.api.cookies.removeAll()
     #expect(isUntouched)
   }
 
@@ -51,7 +51,7 @@ import Testing
     try await launch().set(["a=; Max-Age=0", "b=session"])
     try launch().api.cookies.remove(Cookie(name: "c", value: "", domain: "www.example.com"))
     #expect(launch().names == ["d"])
-    try launch().api.cookies.clear()
+    try launch().api.cookies.removeAll()
     #expect(launch().names.isEmpty)
   }
 

@@ -80,13 +80,13 @@ import Testing
     let rig = try OfflineRig { $0.offline.store = SQLiteRequestStore(folder: folder.url) }
     try await OfflineRig.expectNotStored(rig.post("a", .durable), .storage, saying: words)
     #expect(try await failure(of: rig.api.replay()).kind == .storage)
-    #expect(throws: NetworkError.self) { try rig.store.clear() }
+    #expect(throws: NetworkError.self) { try rig.store.removeAll() }
     #expect(try Data(contentsOf: file) == bytes)
   }
 
   @Test(arguments: [(1, Int64.max), (9, 1000)], [StorePolicy.offline, .durable])
   func pastALimitNewWritesAreRefused(limit: (entries: Int, bytes: Int64), policy: StorePolicy) async throws {
-    let rig = try OfflineRig { ($0.offline.limits.maxEntries, $0.offline.limits.maxBytes) = limit }
+    let rig = try OfflineRig { ($0.offline.limits.maxEntries, $0.offline.limits.maxSize) = limit }
     try await rig.fill("old")
     let file = try TemporaryFolder().write(Data(count: 700), to: "big")
     let promise = rig.api.request(.upload(file: file, to: "new", storePolicy: policy))

@@ -20,7 +20,7 @@ import Testing
     try await rig.replay()
     #expect(try store.retry(ids[0]))
     try await rig.replay()
-    try store.clear()
+    try store.removeAll()
     #expect(server.requests.map(\.path) == ["/a", "/d", "/a", "/d"])
     #expect(server.requests.last?.headers["Idempotency-Key"] == key)
     let kinds = await events.prefix { $0.kind != .cleared }.reduce("") { "\($0) \($1.kind)" }
@@ -33,7 +33,7 @@ import Testing
     let (server, file) = (try rig.serve(), try TemporaryFolder().write("text", to: "a.txt"))
     rig.api.suspend()
     let promise = rig.api.request(.upload(file: file, to: "a", storePolicy: .durable))
-    if clears { try rig.store.clear() } else { try rig.store.remove(rig.store.pending()[0].id) }
+    if clears { try rig.store.removeAll() } else { try rig.store.remove(rig.store.pending()[0].id) }
     rig.api.resume()
     await #expect(throws: CancellationError.self) { try await promise.timeout(60).value }
     try await rig.replay()

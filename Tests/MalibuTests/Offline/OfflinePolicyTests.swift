@@ -10,7 +10,7 @@ import Testing
     let server = try rig.serve { _ in .status(500) }
     #expect(try await rig.post("a").value.statusCode == 500)
     try await rig.replay()
-    try rig.store.clear()
+    try rig.store.removeAll()
     #expect(try rig.pending.isEmpty && rig.contents.isEmpty)
     #expect(server.requests.first?.headers["Idempotency-Key"] != nil)
   }

@@ -29,6 +29,16 @@ import Testing
       for _ in 0..<10 { #expect(try await probeOverTLS("exit", loop) == "done\n") }
     }
 
+    @Test(arguments: loops) func runningOutOfDescriptorsSaysSo(loop: String) async throws {
+      let lines = try await probe("exhaustion", loop, Nginx.shared().url.absoluteString).split(
+        separator: "\n")
+      #expect(
+        lines.count { $0.contains("run out of file descriptors") } == 4 && lines.last == "recovered",
+        "\(lines)")
+      // That kind would have a stored request given up on.
+      #expect(!lines.contains { $0.hasPrefix("invalidRequest") })
+    }
+
     @Test(arguments: loops) func waitingWakesNothing(loop: String) async throws {
       let server = try LoopbackServer { $0.path == "/stall" ? .stall : .text("hi") }
       #expect(try await probe("idle", loop, server.url.absoluteString) == "quiet true, waiting 20\n")

@@ -55,7 +55,7 @@ public struct RequestRecord: Sendable, Equatable {
   /// How often the server has answered without success.
   public var attempts: Int
 
-  /// What the record counts for in ``StoreLimits/maxBytes``.
+  /// What the record counts for in ``StoreLimits/maxSize``.
   public var size: Int64
 
   /// The request.

@@ -1,0 +1,149 @@
+import Foundation
+import Malibu
+import MalibuStorage
+import MalibuTesting
+import TestSupport
+
+extension ParserCheck {
+  static let cookies = ParserCheck(
+    "cookies",
+    samples: [
+      "a=1; Domain=.library.example; Path=/; Expires=Wed, 09-Jun-61 10:18:14 GMT; SameSite=None; Secure",
+      "__Host-b=\"é\"; Secure; Path=/; Max-Age=99999999999999999999",
+    ]
+  ) { data in
+    let api = client(over: Answering { _ in Reply(statusCode: 200, headers: ["Set-Cookie": data.text]) })
+    _ = try await api.request(.get("a")).value
+    // It would fail if the cookie had made an invalid header.
+    let sent = try await api.request(.get("a")).value.request.headers["Cookie"]
+    try require(sent?.utf8.contains(UInt8(ascii: ";")) != true, "one line sets one cookie")
+    try require(api.cookies.all(for: "https://other.example/v1/a").isEmpty, "another site gets nothing")
+    try require(
+      api.cookies.all().allSatisfy { $0.expires?.timeIntervalSinceNow ?? 0 <= 400 * 86_400 },
+      "none outlives 400 days")
+    return sent != nil
+  }
+
+  static let events = ParserCheck(
+    "events",
+    samples: [
+      "\u{FEFF}id: 1\r\nevent:a\rdata: é\ndata\n\n: note\nretry: 5\ndata:2\r\n\r\ndata: cut",
+      "d\0a\0t\0a\0:\01\0\n\0\n\0",
+    ]
+  ) { data in
+    let whole = await read(data, inChunksOf: .max)
+    try require(
+      await read(data, inChunksOf: 1 + data.count % 5) == whole, "it makes no difference how the bytes arrive"
+    )
+    return !whole.isEmpty
+  }
+
+  /// A whole reply through every step that reads one: redirects, challenges, the cache, paging and decoding.
+  static let replies = ParserCheck(
+    "replies",
+    samples: [
+      "HTTP/1.1 200\nCache-Control: max-age=9, stale-if-error=1\nAge: 1\nDate: Sun, 06 Nov 2094 08:49:37 GMT\nETag: \"a\"\nVary: Accept\nContent-Type: application/json; charset=latin1\nLink: <b>; rel=next\n\n{\"a\": [1e9, -0.5, null, \"\\u00e9\"]}",
+      "HTTP/1.1 401\nWWW-Authenticate: Digest realm=\"r\", nonce=\"n\", qop=\"auth\", algorithm=SHA-256-sess, Basic realm=r\n\n",
+      "HTTP/1.1 307\nLocation: /b?c\nExpires: 0\nRetry-After: 5\nContent-Type: text/plain; charset=utf-16\n\nh\0",
+    ]
+  ) { data in
+    final class Keyring: SessionDelegate {
+      func credential(for challenge: Challenge) -> Credential? { Credential(username: "u", password: "p") }
+    }
+    guard let head = head(of: data) else { return false }
+    let body = data.firstRange(of: Data("\n\n".utf8)).map { Data(data[$0.upperBound...]) } ?? Data()
+    let keyring = Keyring()
+    let api = client(
+      delegate: keyring,
+      over: Answering { _ in Reply(statusCode: head.statusCode, headers: head.headers, body: ByteStream(body))
+      })
+    _ = head.headers.retryAfter(now: Date())
+    try await attempt { try await api.request(.get("a")).toJsonDictionary().value }
+    try await attempt { try await api.request(.get("a", headers: ["Range": "bytes=1-3"])).toString().value }
+    try await attempt {
+      try await api.request(.get("a")).decode(using: [Double?].self, rootKeys: ["a"]).value
+    }
+    try await attempt { try await api.request(.post("a")).value.httpUrlResponse }
+    try await attempt {
+      try await api.pages(TypedRequest<Data>(.get("a"))).prefix(3).reduce(0) { count, _ in count + 1 }
+    }
+    withExtendedLifetime(keyring) {}
+    return true
+  }
+
+  static let har = ParserCheck(
+    "har",
+    samples: [
+      #"{"log":{"entries":[{"request":{"method":"GET","url":"https://www.library.example/v1/a?token=1","postData":{"text":""}},"response":{"status":304,"headers":[{"name":"a","value":"b"}],"content":{"size":1,"text":"YQ==","encoding":"base64"}}}]}}"#
+    ]
+  ) { data in
+    let file = try scratch.get().file("\(UUID()).har")
+    defer { unlink(file.path) }
+    let recorder = RecordingTransport(
+      wrapping: Answering { _ in Reply(statusCode: 200, body: ByteStream(data)) })
+    _ = try await recorder.send(
+      PreparedRequest(url: "https://a.example", headers: ["X-Token": "held-in-confidence"]))
+    try recorder.save(to: file)
+    try require(
+      try Data(contentsOf: file).firstRange(of: Data("held-in-confidence".utf8)) == nil,
+      "a secret is not saved")
+    _ = try await ReplayTransport(file: file).send(PreparedRequest(url: "https://a.example"))
+    do {
+      _ = try await client(over: ReplayTransport(data: data, named: "a")).request(.get("a?token=1")).value
+      return true
+    } catch {
+      try require(error is NetworkError, "a failure is a NetworkError")
+      return false
+    }
+  }
+
+  /// The checksum is made right, since otherwise it would keep every input from the parser.
+  static let storedRequests = ParserCheck(
+    "stored-requests",
+    samples: [
+      #"{"date":1,"method":"POST","resource":"a","contentType":"json","headers":{"a":"b"},"parameters":{"n":{"array":[{"int":1},{"decimal":"1.5"},{}]}},"query":{},"timeout":"9","storePolicy":"durable","parts":[{"name":"p","content":{"offset":1,"length":2}}]}"#
+        + "\nabcd"
+    ]
+  ) { data in
+    guard let (request, date) = try? RequestArchive.request(from: Checksum.seal(data), file: { _ in nil })
+    else { return false }
+    let written = try RequestArchive.content(of: request, date: date, reference: \.path)
+    let (again, _) = try RequestArchive.request(from: written) { _ in nil }
+    try require(
+      try RequestArchive.content(of: again, date: date, reference: \.path) == written,
+      "a request reads back as it is written")
+    return true
+  }
+
+  /// An error is a last `nil`.
+  private static func read(_ data: Data, inChunksOf size: Int) async -> [ServerSentEvent?] {
+    let rest = Locked(data)
+    let body = ByteStream {
+      rest.withLock { rest in
+        defer { rest = rest.dropFirst(size) }
+        return rest.isEmpty ? nil : Data(rest.prefix(size))
+      }
+    }
+    let api = client(
+      over: Answering { _ in
+        Reply(statusCode: 200, headers: ["Content-Type": "text/event-stream"], body: body)
+      })
+    var events: [ServerSentEvent?] = []
+    do {
+      for try await event in api.events(.post("feed")) { events.append(event) }
+    } catch {
+      events.append(nil)
+    }
+    return events
+  }
+
+  private static func attempt(_ work: () async throws -> Any) async throws {
+    do {
+      _ = try await work()
+    } catch {
+      try require(error is NetworkError && !"\(error)".isEmpty, "a failure is a NetworkError")
+    }
+  }
+
+  private static let scratch = Result { try TemporaryFolder() }
+}
