@@ -7,6 +7,9 @@ SWIFT_FLAGS ?=
 # A proxy named in the environment must not come between a client and the servers that are started here.
 export no_proxy := 127.0.0.1,localhost,$(or $(no_proxy),$(NO_PROXY))
 
+# Swift Testing would start all the tests at once, and those that compute would starve those that have timeouts.
+export SWT_EXPERIMENTAL_MAXIMUM_PARALLELIZATION_WIDTH ?= 8
+
 .PHONY: demo build test sanitize soak fuzz bench lint format
 
 # Runs the demo against a local server, or with URL=... fetches that.

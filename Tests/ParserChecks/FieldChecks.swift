@@ -105,7 +105,9 @@ extension ParserCheck {
   static func head(of data: Data) -> HeadParser.Head? {
     var parser = HeadParser()
     for line in data.split(separator: 10, omittingEmptySubsequences: false) where !parser.isDone {
-      guard (try? Array(line).withUnsafeBufferPointer { try parser.read($0) }) != nil else { return nil }
+      guard (try? (Array(line) + [10]).withUnsafeBufferPointer { try parser.read($0) }) != nil else {
+        return nil
+      }
     }
     return parser.head
   }

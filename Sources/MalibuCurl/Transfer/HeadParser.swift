@@ -30,7 +30,8 @@ package struct HeadParser {
     guard size <= Self.maxSize else {
       throw Self.invalid("its headers are larger than \(Self.maxSize) bytes")
     }
-    guard head == nil else { return }
+    // libcurl 8 also reports a line that was cut, and a lone CR must not pass for the end of the headers.
+    guard head == nil, received.last == UInt8(ascii: "\n") else { return }
     var end: Int = received.count
     while end > 0, received[end - 1] == "\n" || received[end - 1] == "\r" { end -= 1 }
     let line: UnsafeBufferPointer<UInt8> = UnsafeBufferPointer(rebasing: received[..<end])

@@ -63,6 +63,9 @@ extension Transfer {
       CURLE_SSL_CIPHER, CURLE_SSL_PINNEDPUBKEYNOTMATCH, CURLE_SSL_CLIENTCERT, CURLE_SSL_ISSUER_ERROR,
       CURLE_SSL_INVALIDCERTSTATUS, CURLE_SSL_CRL_BADFILE:
       return .tls
+    // This is how libcurl 8 refuses a client certificate's key.
+    case CURLE_BAD_FUNCTION_ARGUMENT where message.contains("private key"):
+      return .tls
     case CURLE_RECV_ERROR, CURLE_SEND_ERROR:
       // One code covers a broken tunnel, a TLS alert, broken framing and a reset.
       guard hasConnected else { return .unreachable }

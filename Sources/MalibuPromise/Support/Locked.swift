@@ -8,7 +8,16 @@ import Foundation
 @usableFromInline
 package struct Locked<State>: @unchecked Sendable {
   @usableFromInline
-  final class Storage: ManagedBuffer<State, pthread_mutex_t> {
+  struct Header {
+    @usableFromInline var state: State
+    /// Without it a `Void` state has the mutex's address, and Thread Sanitizer takes the one for the other.
+    @usableFromInline var filler: UInt8 = 0
+
+    @inlinable init(_ state: State) { self.state = state }
+  }
+
+  @usableFromInline
+  final class Storage: ManagedBuffer<Header, pthread_mutex_t> {
     @inlinable
     deinit {
       _ = withUnsafeMutablePointerToElements { pthread_mutex_destroy($0) }
@@ -16,21 +25,21 @@ package struct Locked<State>: @unchecked Sendable {
   }
 
   @usableFromInline
-  let storage: ManagedBuffer<State, pthread_mutex_t>
+  let storage: ManagedBuffer<Header, pthread_mutex_t>
 
   @inlinable
   package init(_ state: State) {
-    storage = Storage.create(minimumCapacity: 1) { _ in state }
+    storage = Storage.create(minimumCapacity: 1) { _ in Header(state) }
     _ = storage.withUnsafeMutablePointerToElements { pthread_mutex_init($0, nil) }
   }
 
   /// Runs `body` with the lock held. `body` must not call code that it does not know.
   @inlinable
   package func withLock<Outcome>(_ body: (inout State) throws -> Outcome) rethrows -> Outcome {
-    try storage.withUnsafeMutablePointers { state, mutex in
+    try storage.withUnsafeMutablePointers { header, mutex in
       pthread_mutex_lock(mutex)
       defer { pthread_mutex_unlock(mutex) }
-      return try body(&state.pointee)
+      return try body(&header.pointee.state)
     }
   }
 

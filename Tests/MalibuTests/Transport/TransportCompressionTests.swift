@@ -68,9 +68,12 @@ import Testing
   @Test(arguments: [(gzip, "gzip"), (brotli, "br"), (zstd, "zstd")])
   func offersAndDecodesMoreWhenAskedTo(sample: String, coding: String) async throws {
     let server = try serve(sample, as: coding)
-    let response = try await client(for: server.url) { $0.decodesBrotliAndZstd = true }.request(.get(""))
-      .value
-    #expect(response.data == Data("hello".utf8))
-    #expect(server.requests.first?.headers["Accept-Encoding"]?.contains(coding) == true)
+    let reply = client(for: server.url) { $0.decodesBrotliAndZstd = true }.request(.get(""))
+    // Not every build of libcurl has both.
+    if try await server.waitForRequests(1)[0].headers["Accept-Encoding"]?.contains(coding) == true {
+      #expect(try await reply.value.data == Data("hello".utf8))
+    } else {
+      #expect(try await failure(of: reply).kind == .invalidResponse && coding != "gzip")
+    }
   }
 }

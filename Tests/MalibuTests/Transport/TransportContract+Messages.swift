@@ -91,7 +91,10 @@ extension TransportContract {
     // Foundation does not compare or check lengths.
     if subject.isFoundation, rest.hasPrefix("Content-Length") { return }
     let server = try LoopbackServer { _ in [.raw("HTTP/1.1 200 OK\r\n" + rest), .close] }
-    #expect(try await subject.make().error(from: server.url)?.kind == .invalidResponse)
+    // What Foundation calls a broken chunk depends on the libcurl beneath it.
+    let expected: [NetworkError.Kind?] =
+      subject.isFoundation ? [.invalidResponse, .connectionLost] : [.invalidResponse]
+    #expect(expected.contains(try await subject.make().error(from: server.url)?.kind))
     server.stop()
   }
 
