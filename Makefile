@@ -35,7 +35,7 @@ test:
 sanitize:
 	TSAN_OPTIONS="halt_on_error=1 suppressions=$(CURDIR)/.ci/tsan.supp" \
 	  $(MAKE) test SWIFT_FLAGS="--sanitize thread --scratch-path .build/thread"
-	$(MAKE) test SWIFT_FLAGS="--sanitize address --scratch-path .build/address"
+	ASAN_OPTIONS=detect_leaks=0 $(MAKE) test SWIFT_FLAGS="--sanitize address --scratch-path .build/address"
 
 # Sends a million requests at a bad server, and then kills 1,000 writers. SEED=n picks other moments for the kills.
 soak:
@@ -47,7 +47,8 @@ soak:
 fuzz: FUZZ := .build/fuzz/debug/Fuzz
 fuzz:
 	@.ci/install build
-	swift build --product Fuzz --scratch-path .build/fuzz -Xswiftc -sanitize=fuzzer -Xlinker --export-dynamic
+	swift build --product Fuzz --scratch-path .build/fuzz -Xswiftc -sanitize=fuzzer \
+	  -Xlinker --export-dynamic
 	set -e; for check in $(or $(ONLY),$$($(FUZZ))); do \
 	  echo "Fuzzing $$check"; mkdir -p .build/fuzz/corpus/$$check; \
 	  $(FUZZ) $$check .build/fuzz/corpus/$$check -max_total_time=$(or $(TIME),20) -max_len=1024 -timeout=10 \

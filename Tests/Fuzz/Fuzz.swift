@@ -13,7 +13,7 @@ enum Fuzz {
   private typealias Driver =
     @convention(c) (UnsafeMutablePointer<Int32>, UnsafeMutableRawPointer, Input) -> Int32
 
-  private static let check = ParserCheck.all.first {
+  static let check = ParserCheck.all.first {
     $0.description == CommandLine.arguments.dropFirst().first
   }
 
@@ -34,16 +34,18 @@ enum Fuzz {
     }
     var count = CommandLine.argc - 1
     var arguments = CommandLine.unsafeArgv + 1
-    let status = unsafeBitCast(driver, to: Driver.self)(&count, &arguments) { bytes, size in
-      let data = Data(UnsafeBufferPointer(start: bytes, count: size))
-      do {
-        _ = try Promise { try await Fuzz.check?.run(data) }.wait()
-      } catch {
-        // A crash is how libFuzzer learns to save the input.
-        fatalError("\(error)")
-      }
-      return 0
-    }
-    exit(status)
+    exit(unsafeBitCast(driver, to: Driver.self)(&count, &arguments, testOneInput))
   }
+}
+
+@_cdecl("LLVMFuzzerTestOneInput")
+func testOneInput(_ bytes: UnsafePointer<UInt8>?, _ size: Int) -> Int32 {
+  let data = Data(UnsafeBufferPointer(start: bytes, count: size))
+  do {
+    _ = try Promise { try await Fuzz.check?.run(data) }.wait()
+  } catch {
+    // A crash is how libFuzzer learns to save the input.
+    fatalError("\(error)")
+  }
+  return 0
 }
