@@ -4,7 +4,12 @@ import Foundation
 /// SQLite checks the structure of its pages but not the values in them, so stored values carry a CRC-32.
 package enum Checksum {
   /// `content` behind its checksum, which is eight hexadecimal digits.
-  package static func seal(_ content: Data) -> Data { digits(for: content) + content }
+  package static func seal(_ content: Data) -> Data {
+    var sealed: Data = Data(capacity: 8 + content.count)
+    sealed.append(digits(for: content))
+    sealed.append(content)
+    return sealed
+  }
 
   /// The content, or `nil` if it has changed since it was sealed.
   package static func open(_ sealed: Data) -> Data? {

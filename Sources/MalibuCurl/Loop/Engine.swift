@@ -15,6 +15,7 @@ final class Engine: @unchecked Sendable {
   private var scouts: [Origin: (scout: Transfer, followers: [Transfer])] = [:]
   /// No deadline falls before this, so most turns of the loop look at none.
   private var nextDeadline: Instant = .never
+  private var lingering: Lingering = Lingering()
   private var isStopping: Bool = false
 
   init(settings: CurlSettings, inbox: Inbox) throws {
@@ -38,12 +39,25 @@ final class Engine: @unchecked Sendable {
       if nextDeadline <= .now { enforceDeadlines() }
       releaseFollowers()
       admit()
-      let mayBlock: Bool =
-        !isStopping && !scouts.values.contains(where: \.scout.hasEnded) && inbox.fallAsleep()
-      multi.poller?.wait(milliseconds: mayBlock ? nextDeadline.millisecondsFromNow : 0)
+      if isStopping || scouts.values.contains(where: \.scout.hasEnded) {
+        multi.poller?.wait(milliseconds: 0)
+      } else {
+        rest()
+      }
     }
     for transfer in active { end(transfer, with: CancellationError()) }
     obeyCommands(through: &batch, closing: true)
+  }
+
+  /// Returns when there is something to do.
+  private func rest() {
+    let start: Instant = .now
+    let polls: Bool = lingering.isWorthwhile(transfers: active.count)
+    defer { lingering.note(rest: .now - start, polled: polls) }
+    while polls, .now < start + Lingering.duration {
+      if multi.poller?.wait(milliseconds: 0) == true || !inbox.isEmpty { return }
+    }
+    multi.poller?.wait(milliseconds: inbox.fallAsleep() ? nextDeadline.millisecondsFromNow : 0)
   }
 
   private func obeyCommands(through batch: inout [Command], closing: Bool = false) {

@@ -52,6 +52,8 @@ final class Inbox: Sendable {
     }
   }
 
+  var isEmpty: Bool { state.withLock { $0.commands.isEmpty } }
+
   /// Whether the event thread may block now. If so, the next command wakes it.
   func fallAsleep() -> Bool {
     state.withLock { state in

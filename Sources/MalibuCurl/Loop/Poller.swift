@@ -5,7 +5,9 @@ import MalibuCore
 /// The seam between the engine and the system's way of waiting on sockets.
 protocol Poller: AnyObject {
   /// Blocks for up to `milliseconds`, until a socket, one of libcurl's timers or the inbox needs attention.
-  func wait(milliseconds: Int32)
+  /// - Returns: `true` only if something does.
+  @discardableResult
+  func wait(milliseconds: Int32) -> Bool
 
   /// Lets libcurl act on whatever is ready or due.
   func perform()
@@ -21,10 +23,12 @@ final class PortablePoller: Poller {
     self.inbox = inbox
   }
 
-  func wait(milliseconds: Int32) {
+  func wait(milliseconds: Int32) -> Bool {
+    var count: Int32 = 0
     var alarm: curl_waitfd = curl_waitfd(fd: inbox.descriptor, events: Int16(CURL_WAIT_POLLIN), revents: 0)
-    curl_multi_poll(multi, &alarm, 1, milliseconds, nil)
+    curl_multi_poll(multi, &alarm, 1, milliseconds, &count)
     if alarm.revents != 0 { inbox.silence() }
+    return count > 0
   }
 
   func perform() {
@@ -69,9 +73,10 @@ final class PortablePoller: Poller {
 
     deinit { if epoll >= 0 { close(epoll) } }
 
-    func wait(milliseconds: Int32) {
+    func wait(milliseconds: Int32) -> Bool {
       let limit: Int32 = min(milliseconds, timer?.millisecondsFromNow ?? .max)
       readyCount = max(0, Int(epoll_wait(epoll, &events, Int32(events.count), limit)))
+      return readyCount > 0 || timer.map { $0 <= .now } == true
     }
 
     func perform() {

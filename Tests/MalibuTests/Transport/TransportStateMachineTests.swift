@@ -17,6 +17,20 @@ import Testing
     return items
   }
 
+  @Test func theEventThreadPollsOnlyWhileThatPays() {
+    var lingering = Lingering()
+    lingering.note(rest: 0.01, polled: false)
+    #expect(!lingering.isWorthwhile(transfers: 1))
+    lingering.note(rest: 50e-6, polled: false)
+    #expect(lingering.isWorthwhile(transfers: 1) && !lingering.isWorthwhile(transfers: 64))
+    lingering.note(rest: 0.01, polled: true)
+    for _ in 0..<32 {
+      #expect(!lingering.isWorthwhile(transfers: 1))
+      lingering.note(rest: 50e-6, polled: false)
+    }
+    #expect(lingering.isWorthwhile(transfers: 1))
+  }
+
   @Test(arguments: [(2, [0, 1]), (0, [0]), (-1, [0])])
   func admitsInOrderUpToTheHostsLimit(limit: Int, first: [Int]) {
     var admission = Admission<Int>(perHost: limit, total: 10)

@@ -55,10 +55,12 @@ enum Storability {
 
   /// §3.1.
   static func storedFields(of headers: Headers) -> Headers {
-    let named: [String] =
-      unstoredFields + headers.members(of: "Connection") + CacheControl(headers).uncachedFields
+    let named: [String] = headers.members(of: "Connection") + CacheControl(headers).uncachedFields
     var stored: Headers = headers
-    stored.removeAll { field in named.contains { $0.equalsIgnoringCase(field.name) } }
+    stored.removeAll { field in
+      named.contains(where: field.name.equalsIgnoringCase)
+        || unstoredFields.contains(where: field.name.equalsIgnoringCase)
+    }
     return stored
   }
 

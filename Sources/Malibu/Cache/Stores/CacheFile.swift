@@ -43,11 +43,15 @@ struct CacheFile: Sendable {
 
   func apply(_ changes: [CacheChange], uses: [CacheKey: TimeInterval]) throws {
     var limit: Int?
-    for case .store(_, _, _, let given) in changes { limit = min(given, limit ?? given) }
+    var reads: [CacheKey: TimeInterval] = uses
+    // A new row is written with its time of use.
+    for case .store(_, let key, _, let given) in changes {
+      (limit, reads[key]) = (min(given, limit ?? given), nil)
+    }
     func write(to database: Database) throws {
       try database.transaction {
         for change in changes { try Self.apply(change, uses: uses, to: database) }
-        for (key, time) in uses {
+        for (key, time) in reads {
           try database.run(
             "UPDATE entries SET used = ?1 WHERE resource = ?2 AND account = ?3 AND used <> ?1", .real(time),
             .text(key.resource), .text(key.account))
@@ -112,12 +116,20 @@ struct CacheFile: Sendable {
 
   /// The status and the two times on one line, a line for each field, an empty line, and the body.
   private static func content(of entry: CacheEntry) -> Data {
-    var head: String =
+    var bytes: [UInt8] = []
+    bytes.reserveCapacity(512 + entry.data.count)
+    bytes +=
       "\(entry.statusCode) \(entry.requested.timeIntervalSince1970) \(entry.received.timeIntervalSince1970)\n"
+      .utf8
     for (name, value) in entry.headers where name.isToken && value.isFieldValue {
-      head += "\(name):\(value)\n"
+      bytes += name.utf8
+      bytes.append(UInt8(ascii: ":"))
+      bytes += value.utf8
+      bytes.append(UInt8(ascii: "\n"))
     }
-    return Checksum.seal(Data((head + "\n").utf8) + entry.data)
+    bytes.append(UInt8(ascii: "\n"))
+    entry.data.withUnsafeBytes { bytes += $0 }
+    return Checksum.seal(Data(bytes))
   }
 
   private static func entry(from row: Row) -> CacheEntry? {
