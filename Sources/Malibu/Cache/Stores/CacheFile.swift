@@ -43,15 +43,11 @@ struct CacheFile: Sendable {
 
   func apply(_ changes: [CacheChange], uses: [CacheKey: TimeInterval]) throws {
     var limit: Int?
-    var reads: [CacheKey: TimeInterval] = uses
-    // A new row is written with its time of use.
-    for case .store(_, let key, _, let given) in changes {
-      (limit, reads[key]) = (min(given, limit ?? given), nil)
-    }
+    for case .store(_, _, _, let given) in changes { limit = min(given, limit ?? given) }
     func write(to database: Database) throws {
       try database.transaction {
         for change in changes { try Self.apply(change, uses: uses, to: database) }
-        for (key, time) in reads {
+        for (key, time) in uses {
           try database.run(
             "UPDATE entries SET used = ?1 WHERE resource = ?2 AND account = ?3 AND used <> ?1", .real(time),
             .text(key.resource), .text(key.account))
