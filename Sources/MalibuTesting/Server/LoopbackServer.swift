@@ -38,9 +38,8 @@ public final class LoopbackServer: Sendable {
 
   /// Starts a server that gives `replies` in order, one to a request, and a 500 to any request after that.
   public convenience init(port: UInt16 = 0, replies: [Reply]) throws {
-    let remaining: Locked<ArraySlice<Reply>> = Locked(replies[...])
-    try self.init(port: port) { _ in
-      remaining.withLock { $0.popFirst() } ?? .text("The server has no replies left.", status: 500)
+    try self.init(port: port) { request in
+      replies.dropFirst(request.number - 1).first ?? .text("The server has no replies left.", status: 500)
     }
   }
 

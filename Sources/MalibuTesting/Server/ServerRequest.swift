@@ -14,6 +14,8 @@ extension LoopbackServer {
     public let body: Data
     /// Which connection the request came on: 1 for the first that the server accepted, and so on.
     public let connection: Int
+    /// Its place in ``LoopbackServer/requests``: 1 for the first, and so on. Handlers may run in another order.
+    public internal(set) var number: Int = 0
 
     /// The target up to its `?`.
     public var path: String { String(target.prefix { $0 != "?" }) }

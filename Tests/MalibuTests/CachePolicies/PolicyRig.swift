@@ -16,14 +16,7 @@ struct PolicyRig {
     headers: Headers = ["Cache-Control": "no-store"],
     configure: (inout SessionConfiguration) -> Void = { _ in }
   ) throws {
-    let count = Locked(0)
-    server = try LoopbackServer { [answer] _ in
-      let number = count.withLock { count in
-        count += 1
-        return count
-      }
-      return answer.value ?? .text("v\(number)", headers: headers)
-    }
+    server = try LoopbackServer { [answer] in answer.value ?? .text("v\($0.number)", headers: headers) }
     api = client(for: server.url) { [clock] in
       ($0.clock, $0.cache) = (clock, MemoryCache(defaultExpiration: .seconds(60)))
       configure(&$0)

@@ -14,14 +14,7 @@ struct HTTPCacheRig {
 
   /// `answer` is given each request and its number, from 1.
   init(answer: @escaping @Sendable (LoopbackServer.Request, Int) -> LoopbackServer.Reply) throws {
-    let count = Locked(0)
-    server = try LoopbackServer { request in
-      let number = count.withLock { count in
-        count += 1
-        return count
-      }
-      return answer(request, number)
-    }
+    server = try LoopbackServer { answer($0, $0.number) }
     api = client(for: server.url) { [cache, clock] in ($0.cache, $0.clock) = (cache, clock) }
   }
 

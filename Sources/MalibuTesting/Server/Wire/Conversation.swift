@@ -39,9 +39,13 @@ struct Conversation {
     }
   }
 
-  private func answer(_ request: LoopbackServer.Request) throws {
+  private func answer(_ arrived: LoopbackServer.Request) throws {
+    var request: LoopbackServer.Request = arrived
     let reply: LoopbackServer.Reply = try connection.runHandler {
-      journal.update { $0.requests.append(request) }
+      journal.update { journal in
+        request.number = journal.requests.count + 1
+        journal.requests.append(request)
+      }
       do {
         return try handler(request)
       } catch {
