@@ -41,7 +41,8 @@ import Testing
     ),
     ("304", "7", "7 is not a status"), ("https://library.example/video", "video", "entry 7 (video)"),
     (#""url": "https://library.example/pending""#, #""a": 1"#, "entry 3 of export.har is broken: the key"),
-    ("]}}", "", "export.har is not a HAR file"), ("entries", "rows", "log.entries is missing"),
+    ("]}}", "", "export.har is not a HAR file"), (#"{"log""#, #"{?"log""#, "character 1"),
+    ("entries", "rows", "log.entries is missing"),
   ])
   func aBrokenFileSaysWhere(original: String, broken: String, message: String) throws {
     let error = try #require(throws: NetworkError.self) {

@@ -43,15 +43,21 @@ public final class MockProvider<Endpoint: RequestConvertible>: MockProviding {
     state.withLock { $0.stubs = $0.stubs.filter { $0.matcher != matcher } + [(matcher, mock)] }
   }
 
-  /// Answers requests with this one's method, URL and body, and at least its parameters.
+  /// Answers requests with this endpoint's method, URL and body, and at least its parameters.
+  public func register(_ mock: Mock, for endpoint: Endpoint) {
+    register(mock, matching: RequestMatcher(endpoint.request))
+  }
+
+  /// Answers any request in the same way.
+  @_disfavoredOverload
   public func register(_ mock: Mock, for request: Request) {
     register(mock, matching: RequestMatcher(request))
   }
 
-  /// Answers an endpoint's or a typed request's request.
+  /// Answers a typed request in the same way.
   @_disfavoredOverload
   public func register(_ mock: Mock, for convertible: some RequestConvertible) {
-    register(mock, for: convertible.request)
+    register(mock, matching: RequestMatcher(convertible.request))
   }
 
   /// Removes the mock that was registered with an equal matcher.
@@ -59,12 +65,18 @@ public final class MockProvider<Endpoint: RequestConvertible>: MockProviding {
     state.withLock { $0.stubs.removeAll { $0.matcher == matcher } }
   }
 
+  /// Removes the mock that was registered for this endpoint.
+  public func unregister(_ endpoint: Endpoint) { unregister(matching: RequestMatcher(endpoint.request)) }
+
   /// Removes the mock that was registered for this request.
+  @_disfavoredOverload
   public func unregister(_ request: Request) { unregister(matching: RequestMatcher(request)) }
 
-  /// Removes the mock that was registered for this endpoint or typed request.
+  /// Removes the mock that was registered for this typed request.
   @_disfavoredOverload
-  public func unregister(_ convertible: some RequestConvertible) { unregister(convertible.request) }
+  public func unregister(_ convertible: some RequestConvertible) {
+    unregister(matching: RequestMatcher(convertible.request))
+  }
 
   /// Removes every registered mock.
   public func unregisterAll() { state.withLock { $0.stubs = [] } }

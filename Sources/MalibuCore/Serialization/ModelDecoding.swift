@@ -41,7 +41,9 @@ extension Response {
     do {
       return try decoder.decode(root, from: body)
     } catch let error as DecodingError {
-      let summary: String = UnfitNumber<Root>.summary(of: error, in: body, decoder: decoder) ?? error.summary
+      let summary: String =
+        UnfitNumber<Root>.summary(of: error, in: body, decoder: decoder)
+        ?? error.summary(ofJSON: decoder is JSONDecoder ? body : nil)
       throw NetworkError(
         kind: .decoding, reason: "cannot decode \(model): \(summary)", response: self,
         underlyingError: error)
@@ -85,12 +87,25 @@ private struct Envelope<Model: Decodable>: Decodable {
 
 extension DecodingError {
   /// What is wrong and where, with the path written as `data.authors[2].name`.
-  package var summary: String {
+  package func summary(ofJSON json: Data?) -> String {
+    // On Linux, JSONDecoder does not say where the syntax is wrong, and JSONSerialization does.
+    guard case .dataCorrupted(let context) = self, context.codingPath.isEmpty,
+      Self.detail(of: context.underlyingError).isEmpty,
+      let json,
+      case .failure(let error) = Result(catching: {
+        try JSONSerialization.jsonObject(with: json, options: .fragmentsAllowed)
+      })
+    else { return summary }
+    return summary + Self.detail(of: error)
+  }
+
+  private var summary: String {
     switch self {
     case .keyNotFound(let key, let context): "the key \(Self.path(context.codingPath + [key])) is missing"
     case .valueNotFound(let type, let context): "\(Self.path(context.codingPath)) is null, not \(type)"
     case .typeMismatch(_, let context), .dataCorrupted(let context):
-      "at \(Self.path(context.codingPath)): \(context.debugDescription)" + Self.detail(of: context)
+      "at \(Self.path(context.codingPath)): \(context.debugDescription)"
+        + Self.detail(of: context.underlyingError)
     @unknown default: "\(self)"
     }
   }
@@ -100,8 +115,8 @@ extension DecodingError {
     return keys.isEmpty ? "the top level" : String(steps.trimmingPrefix("."))
   }
 
-  private static func detail(of context: Context) -> String {
-    let cause: NSError? = context.underlyingError.map { $0 as NSError }
+  private static func detail(of error: (any Error)?) -> String {
+    let cause: NSError? = error.map { $0 as NSError }
     return (cause?.userInfo[NSDebugDescriptionErrorKey] as? String).map { " " + $0 } ?? ""
   }
 }

@@ -114,7 +114,8 @@ extension HAR {
   static func exchanges(in data: Data, named name: String) throws -> [RecordedExchange] {
     func failure(_ subject: String, _ error: any Error) -> NetworkError {
       let cause: String =
-        (error as? DecodingError)?.summary ?? (error as? TextDecoding.Failure)?.reason
+        (error as? DecodingError)?.summary(ofJSON: try? TextDecoding.utf8(ofJSON: data, charset: nil))
+        ?? (error as? TextDecoding.Failure)?.reason
         ?? (error as? NetworkError)?.reason ?? "\(error)"
       return NetworkError(
         kind: .decoding, reason: "\(subject): \(cause)", underlyingError: error, wasSent: false)

@@ -44,6 +44,21 @@ import Testing
     #expect(try await status(.post("books", parameters: ["title": "Dune"])) == nil)
   }
 
+  @Test func anEndpointIsRegisteredByItsCase() async throws {
+    enum Shelf: RequestConvertible {
+      case books
+      static let baseUrl: URLStringConvertible? = "http://127.0.0.1:1"
+      var request: Request { .get("books") }
+    }
+    let mocks = MockProvider<Shelf>()
+    let api = Networking(mockProvider: mocks, sessionConfiguration: .ephemeral)
+    mocks.isStrict = true
+    mocks.register(Mock(statusCode: 201), for: .books)
+    #expect(try await api.request(.books).value.statusCode == 201)
+    mocks.unregister(.books)
+    #expect(try await failure(of: api.request(.books)).kind == .invalidRequest)
+  }
+
   @Test func theMostExactingMatcherWins() async throws {
     let signed = RequestMatcher(
       path: "books/*", parameters: ["full": true], headers: ["x-a": "1"], isAuthenticated: true)

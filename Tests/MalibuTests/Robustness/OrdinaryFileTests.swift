@@ -31,6 +31,12 @@ import Testing
     #expect(try await api.events(.post("events")).reduce(into: []) { $0.append($1.data) } == ["é", "😀"])
   }
 
+  @Test func brokenJSONSaysWhere() async throws {
+    let server = try LoopbackServer { _ in .json("[1, NaN]") }
+    let error = try await failure(of: client(for: server.url).request(.get("a")).decode(using: [Double].self))
+    #expect(error.reason.contains("character 4"), "\(error)")
+  }
+
   @Test func unlabelledLatin1NamesTheCause() async throws {
     let server = try LoopbackServer { _ in .data(Data([0x22, 0xE9, 0x22])) }
     let reply = client(for: server.url).request(.get("a"))
