@@ -104,6 +104,13 @@ package final class ChildProcess: Sendable {
     try await poll(until: "listen", timeLimit: timeLimit) { ports.allSatisfy(\.hasListener) }
   }
 
+  /// Waits until the program has made `file`.
+  package func waitForFile(_ file: URL, timeLimit: TimeInterval = 120) async throws {
+    try await poll(until: "make \(file.lastPathComponent)", timeLimit: timeLimit) {
+      FileManager.default.fileExists(atPath: file.path)
+    }
+  }
+
   /// For what another program does without any signal that could be awaited.
   private func poll(until deed: String, timeLimit: TimeInterval, isDone: () -> Bool) async throws {
     let start: ContinuousClock.Instant = .now

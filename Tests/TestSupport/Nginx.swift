@@ -67,7 +67,8 @@ package final class Nginx: Sendable {
     let prefix: TemporaryFolder = try TemporaryFolder()
     try prefix.write(Self.configuration(http: "server {\n\(site)\n\(server)\n}\n\(http)"), to: "nginx.conf")
     process = try ChildProcess(Executable.installed("nginx"), ["-p", prefix.path, "-c", "nginx.conf"])
-    try await process.waitUntilListening(on: ports)
+    // nginx writes it once all its sockets listen, including those that `server` and `http` add.
+    try await process.waitForFile(prefix.file("nginx.pid"))
   }
 
   /// One nginx for all the tests that need nothing special, started on first use.
