@@ -7,16 +7,7 @@ import Testing
 
 /// The limits of docs/limits.md that no feature's own tests reach, each at the limit and one past it.
 @Suite(.serialized) struct LimitTests {
-  private func kind<Value>(of promise: Promise<Value>) async throws -> NetworkError.Kind? {
-    do {
-      _ = try await promise.timeout(120).value
-      return nil
-    } catch let error as NetworkError {
-      return error.kind
-    }
-  }
-
-  private func kind(answering reply: LoopbackServer.Reply) async throws -> NetworkError.Kind? {
+  private func outcome(answering reply: LoopbackServer.Reply) async throws -> NetworkError.Kind? {
     let server = try LoopbackServer { _ in reply }
     defer { server.stop() }
     return try await kind(of: client(for: server.url).request(.get("a")))
@@ -63,10 +54,10 @@ import Testing
     func reply(_ lines: [String]) -> LoopbackServer.Reply {
       .raw("HTTP/1.1 204 A\r\n" + lines.map { $0 + "\r\n" }.joined() + "\r\n")
     }
-    #expect(try await kind(answering: reply(Array(repeating: "A:1", count: 1000 + excess))) == expected)
+    #expect(try await outcome(answering: reply(Array(repeating: "A:1", count: 1000 + excess))) == expected)
     let quarters = [0, 0, 0, excess - 18].map { "A:" + text((64 << 10) - 4 + $0) }
-    #expect(try await kind(answering: reply(quarters)) == expected)
-    #expect(try await kind(answering: reply(["A:" + text((100 << 10) - 5 + excess)])) == expected)
+    #expect(try await outcome(answering: reply(quarters)) == expected)
+    #expect(try await outcome(answering: reply(["A:" + text((100 << 10) - 5 + excess)])) == expected)
   }
 
   @Test(arguments: [0, 1]) func downloadSize(excess: Int) async throws {
@@ -89,7 +80,7 @@ import Testing
     }
     let codings = Array(repeating: "deflate", count: 4 + excess).joined(separator: ",")
     #expect(
-      try await kind(answering: .data(body, headers: ["Content-Encoding": codings]))
+      try await outcome(answering: .data(body, headers: ["Content-Encoding": codings]))
         == (excess > 0 ? .invalidResponse : nil))
   }
 

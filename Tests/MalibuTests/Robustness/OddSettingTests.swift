@@ -24,15 +24,6 @@ import Testing
     }
   }
 
-  private func outcome<Value>(of promise: Promise<Value>) async throws -> NetworkError.Kind? {
-    do {
-      _ = try await promise.timeout(60).value
-      return nil
-    } catch let error as NetworkError {
-      return error.kind
-    }
-  }
-
   @Test(arguments: times, [false, true]) func timeouts(seconds: TimeInterval, overFoundation: Bool)
     async throws
   {
@@ -42,7 +33,7 @@ import Testing
       sessionConfiguration: settings, transport: overFoundation ? URLSessionTransport() : nil)
     let expected: [NetworkError.Kind?] =
       seconds > 1 ? [nil] : seconds > 0 ? [nil, .timedOut] : [.invalidRequest]
-    #expect(expected.contains(try await outcome(of: api.request(.get(server.url)))))
+    #expect(expected.contains(try await kind(of: api.request(.get(server.url)))))
   }
 
   @Test(arguments: times) func waits(seconds: TimeInterval) async throws {
@@ -52,7 +43,7 @@ import Testing
     var request = Request.get("a")
     (request.retryPolicy, request.timeout) = (policy, 0.01)
     let api = client(for: server.url, mocks: mocks)
-    #expect([nil, .timedOut].contains(try await outcome(of: api.request(request))))
+    #expect([nil, .timedOut].contains(try await kind(of: api.request(request))))
     api.offlineStore.startAutomaticReplay(backoff: Backoff(initial: seconds, maximum: seconds))
     api.offlineStore.stopAutomaticReplay()
   }
@@ -71,12 +62,12 @@ import Testing
     ] {
       var request = Request.get("a", cachePolicy: policy)
       request.cacheExpiration = .seconds(seconds)
-      #expect(try await outcome(of: api.request(request)) == nil)
+      #expect(try await kind(of: api.request(request)) == nil)
       _ = try api.cache.size()
     }
     try api.cache.removeExpired()
-    #expect(try await outcome(of: api.request(.post("a", storePolicy: .durable))) == nil)
-    #expect(try await outcome(of: api.download(.get("a"), to: folder.file("a"))) == nil)
+    #expect(try await kind(of: api.request(.post("a", storePolicy: .durable))) == nil)
+    #expect(try await kind(of: api.download(.get("a"), to: folder.file("a"))) == nil)
   }
 
   @Test(arguments: counts) func sizes(count: Int) async throws {
@@ -88,21 +79,21 @@ import Testing
         count, count, Int64(count)
       )
     }
-    #expect(try await outcome(of: api.request(.get("a"))) == nil)
+    #expect(try await kind(of: api.request(.get("a"))) == nil)
     #expect(
-      try await outcome(of: api.request(.post("a", storePolicy: .durable))) == (count > 0 ? nil : .storage))
+      try await kind(of: api.request(.post("a", storePolicy: .durable))) == (count > 0 ? nil : .storage))
     #expect(try api.offlineStore.failed(limit: count).isEmpty && api.cache.size() >= 0)
     let strict = client(for: server.url) {
       ($0.maxResponseSize, $0.maxDownloadSize, $0.maxConnectionsPerHost) = (count, Int64(count), count)
     }
-    #expect(try await outcome(of: strict.request(.get("a"))) == (count > 0 ? nil : .responseTooLarge))
+    #expect(try await kind(of: strict.request(.get("a"))) == (count > 0 ? nil : .responseTooLarge))
     #expect(
-      try await outcome(of: strict.download(.get("a"), to: folder.url))
+      try await kind(of: strict.download(.get("a"), to: folder.url))
         == (count > 0 ? nil : .responseTooLarge))
     let chunks = ByteStream(Data([1]))
     if count != 0 {
       #expect(
-        try await outcome(of: api.request(.upload(stream: chunks, length: Int64(count), to: "a")))
+        try await kind(of: api.request(.upload(stream: chunks, length: Int64(count), to: "a")))
           == .invalidRequest)
     }
     #expect(

@@ -31,6 +31,13 @@ import Testing
     #expect(try await api.events(.post("events")).reduce(into: []) { $0.append($1.data) } == ["é", "😀"])
   }
 
+  @Test func aByteOrderMarkAloneIsAnEmptyBody() async throws {
+    let server = try LoopbackServer { _ in .json("\u{FEFF}") }
+    let reply = client(for: server.url).request(.get("a"))
+    #expect(try await kind(of: reply.decode(using: [Int].self)) == .emptyBody)
+    #expect(try await kind(of: reply.toJsonDictionary()) == .emptyBody)
+  }
+
   @Test func brokenJSONSaysWhere() async throws {
     let server = try LoopbackServer { _ in .json("[1, NaN]") }
     let error = try await failure(of: client(for: server.url).request(.get("a")).decode(using: [Double].self))

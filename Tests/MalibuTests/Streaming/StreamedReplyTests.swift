@@ -11,7 +11,6 @@ import Testing
     case leaveLoop, dropUnread, cancelTask, cancelAll
   }
 
-  /// Each read takes all that has arrived, so its size shows how far the server got ahead.
   @Test func aCrowdOfStreamsIsReadAndClosedLikeAFew() async throws {
     let gate = LoopbackServer.Gate()
     let server = try LoopbackServer {
@@ -29,6 +28,7 @@ import Testing
     try await server.waitForClientCloses(80)
   }
 
+  /// Each read takes all that has arrived, so its size shows how far the server got ahead.
   @Test func aSlowReaderHoldsTheServerBackAndDoesNotTimeOut() async throws {
     let size = 96 << 20
     let server = try LoopbackServer { _ in [.generated(count: size), .stall] }

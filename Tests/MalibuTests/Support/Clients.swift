@@ -25,3 +25,13 @@ func failure<Value>(
     _ = try await promise.timeout(60).value
   }
 }
+
+/// The kind of error that `promise` fails with, or `nil` if it succeeds.
+func kind<Value>(of promise: Promise<Value>) async throws -> NetworkError.Kind? {
+  do {
+    _ = try await promise.timeout(60).value
+    return nil
+  } catch let error as NetworkError {
+    return error.kind
+  }
+}
