@@ -34,8 +34,8 @@ struct ProtocolCacheInterceptor: Interceptor {
     let entry: CacheEntry? = keeper.entry(in: slot, on: [.http])
     let exchange: CacheExchange = CacheExchange(keeper: keeper, slot: slot, entry: entry, next: next)
     guard request.options.cachePolicy == .useProtocolCachePolicy else { return .fetch(exchange) }
-    return entry != nil
-      ? .consult(exchange, control) : control.has("only-if-cached") ? .miss : .fetch(exchange)
+    guard entry == nil else { return .consult(exchange, control) }
+    return control.has("only-if-cached") ? .miss : .fetch(exchange)
   }
 
   private func answer(

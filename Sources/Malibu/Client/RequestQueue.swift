@@ -2,11 +2,6 @@ import Foundation
 
 /// A client's `OperationQueue`, and the promises of its requests that have not settled.
 final class RequestQueue: Sendable {
-  private struct Lanes {
-    var byHost: [Substring: OperationQueue] = [:]
-    var isSuspended: Bool = false
-  }
-
   /// Requests to further hosts use the main queue, so that the table cannot grow without end.
   private static let maxLanes: Int = 64
 
@@ -15,7 +10,7 @@ final class RequestQueue: Sendable {
   private let starter: DispatchQueue = DispatchQueue(label: "malibu.operations")
   /// In `.async` mode, a queue for each host that starts only somewhat more requests than it has connections
   /// for. An operation that waits is a fraction of the size of a task that does.
-  private let lanes: Locked<Lanes> = Locked(Lanes())
+  private let lanes: Locked<[Substring: OperationQueue]> = Locked([:])
   private let laneWidth: Int?
   private let unsettled: Locked<[ObjectIdentifier: any CancellablePromise]> = Locked([:])
 
@@ -31,11 +26,10 @@ final class RequestQueue: Sendable {
   }
 
   var isSuspended: Bool {
-    get { lanes.withLock { $0.isSuspended } }
+    get { operations.isSuspended }
     set {
       lanes.withLock { lanes in
-        lanes.isSuspended = newValue
-        for queue in [operations] + lanes.byHost.values { queue.isSuspended = newValue }
+        for queue in [operations] + lanes.values { queue.isSuspended = newValue }
       }
     }
   }
@@ -52,11 +46,11 @@ final class RequestQueue: Sendable {
     let host: Substring =
       HTTPURL.isAbsolute(resource) ? resource.split(separator: "/", maxSplits: 2).dropFirst().first ?? "" : ""
     return lanes.withLock { lanes in
-      if let lane: OperationQueue = lanes.byHost[host] { return lane }
-      guard lanes.byHost.count < Self.maxLanes else { return nil }
+      if let lane: OperationQueue = lanes[host] { return lane }
+      guard lanes.count < Self.maxLanes else { return nil }
       let lane: OperationQueue = Self.queue(width: laneWidth, on: starter)
-      lane.isSuspended = lanes.isSuspended
-      lanes.byHost[host] = lane
+      lane.isSuspended = operations.isSuspended
+      lanes[host] = lane
       return lane
     }
   }
@@ -97,7 +91,7 @@ final class RequestQueue: Sendable {
   /// Nobody can resume the queue of a client that is gone, so what waits in it is cancelled.
   func abandon() {
     guard isSuspended else { return }
-    let waiting: [RequestOperation] = ([operations] + lanes.value.byHost.values).flatMap(\.operations)
+    let waiting: [RequestOperation] = ([operations] + lanes.value.values).flatMap(\.operations)
       .compactMap { $0 as? RequestOperation }
     for operation in waiting where !operation.isExecuting { operation.promise.cancel() }
     isSuspended = false

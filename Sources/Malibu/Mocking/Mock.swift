@@ -111,8 +111,10 @@ public struct Mock: Sendable {
   }
 
   private static func read(firstOf places: [URL], named name: String) throws -> Data {
-    let paths: [String] = places.map(\.spelledAsOnDisk.path)
-    guard let path: String = paths.first(where: FileManager.default.fileExists) else {
+    // Lazily, because spelling a path that is not there lists its folder.
+    guard
+      let path: String = places.lazy.map(\.spelledAsOnDisk.path).first(where: FileManager.default.fileExists)
+    else {
       let tried: String = places.map(\.path).joined(separator: ", ")
       throw NetworkError(kind: .invalidRequest, reason: "the mock file \(name) is not at \(tried)")
     }

@@ -75,9 +75,7 @@ public struct Headers: Sendable {
   /// The members of a comma-separated field, across all its lines.
   package func members(of name: String) -> [String] {
     var found: [String] = []
-    forEachValue(for: name) {
-      if $0.isToken { found.append($0) } else { found += FieldSyntax.members(of: $0) }
-    }
+    forEachValue(for: name) { found += FieldSyntax.members(of: $0) }
     return found
   }
 

@@ -1,3 +1,4 @@
+import Foundation
 import MalibuPromise
 
 /// A server's answer as transports and interceptors see it. Its body may still be arriving.
@@ -78,8 +79,9 @@ public struct Reply: Sendable {
 extension Reply {
   /// The request's limit, if its reply is to be in memory and is not yet known to be there within it.
   package func limitToCollect(for request: PreparedRequest) -> Int? {
-    request.options.bufferLimit.flatMap { limit in body.whole.map { $0.count <= limit } == true ? nil : limit
-    }
+    guard let limit: Int = request.options.bufferLimit else { return nil }
+    guard let whole: Data = body.whole, whole.count <= limit else { return limit }
+    return nil
   }
 
   /// This reply with its whole body in memory.

@@ -15,9 +15,7 @@ enum ContentDecoding {
       if ["gzip", "x-gzip", "deflate"].contains(coding) {
         reply.body = inflating(reply.body)
         // Each layer has the limit, since an inner one can be endless padding around nothing.
-        if let limit: Int = request.options.bufferLimit {
-          reply.body = ByteStream(try await reply.body.collect(limit: limit))
-        }
+        if let limit: Int = request.options.bufferLimit { reply = try await reply.collected(limit: limit) }
       } else if ["br", "zstd", "compress"].contains(coding) {
         // A caller who asked for the coding by hand wants those bytes; anyone else would get noise.
         if request.headers["Accept-Encoding"]?.lowercased().contains(coding) == true { break }

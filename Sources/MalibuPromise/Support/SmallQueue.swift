@@ -3,8 +3,6 @@ struct SmallQueue<Element> {
   private(set) var first: Element?
   private var rest: Deque<Element>?
 
-  var isEmpty: Bool { first == nil }
-
   mutating func append(_ element: Element) {
     guard first != nil else { return first = element }
     if rest == nil { rest = Deque() }
