@@ -1,7 +1,7 @@
 // swift-tools-version: 6.0
 import PackageDescription
 
-let package: Package = Package(
+let package = Package(
   name: "Malibu",
   platforms: [.macOS(.v15)],
   products: [

@@ -9,7 +9,7 @@ enum Benchmarks {
   ]
 
   static func main() async {
-    let arguments: [String] = Array(CommandLine.arguments.dropFirst())
+    let arguments = Array(CommandLine.arguments.dropFirst())
     do {
       if arguments.count == 3, arguments[0] == trialFlag {
         print(try await suite(named: arguments[1]).perform(encoded: arguments[2]))
@@ -27,7 +27,7 @@ enum Benchmarks {
   }
 
   private static func suite(named name: String) throws -> any Suite {
-    guard let suite: any Suite = suites.first(where: { $0.name == name }) else {
+    guard let suite = suites.first(where: { $0.name == name }) else {
       throw BenchmarkError(
         "No suite is named \(name). Choose from: \(suites.map(\.name).joined(separator: ", "))")
     }

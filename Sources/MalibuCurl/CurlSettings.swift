@@ -5,7 +5,7 @@ import MalibuCore
 /// The part of a client's configuration that concerns the wire.
 package struct CurlSettings: Sendable {
   package var maxConnectionsPerHost: Int = 32
-  package var tls: TLSConfiguration = TLSConfiguration()
+  package var tls = TLSConfiguration()
   package var proxy: ProxyConfiguration = .environment
   package var decodesBrotliAndZstd: Bool = false
   /// Uses `curl_multi_poll` even where epoll exists, so that tests can run what other systems run.
@@ -30,9 +30,9 @@ enum Library {
 
   /// The built-in bundle of trust roots, if that file exists.
   static let certificateBundle: String? = {
-    guard isReady, let handle: UnsafeMutableRawPointer = curl_easy_init() else { return nil }
+    guard isReady, let handle = curl_easy_init() else { return nil }
     defer { curl_easy_cleanup(handle) }
-    let path: String? = malibu_get_string(handle, CURLINFO_CAINFO).map { String(cString: $0) }
+    let path = malibu_get_string(handle, CURLINFO_CAINFO).map { String(cString: $0) }
     return path.flatMap { access($0, R_OK) == 0 ? $0 : nil }
   }()
 

@@ -7,7 +7,7 @@ import MalibuPromise
 /// The thread starts with the first request, and ends when the transport and its streams are released.
 public final class CurlTransport: Transport {
   private let settings: CurlSettings
-  private let loop: Locked<EventLoop?> = Locked(nil)
+  private let loop = Locked<EventLoop?>(nil)
 
   package init(settings: CurlSettings) { self.settings = settings }
 
@@ -15,7 +15,7 @@ public final class CurlTransport: Transport {
   public func send(_ request: PreparedRequest) async throws -> Reply {
     do {
       try request.check()
-      let loop: EventLoop = try startedLoop()
+      let loop = try startedLoop()
       var reply: Reply
       do {
         reply = try await loop.exchange(request, onFreshConnection: false)
@@ -45,7 +45,7 @@ public final class CurlTransport: Transport {
 
   private func startedLoop() throws -> EventLoop {
     try loop.withLock { loop in
-      let started: EventLoop = try loop ?? EventLoop(settings: settings)
+      let started = try loop ?? EventLoop(settings: settings)
       loop = started
       return started
     }

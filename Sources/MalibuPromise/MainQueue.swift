@@ -9,7 +9,7 @@ public enum MainQueue: Sendable {
 
   /// Marks the main queue, because on Linux `DispatchQueue.main` is a new object each time it is read.
   private static let marker: DispatchSpecificKey<Bool> = {
-    let key: DispatchSpecificKey<Bool> = DispatchSpecificKey()
+    let key = DispatchSpecificKey<Bool>()
     DispatchQueue.main.setSpecific(key: key, value: true)
     return key
   }()

@@ -12,14 +12,14 @@ public struct PromiseError: Error, Hashable, Sendable, CustomStringConvertible {
   }
 
   /// The time given to ``Promise/timeout(_:)`` ran out.
-  public static let timedOut: PromiseError = PromiseError("The promise did not settle before its timeout.")
+  public static let timedOut = PromiseError("The promise did not settle before its timeout.")
 
   /// A `then` or `recover` closure returned the very promise that it was meant to settle.
-  public static let returnedItself: PromiseError = PromiseError(
+  public static let returnedItself = PromiseError(
     "A closure returned the promise that it was meant to settle, which would wait for itself forever.")
 
   /// ``race(_:)`` was given no promises.
-  public static let emptyRace: PromiseError = PromiseError("A race needs at least one promise.")
+  public static let emptyRace = PromiseError("A race needs at least one promise.")
 }
 
 extension PromiseError: LocalizedError {

@@ -5,7 +5,7 @@ import Foundation
 package enum Checksum {
   /// `content` behind its checksum, which is eight hexadecimal digits.
   package static func seal(_ content: Data) -> Data {
-    var sealed: Data = Data(capacity: 8 + content.count)
+    var sealed = Data(capacity: 8 + content.count)
     sealed.append(digits(for: content))
     sealed.append(content)
     return sealed
@@ -17,7 +17,7 @@ package enum Checksum {
   }
 
   private static func digits(for content: Data) -> Data {
-    let sum: UInt = content.withUnsafeBytes {
+    let sum = content.withUnsafeBytes {
       crc32_z(0, $0.bindMemory(to: UInt8.self).baseAddress, $0.count)
     }
     return Data(String(UInt64(sum) | 1 << 32, radix: 16).utf8.dropFirst())

@@ -7,7 +7,7 @@ package final class Connection: Sendable {
   /// `URL` works its path out anew for each reading.
   private let path: String
   private let schema: Schema
-  private let database: Locked<Database?> = Locked(nil)
+  private let database = Locked<Database?>(nil)
 
   package init(to url: URL, schema: Schema) {
     self.url = url
@@ -37,7 +37,7 @@ package final class Connection: Sendable {
   }
 
   private func open(_ slot: inout Database?) throws -> Database {
-    let opened: Database = try slot ?? Database(at: url, schema: schema)
+    let opened = try slot ?? Database(at: url, schema: schema)
     slot = opened
     return opened
   }

@@ -9,7 +9,7 @@ import MalibuPromise
 package final class Database {
   /// Closing any descriptor of a file drops all the process's POSIX locks on it, so no connection may
   /// open while a file is being created.
-  private static let opening: Locked<Void> = Locked(())
+  private static let opening = Locked<Void>(())
   private static let busyTimeout: Int32 = 30_000
 
   /// The `underlyingError` of a failure that comes from the file's contents.
@@ -23,7 +23,7 @@ package final class Database {
   package init(at url: URL, schema: Schema) throws {
     path = url.path
     try PrivateFiles.createFolder(url.deletingLastPathComponent())
-    let status: Int32 = try Self.opening.withLock { _ in
+    let status = try Self.opening.withLock { _ in
       // SQLite gives its journal and index the permissions of the main file.
       try PrivateFiles.createIfMissing(url)
       return sqlite3_open_v2(path, &handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nil)
@@ -55,7 +55,7 @@ package final class Database {
   package func transaction<Outcome>(_ body: () throws -> Outcome) throws -> Outcome {
     try run("BEGIN IMMEDIATE")
     do {
-      let outcome: Outcome = try body()
+      let outcome = try body()
       try run("COMMIT")
       return outcome
     } catch {
@@ -67,7 +67,7 @@ package final class Database {
 
   /// Changing the journal mode does not wait for a lock as other statements do, so it is tried again.
   func enableWriteAheadLog() throws {
-    var status: Int32 = SQLITE_BUSY
+    var status = SQLITE_BUSY
     for attempt in 0..<Self.busyTimeout / 10 where status == SQLITE_BUSY {
       if attempt > 0 { sqlite3_sleep(10) }
       status = sqlite3_exec(handle, "PRAGMA journal_mode = WAL", nil, nil, nil)
@@ -78,14 +78,14 @@ package final class Database {
   private func rows<Element>(_ sql: String, _ values: [SQLValue], read: (Row) throws -> Element) throws
     -> [Element]
   {
-    let statement: OpaquePointer? = try prepared(sql)
+    let statement = try prepared(sql)
     defer {
       sqlite3_reset(statement)
       sqlite3_clear_bindings(statement)
     }
     for (index, value) in zip(Int32(1)..., values) { try check(value.bind(to: statement, at: index)) }
     var elements: [Element] = []
-    var status: Int32 = sqlite3_step(statement)
+    var status = sqlite3_step(statement)
     while status == SQLITE_ROW {
       elements.append(try read(Row(statement: statement)))
       status = sqlite3_step(statement)
@@ -95,7 +95,7 @@ package final class Database {
   }
 
   private func prepared(_ sql: String) throws -> OpaquePointer? {
-    if let statement: OpaquePointer = statements[sql] { return statement }
+    if let statement = statements[sql] { return statement }
     var statement: OpaquePointer?
     try check(sqlite3_prepare_v2(handle, sql, -1, &statement, nil))
     statements[sql] = statement
@@ -104,13 +104,13 @@ package final class Database {
 
   private func check(_ status: Int32) throws {
     guard status != SQLITE_OK else { return }
-    let system: Int32 = status == SQLITE_CANTOPEN ? sqlite3_system_errno(handle) : 0
-    let cause: String =
+    let system = status == SQLITE_CANTOPEN ? sqlite3_system_errno(handle) : 0
+    let cause =
       system != 0
       ? SystemError.text(system)
       : String(cString: handle == nil ? sqlite3_errstr(status) : sqlite3_errmsg(handle))
-    let isDamaged: Bool = status == SQLITE_CORRUPT || status == SQLITE_NOTADB
-    let advice: String = isDamaged ? "; it has been left as it is, so recover it or move it away" : ""
+    let isDamaged = status == SQLITE_CORRUPT || status == SQLITE_NOTADB
+    let advice = isDamaged ? "; it has been left as it is, so recover it or move it away" : ""
     throw NetworkError(
       kind: .storage, reason: "cannot use \(path): \(cause)\(advice)",
       underlyingError: isDamaged ? Damage() : nil)

@@ -13,8 +13,8 @@ package final class File: Sendable {
     self.url = url
     descriptor = open(url.path, flags | O_CLOEXEC, mode)
     guard descriptor < 0 else { return }
-    let code: Int32 = errno
-    let mayPass: Bool = [EMFILE, ENFILE, ENOMEM, EIO].contains(code)
+    let code = errno
+    let mayPass = [EMFILE, ENFILE, ENOMEM, EIO].contains(code)
     throw NetworkError(kind: mayPass ? .storage : kind, reason: Self.failure("open", url, code: code).reason)
   }
 
@@ -23,7 +23,7 @@ package final class File: Sendable {
   package static func toSend(_ url: URL) throws -> File {
     guard url.isFileURL else { throw NetworkError(kind: .invalidRequest, reason: "\(url) is not a file URL") }
     // Opening a pipe would otherwise block until it has a writer.
-    let file: File = try File(url, flags: O_RDONLY | O_NONBLOCK, blaming: .invalidRequest)
+    let file = try File(url, flags: O_RDONLY | O_NONBLOCK, blaming: .invalidRequest)
     guard try file.status().st_mode & S_IFMT == S_IFREG else {
       throw NetworkError(kind: .invalidRequest, reason: "\(url.path) is not a regular file")
     }
@@ -36,8 +36,8 @@ package final class File: Sendable {
 
   /// The next bytes, or `nil` at the end.
   package func read(upTo limit: Int = 256 << 10) throws -> Data? {
-    var piece: Data = Data(count: limit)
-    let count: Int = try piece.withUnsafeMutableBytes { buffer in
+    var piece = Data(count: limit)
+    let count = try piece.withUnsafeMutableBytes { buffer in
       try attempt("read") { Foundation.read(descriptor, buffer.baseAddress, limit) }
     }
     piece.count = count
@@ -46,9 +46,9 @@ package final class File: Sendable {
 
   package func write(_ data: Data) throws {
     try data.withUnsafeBytes { whole in
-      var rest: UnsafeRawBufferPointer = whole
+      var rest = whole
       while !rest.isEmpty {
-        let count: Int = try attempt("write") { Foundation.write(descriptor, rest.baseAddress, rest.count) }
+        let count = try attempt("write") { Foundation.write(descriptor, rest.baseAddress, rest.count) }
         rest = UnsafeRawBufferPointer(rebasing: rest[count...])
       }
     }
@@ -58,8 +58,8 @@ package final class File: Sendable {
 
   /// Whether ``url`` still names this file, rather than nothing or a newer one.
   package func isStillAtItsPath() throws -> Bool {
-    var named: stat = stat()
-    let opened: stat = try status()
+    var named = stat()
+    let opened = try status()
     return stat(url.path, &named) == 0 && named.st_ino == opened.st_ino && named.st_dev == opened.st_dev
   }
 
@@ -83,7 +83,7 @@ package final class File: Sendable {
   }
 
   private func status() throws -> stat {
-    var status: stat = stat()
+    var status = stat()
     try attempt("examine") { Int(fstat(descriptor, &status)) }
     return status
   }
@@ -91,7 +91,7 @@ package final class File: Sendable {
   @discardableResult
   private func attempt(_ action: String, _ call: () -> Int) throws -> Int {
     while true {
-      let result: Int = call()
+      let result = call()
       if result >= 0 { return result }
       guard errno == EINTR else { throw Self.failure(action, url) }
     }

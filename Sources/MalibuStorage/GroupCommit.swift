@@ -7,21 +7,21 @@ import MalibuPromise
 package final class GroupCommit<Item: Sendable>: Sendable {
   private final class Writer: Sendable {
     let item: Item
-    let wake: DispatchSemaphore = DispatchSemaphore(value: 0)
+    let wake = DispatchSemaphore(value: 0)
     /// Still `nil` on waking if it is this writer's turn to commit.
-    let outcome: Locked<Result<Void, any Error>?> = Locked(nil)
+    let outcome = Locked<Result<Void, any Error>?>(nil)
 
     init(_ item: Item) { self.item = item }
   }
 
-  private let line: Locked<(waiting: [Writer], isCommitting: Bool)> = Locked(([], false))
+  private let line = Locked<(waiting: [Writer], isCommitting: Bool)>(([], false))
 
   package init() {}
 
   /// Blocks until `item` is committed. `commit` gives an error or `nil` for each item, or throws for all.
   package func submit(_ item: Item, commit: ([Item]) throws -> [(any Error)?]) throws {
-    let writer: Writer = Writer(item)
-    let mustWait: Bool = line.withLock { line in
+    let writer = Writer(item)
+    let mustWait = line.withLock { line in
       line.waiting.append(writer)
       defer { line.isCommitting = true }
       return line.isCommitting
@@ -32,7 +32,7 @@ package final class GroupCommit<Item: Sendable>: Sendable {
   }
 
   private func commitAll(with commit: ([Item]) throws -> [(any Error)?]) {
-    let batch: [Writer] = line.withLock { line in
+    let batch = line.withLock { line in
       defer { line.waiting = [] }
       return line.waiting
     }
@@ -46,7 +46,7 @@ package final class GroupCommit<Item: Sendable>: Sendable {
       writer.outcome.withLock { $0 = error.map { .failure($0) } ?? .success(()) }
       writer.wake.signal()
     }
-    let next: Writer? = line.withLock { line in
+    let next = line.withLock { line in
       line.isCommitting = !line.waiting.isEmpty
       return line.waiting.first
     }

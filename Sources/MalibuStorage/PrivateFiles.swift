@@ -8,7 +8,7 @@ package enum PrivateFiles {
 
   static func exists(path: String) throws -> Bool {
     if access(path, F_OK) == 0 { return true }
-    let code: Int32 = errno
+    let code = errno
     guard code == ENOENT || code == ENOTDIR else {
       throw File.failure("look for", URL(fileURLWithPath: path), code: code)
     }
@@ -17,7 +17,7 @@ package enum PrivateFiles {
 
   package static func createFolder(_ url: URL, mode: mode_t = 0o700) throws {
     guard try !exists(url) else { return }
-    let parent: URL = url.deletingLastPathComponent()
+    let parent = url.deletingLastPathComponent()
     if parent.path != url.path { try createFolder(parent, mode: mode) }
     guard mkdir(url.path, mode) == 0 || errno == EEXIST else { throw File.failure("create", url) }
     try synchronizeFolder(parent)
@@ -32,9 +32,9 @@ package enum PrivateFiles {
   /// Copies a piece at a time, and returns once the bytes are on disk. The name is safe only after
   /// ``synchronizeFolder(_:)``.
   package static func copy(from source: File, to url: URL) throws -> Int64 {
-    let target: File = try File(url, flags: O_WRONLY | O_CREAT | O_EXCL)
+    let target = try File(url, flags: O_WRONLY | O_CREAT | O_EXCL)
     var size: Int64 = 0
-    while let piece: Data = try source.read() {
+    while let piece = try source.read() {
       try target.write(piece)
       size += Int64(piece.count)
     }
@@ -44,10 +44,10 @@ package enum PrivateFiles {
 
   /// Writes beside the file and renames, so that a crash leaves the old contents or the new.
   package static func replace(_ url: URL, with data: Data) throws {
-    let draft: URL = url.appendingPathExtension(UUID().uuidString)
+    let draft = url.appendingPathExtension(UUID().uuidString)
     try createFolder(url.deletingLastPathComponent())
     defer { unlink(draft.path) }
-    let file: File = try File(draft, flags: O_WRONLY | O_CREAT | O_EXCL)
+    let file = try File(draft, flags: O_WRONLY | O_CREAT | O_EXCL)
     try file.write(data)
     try file.synchronize()
     guard rename(draft.path, url.path) == 0 else { throw File.failure("write", url) }

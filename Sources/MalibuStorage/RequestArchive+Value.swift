@@ -36,11 +36,11 @@ extension RequestArchive {
       if let array { return .array(try array.map { try $0.parameter() }) }
       if let object { return .object(try object.mapValues { try $0.parameter() }) }
       if let double {
-        guard let number: Double = Double(double), number.isFinite else { throw Unreadable() }
+        guard let number = Double(double), number.isFinite else { throw Unreadable() }
         return .double(number)
       }
       if let decimal {
-        guard let number: Decimal = Decimal(string: decimal) else { throw Unreadable() }
+        guard let number = Decimal(string: decimal) else { throw Unreadable() }
         return .decimal(number)
       }
       if let string { return .string(string) }

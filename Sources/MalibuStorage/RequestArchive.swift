@@ -47,7 +47,7 @@ package enum RequestArchive {
 
   /// A file's bytes are not kept, only what `reference` calls it.
   package static func content(of request: Request, date: Date, reference: (URL) -> String) throws -> Data {
-    var bytes: Data = Data()
+    var bytes = Data()
     func segment(_ content: BodySegment) -> Segment {
       switch content {
       case .file(let url): return Segment(file: reference(url))
@@ -56,10 +56,10 @@ package enum RequestArchive {
         return Segment(offset: bytes.count, length: data.count)
       }
     }
-    let knownType: String? = contentTypes.first { $0.value == request.contentType }?.key
+    let knownType = contentTypes.first { $0.value == request.contentType }?.key
     // JSON has no infinity, and a broken clock is no reason to lose a write.
-    let seconds: TimeInterval = date.timeIntervalSince1970
-    var head: Head = Head(
+    let seconds = date.timeIntervalSince1970
+    var head = Head(
       date: seconds.isFinite ? seconds : 0, method: request.method.rawValue, baseUrl: request.storedBaseUrl,
       resource: request.resource, contentType: knownType ?? "custom",
       customType: knownType == nil ? request.contentType.header : nil, headers: request.headers,
@@ -83,17 +83,17 @@ package enum RequestArchive {
   package static func request(from archived: Data, file: (String) -> URL?) throws -> (Request, Date) {
     let (head, bytes): (Head, Data) = try unpack(archived)
     func content(_ segment: Segment) throws -> BodySegment {
-      if let url: URL = segment.file.flatMap(file) { return .file(url) }
-      guard let offset: Int = segment.offset, let length: Int = segment.length,
+      if let url = segment.file.flatMap(file) { return .file(url) }
+      guard let offset = segment.offset, let length = segment.length,
         (0...bytes.count).contains(offset),
         (0...bytes.count - offset).contains(length)
       else { throw Unreadable() }
       return .bytes(Data(bytes.dropFirst(offset).prefix(length)))
     }
-    guard let type: ContentType = contentTypes[head.contentType] ?? head.customType.map(ContentType.custom),
-      let policy: StorePolicy = StorePolicy(rawValue: head.storePolicy)
+    guard let type = contentTypes[head.contentType] ?? head.customType.map(ContentType.custom),
+      let policy = StorePolicy(rawValue: head.storePolicy)
     else { throw Unreadable() }
-    var request: Request = Request(
+    var request = Request(
       method: Request.Method(rawValue: head.method), resource: head.resource, contentType: type,
       headers: head.headers,
       storePolicy: policy, cachePolicy: head.cachePolicy.flatMap(CachePolicy.init))
@@ -107,8 +107,8 @@ package enum RequestArchive {
     case .file(let url): request.body = .file(url)
     case nil: break
     }
-    if let parts: [Part] = head.parts {
-      var form: MultipartForm = MultipartForm()
+    if let parts = head.parts {
+      var form = MultipartForm()
       form.parts = try parts.map {
         MultipartForm.Part(
           name: $0.name, fileName: $0.fileName, mimeType: $0.mimeType, content: try content($0.content))
@@ -120,15 +120,15 @@ package enum RequestArchive {
 
   /// Keys are sorted, so that equal requests give equal bytes.
   package static func pack(_ head: some Encodable, _ bytes: Data) throws -> Data {
-    let encoder: JSONEncoder = JSONEncoder()
+    let encoder = JSONEncoder()
     encoder.outputFormatting = .sortedKeys
     return Checksum.seal(try encoder.encode(head) + [UInt8(ascii: "\n")] + bytes)
   }
 
   package static func unpack<Fields: Decodable>(_ sealed: Data) throws -> (Fields, Data) {
-    guard let content: Data = Checksum.open(sealed),
-      let end: Int = content.firstIndex(of: UInt8(ascii: "\n")),
-      let fields: Fields = try? JSONDecoder().decode(Fields.self, from: content[..<end])
+    guard let content = Checksum.open(sealed),
+      let end = content.firstIndex(of: UInt8(ascii: "\n")),
+      let fields = try? JSONDecoder().decode(Fields.self, from: content[..<end])
     else { throw Unreadable() }
     return (fields, content[end...].dropFirst())
   }

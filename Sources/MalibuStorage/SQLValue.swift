@@ -30,7 +30,7 @@ package struct Row {
 
   package func blob(_ column: Int32) -> Data? {
     guard sqlite3_column_type(statement, column) != SQLITE_NULL else { return nil }
-    guard let bytes: UnsafeRawPointer = sqlite3_column_blob(statement, column) else { return Data() }
+    guard let bytes = sqlite3_column_blob(statement, column) else { return Data() }
     return Data(bytes: bytes, count: Int(sqlite3_column_bytes(statement, column)))
   }
 }

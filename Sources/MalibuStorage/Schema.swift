@@ -17,7 +17,7 @@ package struct Schema: Sendable {
 
   func apply(to database: Database) throws {
     // First, so that a file that this version must not use is not written to at all.
-    let found: Int = try version(of: database)
+    let found = try version(of: database)
     try database.enableWriteAheadLog()
     try database.execute(
       script: survivesPowerLoss
@@ -32,7 +32,7 @@ package struct Schema: Sendable {
   }
 
   private func version(of database: Database) throws -> Int {
-    let version: Int = try database.query("PRAGMA user_version") { Int($0.integer(0)) }.first ?? 0
+    let version = try database.query("PRAGMA user_version") { Int($0.integer(0)) }.first ?? 0
     guard (0...migrations.count).contains(version) else {
       throw NetworkError(
         kind: .storage,

@@ -35,8 +35,8 @@ public final class ManualClock: TimeSource {
   public func sleep(for seconds: TimeInterval) async throws {
     try Task.checkCancellation()
     guard seconds > 0 else { return }
-    let alarm: Promise<Void> = Promise()
-    let watchers: [Promise<TimeInterval>] = state.withLock { state in
+    let alarm = Promise<Void>()
+    let watchers = state.withLock { state in
       state.sleepers.append(Sleeper(seconds: seconds, wakes: state.now + seconds, alarm: alarm))
       defer { state.watchers = [] }
       return state.watchers
@@ -47,8 +47,8 @@ public final class ManualClock: TimeSource {
 
   /// Moves the clock on, and wakes the sleepers that are then due.
   public func advance(by seconds: TimeInterval) {
-    let due: [Sleeper] = state.withLock { state in
-      let now: Date = state.now + seconds
+    let due = state.withLock { state in
+      let now = state.now + seconds
       state.now = now
       defer { state.sleepers.removeAll { $0.wakes <= now } }
       return state.sleepers.filter { $0.wakes <= now }
@@ -60,9 +60,9 @@ public final class ManualClock: TimeSource {
   /// - Throws: `PromiseError.timedOut` if nothing does within `timeout` real seconds.
   @discardableResult
   public func waitForSleep(timeout: TimeInterval = 30) async throws -> TimeInterval {
-    let watcher: Promise<TimeInterval> = Promise()
+    let watcher = Promise<TimeInterval>()
     state.withLock { $0.watchers.append(watcher) }
-    if let seconds: TimeInterval = sleeps.first { return seconds }
+    if let seconds = sleeps.first { return seconds }
     return try await watcher.timeout(timeout).value
   }
 }

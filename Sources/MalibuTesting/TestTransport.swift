@@ -31,8 +31,8 @@ public final class TestTransport: Transport {
   /// Records `request`, and answers it with the next response.
   public func send(_ request: PreparedRequest) async throws -> Reply {
     try Task.checkCancellation()
-    let sent: PreparedRequest = try await request.withBodyInMemory()
-    let (response, number): (Mock?, Int) = state.withLock { state in
+    let sent = try await request.withBodyInMemory()
+    let (response, number) = state.withLock { state in
       state.requests.append(sent)
       return (state.responses.popFirst(), state.requests.count)
     }
@@ -48,7 +48,7 @@ extension PreparedRequest {
   /// A file may be gone, and a stream spent, by the time that a test looks at the body.
   func withBodyInMemory() async throws -> PreparedRequest {
     guard let body, body.data == nil else { return self }
-    var copy: PreparedRequest = self
+    var copy = self
     copy.body = Payload(try await body.open().collect(limit: .max))
     return copy
   }

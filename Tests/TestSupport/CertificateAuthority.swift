@@ -7,7 +7,7 @@ package struct Certificate: Sendable {
 
   /// The hash of the public key, in the form `sha256//BASE64`.
   package func pin() async throws -> String {
-    let folder: TemporaryFolder = try TemporaryFolder()
+    let folder = try TemporaryFolder()
     try await openssl("pkey -pubout -outform der -out public.der -in", key.path, in: folder)
     try await openssl("dgst -sha256 -binary -out hash public.der", in: folder)
     return try "sha256//" + Data(contentsOf: folder.file("hash")).base64EncodedString()
@@ -29,8 +29,8 @@ package struct CertificateAuthority: Sendable {
   package let root: Certificate
 
   package init() async throws {
-    let folder: TemporaryFolder = try TemporaryFolder()
-    let subject: String = "/CN=Test authority \(folder.url.lastPathComponent)"
+    let folder = try TemporaryFolder()
+    let subject = "/CN=Test authority \(folder.url.lastPathComponent)"
     try await openssl("req -x509 -days 7 \(newKey) -out certificate.pem -subj", subject, in: folder)
     root = Certificate(file: folder.file("certificate.pem"), key: folder.file("key.pem"))
   }
@@ -45,11 +45,11 @@ package struct CertificateAuthority: Sendable {
     for purpose: Purpose = .server, names: [String] = ["IP:127.0.0.1", "DNS:localhost"],
     isExpired: Bool = false
   ) async throws -> Certificate {
-    let folder: TemporaryFolder = try TemporaryFolder()
+    let folder = try TemporaryFolder()
     try folder.write("", to: "index")
     try folder.write(configuration(purpose: purpose, names: names), to: "ca.cnf")
     // Unlike `openssl x509`, `openssl ca` takes dates in the past in every version.
-    let period: String = isExpired ? "-startdate 20200101000000Z -enddate 20200102000000Z" : "-days 7"
+    let period = isExpired ? "-startdate 20200101000000Z -enddate 20200102000000Z" : "-days 7"
     try await openssl("req -new \(newKey) -out request.pem -subj /CN=\(purpose)", in: folder)
     try await openssl(
       "ca -batch -notext -config ca.cnf -in request.pem -out certificate.pem \(period)", in: folder)
@@ -83,6 +83,6 @@ private let newKey: String = "-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -
 
 /// Runs openssl with the words of `command`, then `verbatim`, which may hold spaces.
 private func openssl(_ command: String, _ verbatim: String..., in folder: TemporaryFolder) async throws {
-  let arguments: [String] = command.components(separatedBy: " ") + verbatim
+  let arguments = command.components(separatedBy: " ") + verbatim
   try await ChildProcess.output(of: Executable.installed("openssl"), arguments, in: folder.url)
 }

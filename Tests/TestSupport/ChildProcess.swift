@@ -17,7 +17,7 @@ package final class ChildProcess: Sendable {
   package let id: pid_t
   private let name: String
   private let logs: TemporaryFolder
-  private let status: Observed<Int32?> = Observed(nil)
+  private let status = Observed<Int32?>(nil)
 
   /// Starts `executable`. `environment` is added to that of this process.
   package init(
@@ -36,7 +36,7 @@ package final class ChildProcess: Sendable {
       status.update { status in
         // The watcher is still in the group, so its id cannot have gone to anyone else.
         _ = Foundation.kill(-id, SIGKILL)
-        let signal: Int32 = raw & 0x7f
+        let signal = raw & 0x7f
         status = signal == 0 ? (raw >> 8) & 0xff : 128 + signal
       }
     }
@@ -63,8 +63,8 @@ package final class ChildProcess: Sendable {
     of executable: URL, _ arguments: [String] = [], environment: [String: String] = [:],
     in directory: URL? = nil, timeLimit: TimeInterval = 120
   ) async throws -> String {
-    let child: ChildProcess = try ChildProcess(executable, arguments, environment: environment, in: directory)
-    let outcome: Outcome = try await child.waitForExit(timeLimit: timeLimit)
+    let child = try ChildProcess(executable, arguments, environment: environment, in: directory)
+    let outcome = try await child.waitForExit(timeLimit: timeLimit)
     guard outcome.status == 0 else { throw child.failure("ended with status \(outcome.status)") }
     return outcome.output
   }
@@ -88,7 +88,7 @@ package final class ChildProcess: Sendable {
     defer { kill() }
     try? await status.wait(for: "\(name) to end", timeout: timeLimit) { $0 != nil }
     try Task.checkCancellation()
-    guard let status: Int32 = status.value else { throw failure("did not end within \(timeLimit) s") }
+    guard let status = status.value else { throw failure("did not end within \(timeLimit) s") }
     return Outcome(status: status, output: output, errors: errors)
   }
 
@@ -115,7 +115,7 @@ package final class ChildProcess: Sendable {
   private func poll(until deed: String, timeLimit: TimeInterval, isDone: () -> Bool) async throws {
     let start: ContinuousClock.Instant = .now
     while true {
-      let hasEnded: Bool = status.value != nil
+      let hasEnded = status.value != nil
       if isDone() { return }
       guard !hasEnded else { throw failure("ended before it could \(deed)") }
       guard (.now - start) / .seconds(1) < timeLimit else {

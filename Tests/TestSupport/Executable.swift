@@ -10,9 +10,9 @@ package enum Executable {
   /// An executable target of this package, from the build that is running.
   package static func built(_ name: String) throws -> URL {
     // On Linux a test bundle is a plain executable, whose "bundle" is the folder that it is in.
-    let bundle: URL = Bundle(for: BundleMarker.self).bundleURL
-    let folder: URL = bundle.pathExtension == "xctest" ? bundle.deletingLastPathComponent() : bundle
-    guard let url: URL = find(name, in: [folder.path]) else {
+    let bundle = Bundle(for: BundleMarker.self).bundleURL
+    let folder = bundle.pathExtension == "xctest" ? bundle.deletingLastPathComponent() : bundle
+    guard let url = find(name, in: [folder.path]) else {
       throw SetUpError("\(name) has not been built in \(folder.path).")
     }
     return url
@@ -20,8 +20,8 @@ package enum Executable {
 
   /// A program on the `PATH`, or in /usr/sbin, which an ordinary user's `PATH` lacks.
   package static func installed(_ name: String) throws -> URL {
-    let path: String = ProcessInfo.processInfo.environment["PATH"] ?? "/usr/bin:/bin"
-    guard let url: URL = find(name, in: path.components(separatedBy: ":") + ["/usr/sbin"]) else {
+    let path = ProcessInfo.processInfo.environment["PATH"] ?? "/usr/bin:/bin"
+    guard let url = find(name, in: path.components(separatedBy: ":") + ["/usr/sbin"]) else {
       throw SetUpError("\(name) is not installed. `make test` installs it.")
     }
     return url

@@ -10,7 +10,7 @@ package final class Httpbin: Sendable {
     || FileManager.default.fileExists(atPath: "/usr/lib/python3/dist-packages/httpbin")
 
   /// The system's Python, which sees Debian's packages even when another is first on the `PATH`.
-  private static let python: URL = URL(fileURLWithPath: "/usr/bin/python3")
+  private static let python = URL(fileURLWithPath: "/usr/bin/python3")
   private static let starting: Task<Httpbin, any Error> = Task.detached { try await Httpbin() }
 
   private let address: LoopbackServer.ReservedPort

@@ -28,15 +28,15 @@ enum Lifeline {
       var actions: posix_spawn_file_actions_t?
       var attributes: posix_spawnattr_t?
     #else
-      var actions: posix_spawn_file_actions_t = posix_spawn_file_actions_t()
-      var attributes: posix_spawnattr_t = posix_spawnattr_t()
+      var actions = posix_spawn_file_actions_t()
+      var attributes = posix_spawnattr_t()
     #endif
-    let lifeline: Int32 = try farEnd.get()
+    let lifeline = try farEnd.get()
     posix_spawn_file_actions_init(&actions)
     posix_spawnattr_init(&attributes)
-    let variables: [String: String] = ProcessInfo.processInfo.environment.merging(environment) { $1 }
-    let argv: [UnsafeMutablePointer<CChar>?] = cStrings(["sh", "-c", script, "sh"] + arguments)
-    let envp: [UnsafeMutablePointer<CChar>?] = cStrings(variables.map { "\($0)=\($1)" })
+    let variables = ProcessInfo.processInfo.environment.merging(environment) { $1 }
+    let argv = cStrings(["sh", "-c", script, "sh"] + arguments)
+    let envp = cStrings(variables.map { "\($0)=\($1)" })
     defer {
       posix_spawn_file_actions_destroy(&actions)
       posix_spawnattr_destroy(&attributes)
@@ -51,13 +51,13 @@ enum Lifeline {
     for descriptor in try inheritableDescriptors() where descriptor > 3 {
       posix_spawn_file_actions_addclose(&actions, descriptor)
     }
-    var noSignals: sigset_t = sigset_t()
+    var noSignals = sigset_t()
     sigemptyset(&noSignals)
     posix_spawnattr_setsigmask(&attributes, &noSignals)
     posix_spawnattr_setflags(&attributes, Int16(POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK))
 
     var id: pid_t = 0
-    let code: Int32 = posix_spawn(&id, "/bin/sh", &actions, &attributes, argv, envp)
+    let code = posix_spawn(&id, "/bin/sh", &actions, &attributes, argv, envp)
     guard code == 0 else { throw SetUpError("posix_spawn failed: \(String(cString: strerror(code)))") }
     return id
   }

@@ -52,7 +52,7 @@ package final class Nginx: Sendable {
   ///   - server: More directives for the `server` block, such as locations or `ssl_verify_client`.
   ///   - http: More directives for the `http` block, such as other servers on reserved ports.
   package init(certificate: Certificate? = nil, server: String = "", http: String = "") async throws {
-    let authority: CertificateAuthority = try await CertificateAuthority.shared()
+    let authority = try await CertificateAuthority.shared()
     trustedCertificates = authority.root.file
     self.certificate = if let certificate { certificate } else { try await authority.issue() }
     ports = try (0..<3).map { _ in try LoopbackServer.ReservedPort() }
@@ -63,8 +63,8 @@ package final class Nginx: Sendable {
     files = try TemporaryFolder()
     try files.write(Self.smallJson, to: "1k.json")
     try files.write(Self.longText, to: "gzip")
-    let site: String = Self.site(ports: ports.map(\.port), certificate: self.certificate, root: files.path)
-    let prefix: TemporaryFolder = try TemporaryFolder()
+    let site = Self.site(ports: ports.map(\.port), certificate: self.certificate, root: files.path)
+    let prefix = try TemporaryFolder()
     try prefix.write(Self.configuration(http: "server {\n\(site)\n\(server)\n}\n\(http)"), to: "nginx.conf")
     process = try ChildProcess(Executable.installed("nginx"), ["-p", prefix.path, "-c", "nginx.conf"])
     // nginx writes it once all its sockets listen, including those that `server` and `http` add.
@@ -84,7 +84,7 @@ package final class Nginx: Sendable {
   }
 
   private static func secureUrl(_ address: LoopbackServer.ReservedPort) throws -> URL {
-    guard let url: URL = URL(string: "https://127.0.0.1:\(address.port)") else {
+    guard let url = URL(string: "https://127.0.0.1:\(address.port)") else {
       throw SetUpError("Port \(address.port) makes no URL.")
     }
     return url

@@ -17,8 +17,8 @@ package final class Proxy: Sendable {
 
   /// Starts tinyproxy, which adds `Via` to what it forwards. `directives` are more lines for its configuration.
   package static func http(_ directives: String = "") async throws -> Proxy {
-    let address: LoopbackServer.ReservedPort = try LoopbackServer.ReservedPort()
-    let file: URL = try TemporaryFolder().write(
+    let address = try LoopbackServer.ReservedPort()
+    let file = try TemporaryFolder().write(
       "Listen 127.0.0.1\nPort \(address.port)\nTimeout 600\nLogLevel Connect\n\(directives)\n",
       to: "proxy.conf")
     return try await Proxy("tinyproxy", ["-d", "-c", file.path], at: address)
@@ -26,7 +26,7 @@ package final class Proxy: Sendable {
 
   /// Starts microsocks, a SOCKS5 server that insists on this user and password.
   package static func socks(user: String, password: String) async throws -> Proxy {
-    let address: LoopbackServer.ReservedPort = try LoopbackServer.ReservedPort()
+    let address = try LoopbackServer.ReservedPort()
     return try await Proxy(
       "microsocks", ["-i", "127.0.0.1", "-p", "\(address.port)", "-u", user, "-P", password], at: address)
   }

@@ -4,10 +4,10 @@ import Foundation
 ///
 /// It is removed when this process ends, even by a crash, so a test need not keep the value alive or clean up.
 package struct TemporaryFolder: Sendable {
-  private static let root: Result<URL, any Error> = Result {
-    let root: URL = try makeFolder(in: FileManager.default.temporaryDirectory, prefix: "malibu-")
+  private static let root = Result<URL, any Error> {
+    let root = try makeFolder(in: FileManager.default.temporaryDirectory, prefix: "malibu-")
     // The second try is for a child that wrote one more file while it was being killed.
-    let janitor: String = #"read _ <&3; rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#
+    let janitor = #"read _ <&3; rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#
     _ = try Lifeline.spawn(janitor, arguments: [root.path])
     return root
   }
@@ -41,8 +41,8 @@ package struct TemporaryFolder: Sendable {
 
   private static func makeFolder(in parent: URL, prefix: String) throws -> URL {
     // A short name leaves room for a Unix socket, whose whole path must fit in about 100 bytes.
-    let name: String = prefix + String(UInt64.random(in: .min ... .max), radix: 36)
-    let url: URL = parent.appendingPathComponent(name, isDirectory: true)
+    let name = prefix + String(UInt64.random(in: .min ... .max), radix: 36)
+    let url = parent.appendingPathComponent(name, isDirectory: true)
     try FileManager.default.createDirectory(
       at: url, withIntermediateDirectories: false, attributes: [.posixPermissions: 0o700])
     return url

@@ -7,10 +7,9 @@ final class BareCurlLoad: Load {
 
   init(url: URL, width: Int, expectedSize: Int, trusting roots: URL? = nil, posting json: Data? = nil) throws
   {
-    let body: String? = json.map { String(decoding: $0, as: UTF8.self) }
+    let body = json.map { String(decoding: $0, as: UTF8.self) }
     guard
-      let client: OpaquePointer = bare_curl_create(
-        url.absoluteString, Int32(width), expectedSize, roots?.path, body)
+      let client = bare_curl_create(url.absoluteString, Int32(width), expectedSize, roots?.path, body)
     else {
       throw BenchmarkError("Bare libcurl could not be set up. It needs Linux.")
     }
@@ -22,7 +21,7 @@ final class BareCurlLoad: Load {
   func run(for seconds: TimeInterval) throws -> [TimeInterval] {
     let record: bare_curl_report = { $0.assumingMemoryBound(to: [TimeInterval].self).pointee.append($1) }
     var latencies: [TimeInterval] = []
-    let problem: UnsafePointer<CChar>? = withUnsafeMutablePointer(to: &latencies) {
+    let problem = withUnsafeMutablePointer(to: &latencies) {
       bare_curl_run(client, seconds, record, $0)
     }
     if let problem { throw BenchmarkError(String(cString: problem)) }

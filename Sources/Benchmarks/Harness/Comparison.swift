@@ -9,8 +9,8 @@ extension Table {
     self.init(columns: ["Work", "Way", "A second", "Ratio", "CPU each", "p50", "p99", "Peak memory"])
     for comparison in comparisons {
       for (index, (name, figures)) in comparison.rows.enumerated() {
-        let ratio: Double = figures.rate / comparison.rows[0].figures.rate
-        let each: String = figures.memoryEach.map { ", \(($0 / 1e3).rounded(decimals: 1)) KB each" } ?? ""
+        let ratio = figures.rate / comparison.rows[0].figures.rate
+        let each = figures.memoryEach.map { ", \(($0 / 1e3).rounded(decimals: 1)) KB each" } ?? ""
         rows.append([
           index == 0 ? comparison.work : "", name, figures.rate.rounded(decimals: figures.rate < 10 ? 2 : 0),
           comparison.rows.count > 1 ? ratio.rounded(decimals: 2) : "", figures.cpuTime.asTime,

@@ -17,11 +17,11 @@ struct Figures: Codable {
 extension Figures {
   /// Measures `work`, which returns how long each of its operations took.
   init(measuring work: () async throws -> [TimeInterval]) async throws {
-    let cpuStart: TimeInterval = Self.processCpuTime
+    let cpuStart = Self.processCpuTime
     let start: ContinuousClock.Instant = .now
-    let latencies: [TimeInterval] = try await work()
-    let elapsed: TimeInterval = start.secondsAgo
-    let cpuSpent: TimeInterval = Self.processCpuTime - cpuStart
+    let latencies = try await work()
+    let elapsed = start.secondsAgo
+    let cpuSpent = Self.processCpuTime - cpuStart
     guard !latencies.isEmpty else { throw BenchmarkError("Nothing finished in the time given.") }
 
     peakMemory = Self.memory("VmHWM")
@@ -42,15 +42,15 @@ extension Figures {
   }
 
   private static var processCpuTime: TimeInterval {
-    var time: timespec = timespec()
+    var time = timespec()
     clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time)
     return Double(time.tv_sec) + Double(time.tv_nsec) / 1e9
   }
 
   /// Not from `getrusage`, whose peak on Linux starts at that of the parent. It is 0 where there is no /proc.
   static func memory(_ field: String) -> Double {
-    let status: Data = (try? FileHandle(forReadingAtPath: "/proc/self/status")?.readToEnd()) ?? Data()
-    let line: Substring? = String(decoding: status, as: UTF8.self).split(separator: "\n")
+    let status = (try? FileHandle(forReadingAtPath: "/proc/self/status")?.readToEnd()) ?? Data()
+    let line = String(decoding: status, as: UTF8.self).split(separator: "\n")
       .first { $0.hasPrefix(field + ":") }
     return (line.flatMap { Double($0.filter(\.isNumber)) } ?? 0) * 1024
   }
@@ -58,7 +58,7 @@ extension Figures {
 
 extension ContinuousClock.Instant {
   var secondsAgo: TimeInterval {
-    let (seconds, attoseconds): (Int64, Int64) = duration(to: .now).components
+    let (seconds, attoseconds) = duration(to: .now).components
     return Double(seconds) + Double(attoseconds) / 1e18
   }
 }

@@ -44,9 +44,9 @@ extension Suite {
 
   private func performInChild(_ trial: Trial) async throws -> Figures {
     // A client with the default configuration keeps its files in these folders.
-    let home: TemporaryFolder = try TemporaryFolder()
+    let home = try TemporaryFolder()
     defer { home.remove() }
-    let output: String = try await ChildProcess.output(
+    let output = try await ChildProcess.output(
       of: Executable.built("Benchmarks"), [trialFlag, name, json(trial)],
       environment: ["XDG_DATA_HOME": home.path, "XDG_CACHE_HOME": home.path], timeLimit: 600)
     return try JSONDecoder().decode(Figures.self, from: Data(output.utf8))

@@ -6,18 +6,18 @@ struct Table: CustomStringConvertible {
   var rows: [[String]] = []
 
   var description: String {
-    let widths: [Int] = rows.reduce(columns.map(\.count)) { widths, row in
+    let widths = rows.reduce(columns.map(\.count)) { widths, row in
       zip(widths, row).map { max($0, $1.count) }
     }
-    let rule: [String] = widths.enumerated().map { index, width in
+    let rule = widths.enumerated().map { index, width in
       String(repeating: "-", count: width - 1) + (index < 2 ? "-" : ":")
     }
     return ([columns, rule] + rows).map { line($0, widths: widths) }.joined(separator: "\n")
   }
 
   private func line(_ cells: [String], widths: [Int]) -> String {
-    let padded: [String] = zip(cells, widths).enumerated().map { index, cell in
-      let padding: String = String(repeating: " ", count: cell.1 - cell.0.count)
+    let padded = zip(cells, widths).enumerated().map { index, cell in
+      let padding = String(repeating: " ", count: cell.1 - cell.0.count)
       return index < 2 ? cell.0 + padding : padding + cell.0
     }
     return "| \(padded.joined(separator: " | ")) |"

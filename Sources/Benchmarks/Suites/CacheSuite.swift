@@ -20,7 +20,7 @@ struct CacheSuite: Suite {
   let name: String = "cache"
 
   func run() async throws -> [Comparison] {
-    let nginx: Nginx = try await Nginx(
+    let nginx = try await Nginx(
       server: "location = /fresh { add_header Cache-Control max-age=600; try_files /1k.json =404; }")
     let lookUps: [(String, [(String, Work)])] = [false, true].map { onDisk in
       (
@@ -44,7 +44,7 @@ struct CacheSuite: Suite {
   }
 
   func perform(_ trial: Trial) async throws -> Figures {
-    let folder: TemporaryFolder = try TemporaryFolder()
+    let folder = try TemporaryFolder()
     defer { folder.remove() }
     return try await load(for: trial, in: folder).measure()
   }
@@ -54,12 +54,12 @@ struct CacheSuite: Suite {
       let api: Networking<Request> = .benchmarked(at: trial.server, connections: 64)
       return api.smallGets(width: 64) { "\(path)?\(UInt64.random(in: 0...UInt64.max))" }
     }
-    let body: Data = Data(Nginx.smallJson.utf8)
+    let body = Data(Nginx.smallJson.utf8)
     var settings: SessionConfiguration = .default
     (settings.baseUrl, settings.directory) = (trial.server, folder.url)
     if case .lookUp(let count, let onDisk) = trial.work {
       settings.cache = onDisk ? try DiskCache(directory: folder.url) : MemoryCache(maxSize: 256 << 20)
-      let cache: ResponseCache = Networking<Request>(sessionConfiguration: settings).cache
+      let cache = Networking<Request>(sessionConfiguration: settings).cache
       for number in 0..<count { try cache.store(body, for: Request.get("\(number)")) }
       // Asking the size writes what is waiting.
       _ = try cache.size()
@@ -68,7 +68,7 @@ struct CacheSuite: Suite {
       }
     }
     if case .memoryHit = trial.work { settings.cache = MemoryCache() }
-    let api: Networking<Request> = Networking(sessionConfiguration: settings)
+    let api = Networking<Request>(sessionConfiguration: settings)
     let (path, source): (String, Response.Source) =
       if case .network = trial.work { ("1k.json", .network) } else { ("fresh", .cache) }
     _ = try await api.request(.get(path)).value

@@ -25,7 +25,7 @@ struct CrowdsSuite: Suite {
   let name: String = "crowds"
 
   func run() async throws -> [Comparison] {
-    let nginx: Nginx = try await Nginx(
+    let nginx = try await Nginx(
       server: Self.site, http: "limit_req_zone $server_port zone=held:1m rate=1r/m;")
     // The limit lets the first request through.
     _ = try await Networking.benchmarked(at: nginx.url, connections: 1) { $0.cache = nil }.request(
@@ -58,13 +58,13 @@ struct CrowdsSuite: Suite {
   /// The client is suspended until the last is in, so that the memory is that of all of them waiting.
   private func submit(_ count: Int, to server: URL) async throws -> Figures {
     let api: Networking<Request> = .benchmarked(at: server, connections: 64)
-    let reply: Data = Data(Nginx.smallJson.utf8)
+    let reply = Data(Nginx.smallJson.utf8)
     _ = try await api.smallGets(width: 64).run(for: 0.1)
-    let before: Double = Figures.memory("VmRSS")
+    let before = Figures.memory("VmRSS")
     var grown: Double = 0
-    var figures: Figures = try await Figures {
+    var figures = try await Figures {
       api.suspend()
-      let latencies: [Promise<TimeInterval>] = (0..<count).map { _ in
+      let latencies = (0..<count).map { _ in
         let start: ContinuousClock.Instant = .now
         return api.request(.get("1k.json")).validate().then { (response: Response) -> TimeInterval in
           guard response.data == reply else { throw BenchmarkError("A reply had the wrong body.") }
@@ -82,7 +82,7 @@ struct CrowdsSuite: Suite {
 
   private func cancel(_ count: Int, at server: URL) async throws -> Figures {
     let api: Networking<Request> = .benchmarked(at: server, connections: count + 1)
-    let held: [NetworkPromise] = (0..<count).map { _ in api.request(.get("held")) }
+    let held = (0..<count).map { _ in api.request(.get("held")) }
     try await waitUntil(api, holds: count)
     return try await Figures {
       let start: ContinuousClock.Instant = .now
@@ -102,7 +102,7 @@ struct CrowdsSuite: Suite {
     let api: Networking<Request> = .benchmarked(at: server, connections: count + 64)
     var streams: [ByteStream] = []
     for _ in 0..<count { streams.append(try await api.stream(.get("idle")).body) }
-    let figures: Figures = try await api.smallGets(width: 64).measure()
+    let figures = try await api.smallGets(width: 64).measure()
     try await waitUntil(api, holds: count)
     withExtendedLifetime(streams) {}
     return figures
@@ -111,7 +111,7 @@ struct CrowdsSuite: Suite {
   /// nginx counts a request that it has read, and not yet answered in full, as "Writing".
   private func waitUntil(_ api: Networking<Request>, holds count: Int) async throws {
     for _ in 0..<1000 {
-      let words: [Substring] = try await api.request(.get("status")).toString().value.split(separator: " ")
+      let words = try await api.request(.get("status")).toString().value.split(separator: " ")
       if words.drop(while: { $0 != "Writing:" }).dropFirst().first == "\(count + 1)" { return }
       try await Task.sleep(for: .milliseconds(20))
     }

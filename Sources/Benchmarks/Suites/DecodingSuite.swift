@@ -23,9 +23,9 @@ struct DecodingSuite: Suite {
   let name: String = "decoding"
 
   func run() async throws -> [Comparison] {
-    let nginx: Nginx = try await Nginx(server: "add_header Cache-Control no-store;")
+    let nginx = try await Nginx(server: "add_header Cache-Control no-store;")
     try JSONEncoder().encode(Self.books).write(to: nginx.files.file("books.json"))
-    let comparison: Comparison = try await compare(
+    let comparison = try await compare(
       "1 MB of JSON, decoded",
       [
         ("bare libcurl and JSONDecoder", Trial(isBare: true, server: nginx.url)),
@@ -36,9 +36,9 @@ struct DecodingSuite: Suite {
   }
 
   func perform(_ trial: Trial) async throws -> Figures {
-    let json: Data = try JSONEncoder().encode(Self.books)
+    let json = try JSONEncoder().encode(Self.books)
     let api: Networking<Request> = .benchmarked(at: trial.server, connections: 1)
-    let bare: BareCurlLoad = try BareCurlLoad(
+    let bare = try BareCurlLoad(
       url: trial.server.appendingPathComponent("books.json"), width: 1, expectedSize: json.count)
     return try await SerialLoad {
       let books: [Book]

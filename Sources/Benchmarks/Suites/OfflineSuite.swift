@@ -11,20 +11,20 @@ struct OfflineSuite: Suite {
     case replay(entries: Int, server: URL)
   }
 
-  private static let body: Data = Data(repeating: UInt8(ascii: "x"), count: 200)
+  private static let body = Data(repeating: UInt8(ascii: "x"), count: 200)
 
   let name: String = "offline"
 
   func run() async throws -> [Comparison] {
-    let server: URL = try await Nginx.shared().url
-    let stores: Comparison = try await compare(
+    let server = try await Nginx.shared().url
+    let stores = try await compare(
       "Durable stores of 200 bytes",
       [
         ("bare SQLite commits", .bareCommits), ("1 writer", .stores(writers: 1)),
         ("64 writers", .stores(writers: 64)),
       ])
     // Each of these is already a mean over thousands of flushes, and takes long.
-    let replays: Comparison = try await compare(
+    let replays = try await compare(
       "Replay",
       [
         ("10,000", .replay(entries: 10_000, server: server)),
@@ -35,23 +35,23 @@ struct OfflineSuite: Suite {
   }
 
   func perform(_ trial: Trial) async throws -> Figures {
-    let folder: TemporaryFolder = try TemporaryFolder()
+    let folder = try TemporaryFolder()
     defer { folder.remove() }
     switch trial {
     case .bareCommits:
-      let schema: Schema = Schema(
+      let schema = Schema(
         name: "benchmark", survivesPowerLoss: true, migrations: ["CREATE TABLE rows (content BLOB)"])
-      let database: Connection = Connection(to: folder.file("bare.sqlite"), schema: schema)
+      let database = Connection(to: folder.file("bare.sqlite"), schema: schema)
       return try await Figures {
         try await Self.repeating(3000, onThreads: 1) {
           try database.creating { try $0.run("INSERT INTO rows VALUES (?)", .blob(Self.body)) }
         }
       }
     case .stores(let writers):
-      let api: Networking<Request> = client(in: folder, server: "http://127.0.0.1")
+      let api = client(in: folder, server: "http://127.0.0.1")
       return try await Figures { try await fill(api, with: writers == 1 ? 3000 : 12_800, writers: writers) }
     case .replay(let entries, let server):
-      let api: Networking<Request> = client(in: folder, server: server)
+      let api = client(in: folder, server: server)
       _ = try await fill(api, with: entries, writers: 10)
       api.offlineStore.isPaused = false
       return try await Figures {
@@ -67,14 +67,14 @@ struct OfflineSuite: Suite {
   private func client(in folder: TemporaryFolder, server: some URLStringConvertible) -> Networking<Request> {
     var settings: SessionConfiguration = .default
     (settings.directory, settings.baseUrl) = (folder.url, server)
-    let api: Networking<Request> = Networking(sessionConfiguration: settings)
+    let api = Networking<Request>(sessionConfiguration: settings)
     api.offlineStore.isPaused = true
     return api
   }
 
   private func fill(_ api: Networking<Request>, with count: Int, writers: Int) async throws -> [TimeInterval]
   {
-    let latencies: [TimeInterval] = try await Self.repeating(count, onThreads: writers) {
+    let latencies = try await Self.repeating(count, onThreads: writers) {
       api.request(.upload(data: Self.body, to: "protocol", storePolicy: .durable))
     }
     guard try api.offlineStore.totals().pending == count else {

@@ -19,8 +19,8 @@ struct PromisesSuite: Suite {
 
   func perform(_ trial: Trial) async throws -> Figures {
     try await SerialLoad {
-      let first: Promise<Int> = Promise()
-      var last: Promise<Int> = first
+      let first = Promise<Int>()
+      var last = first
       switch trial {
       case .hops:
         Self.hop(from: 0, to: last)

@@ -28,7 +28,7 @@ struct RequestsSuite: Suite {
 
   func run() async throws -> [Comparison] {
     // nginx refuses a POST to a file, and this has it answer as it would a GET.
-    let nginx: Nginx = try await Nginx(server: "location = /notes { error_page 405 =200 /1k.json; }")
+    let nginx = try await Nginx(server: "location = /notes { error_page 405 =200 /1k.json; }")
     try nginx.files.write("", to: "notes")
     let works: [(title: String, server: URL, width: Int, isPost: Bool)] = [
       ("GET, 64 in flight", nginx.url, 64, false), ("GET, 1 in flight", nginx.url, 1, false),
@@ -37,10 +37,10 @@ struct RequestsSuite: Suite {
     ]
     var comparisons: [Comparison] = []
     for (title, server, width, isPost) in works {
-      let roots: URL? = server == nginx.url ? nil : nginx.trustedCertificates
+      let roots = server == nginx.url ? nil : nginx.trustedCertificates
       // On Linux, URLSession cannot be told to trust a private authority.
-      let clients: [Client] = roots == nil ? Client.allCases : [.libcurl, .malibu]
-      let trials: [(String, Trial)] = clients.map {
+      let clients = roots == nil ? Client.allCases : [.libcurl, .malibu]
+      let trials = clients.map {
         (
           $0.rawValue,
           Trial(client: $0, width: width, server: server, isPost: isPost, trustedCertificates: roots)
@@ -55,8 +55,8 @@ struct RequestsSuite: Suite {
   func perform(_ trial: Trial) async throws -> Figures { try await load(for: trial).measure() }
 
   private func load(for trial: Trial) throws -> any Load {
-    let url: URL = trial.server.appendingPathComponent(trial.isPost ? "notes" : "1k.json")
-    let reply: Data = Data(Nginx.smallJson.utf8)
+    let url = trial.server.appendingPathComponent(trial.isPost ? "notes" : "1k.json")
+    let reply = Data(Nginx.smallJson.utf8)
     switch trial.client {
     case .libcurl:
       return try BareCurlLoad(
@@ -75,15 +75,15 @@ struct RequestsSuite: Suite {
     case .urlSession:
       let settings: URLSessionConfiguration = .default
       settings.httpMaximumConnectionsPerHost = trial.width
-      let session: URLSession = URLSession(configuration: settings)
+      let session = URLSession(configuration: settings)
       return TaskLoad(width: trial.width, expectedBody: reply) {
-        var request: URLRequest = URLRequest(url: url)
+        var request = URLRequest(url: url)
         if trial.isPost {
           request.httpMethod = "POST"
           request.httpBody = try JSONSerialization.data(withJSONObject: Self.note)
           request.setValue("application/json", forHTTPHeaderField: "Content-Type")
         }
-        let (data, response): (Data, URLResponse) = try await session.data(for: request)
+        let (data, response) = try await session.data(for: request)
         guard (response as? HTTPURLResponse)?.statusCode == 200 else {
           throw BenchmarkError("A reply had the wrong status.")
         }

@@ -32,12 +32,12 @@ struct TransfersSuite: Suite {
   let name: String = "transfers"
 
   func run() async throws -> [Comparison] {
-    let nginx: Nginx = try await Nginx(server: Self.site)
+    let nginx = try await Nginx(server: Self.site)
     defer { nginx.files.remove() }
     try await ChildProcess.output(
       of: Executable.installed("sh"),
       ["-c", "head -c \(Self.size) /dev/zero > big && gzip -1 < big > zeros.gz"], in: nginx.files.url)
-    let trials: [(String, Trial)] = Work.allCases.map { work in
+    let trials = Work.allCases.map { work in
       (
         work.rawValue,
         Trial(
@@ -46,19 +46,19 @@ struct TransfersSuite: Suite {
       )
     }
     // Only the downloads are compared for speed, and peak memory hardly varies.
-    let downloads: Comparison = try await compare("1 GiB to a file", Array(trials.prefix(2)))
-    let others: Comparison = try await compare("1 GiB in other ways", Array(trials.dropFirst(2)), rounds: 1)
+    let downloads = try await compare("1 GiB to a file", Array(trials.prefix(2)))
+    let others = try await compare("1 GiB in other ways", Array(trials.dropFirst(2)), rounds: 1)
     try await nginx.stop()
     return [downloads] + others.rows.map { Comparison(work: "1 GiB", rows: [$0]) }
   }
 
   func perform(_ trial: Trial) async throws -> Figures {
-    let folder: TemporaryFolder = try TemporaryFolder()
+    let folder = try TemporaryFolder()
     defer { folder.remove() }
     var settings: SessionConfiguration = .default
     (settings.directory, settings.baseUrl) = (folder.url, trial.server)
     settings.tls.trustedCertificates = trial.trustedCertificates
-    let api: Networking<Request> = Networking(sessionConfiguration: settings)
+    let api = Networking<Request>(sessionConfiguration: settings)
     return try await Figures {
       let start: ContinuousClock.Instant = .now
       guard try await isComplete(trial, with: api, target: folder.file("copy")) else {
@@ -69,7 +69,7 @@ struct TransfersSuite: Suite {
   }
 
   private func isComplete(_ trial: Trial, with api: Networking<Request>, target: URL) async throws -> Bool {
-    let big: URL = trial.files.appendingPathComponent("big")
+    let big = trial.files.appendingPathComponent("big")
     switch trial.work {
     case .curl:
       try await ChildProcess.output(
@@ -78,7 +78,7 @@ struct TransfersSuite: Suite {
     case .download:
       return try await size(of: api.download(.get("big"), to: target).value.body) == Self.size
     case .upload:
-      var form: MultipartForm = MultipartForm()
+      var form = MultipartForm()
       form.append(file: big, name: "file")
       _ = try await api.request(.upload(multipart: form, to: "received", method: .put)).validate().value
       return try size(of: trial.files.appendingPathComponent("received")) > Self.size
@@ -103,16 +103,16 @@ struct TransfersSuite: Suite {
   }
 
   private func readsBesidePausedStream(with api: Networking<Request>) async throws -> Bool {
-    let paused: TypedResponse<ByteStream> = try await api.stream(.get("big"))
-    let active: TypedResponse<ByteStream> = try await api.stream(.get("big"))
-    guard let connection: String = paused.response.headers["X-Connection"], connection.hasPrefix("HTTP/2"),
+    let paused = try await api.stream(.get("big"))
+    let active = try await api.stream(.get("big"))
+    guard let connection = paused.response.headers["X-Connection"], connection.hasPrefix("HTTP/2"),
       connection == active.response.headers["X-Connection"]
     else { throw BenchmarkError("The streams do not share an HTTP/2 connection.") }
     return try await [count(active.body), count(paused.body)] == [Self.size, Self.size]
   }
 
   private func count(_ body: ByteStream, pausingEvery stretch: Int = .max) async throws -> Int {
-    var total: Int = 0
+    var total = 0
     for try await chunk in body {
       if (total + chunk.count) / stretch > total / stretch { try await Task.sleep(for: .milliseconds(50)) }
       total += chunk.count

@@ -10,7 +10,7 @@ enum Demo {
   }
 
   static func main() async {
-    let arguments: [String] = Array(CommandLine.arguments.dropFirst())
+    let arguments = Array(CommandLine.arguments.dropFirst())
     do {
       switch arguments.count {
       case 0: try await tour()
@@ -26,14 +26,14 @@ enum Demo {
   }
 
   static func tour() async throws {
-    let folder: URL = FileManager.default.temporaryDirectory.appendingPathComponent("malibu-demo-\(UUID())")
+    let folder = FileManager.default.temporaryDirectory.appendingPathComponent("malibu-demo-\(UUID())")
     defer { try? FileManager.default.removeItem(at: folder) }
-    let address: LoopbackServer.ReservedPort = try LoopbackServer.ReservedPort()
-    let api: Networking<Library> = Library.client(baseUrl: address.url.absoluteString, folder: folder)
+    let address = try LoopbackServer.ReservedPort()
+    let api = Library.client(baseUrl: address.url.absoluteString, folder: folder)
 
     say("1. Fetch, validate and decode.")
-    var server: LoopbackServer = try startLibraryServer(at: address)
-    let books: [Book] = try await api.request(.books)
+    var server = try startLibraryServer(at: address)
+    let books = try await api.request(.books)
       .validate()
       .decode(using: [Book].self)
       .done { books in say("   The library has \(books.map(\.title).joined(separator: " and ")).") }
@@ -52,14 +52,14 @@ enum Demo {
     say("3. Bring the server back, and replay from a new process.")
     server = try startLibraryServer(at: address)
     try runAgain(with: ["--replay", address.url.absoluteString, folder.path])
-    let added: [Book] = try server.requests.map { try JSONDecoder().decode(Book.self, from: $0.body) }
+    let added = try server.requests.map { try JSONDecoder().decode(Book.self, from: $0.body) }
     try expect(added.map(\.title) == ["Solaris"], "the server to get the book once")
     try expect(api.offlineStore.pending().isEmpty, "the store to be empty")
     say("   The server got Solaris, and the store is empty.")
 
     say("4. Download a file.")
-    let bar: ProgressBar = ProgressBar()
-    let file: URL = try await api.download(.catalogue, to: folder.appendingPathComponent("catalogue"))
+    let bar = ProgressBar()
+    let file = try await api.download(.catalogue, to: folder.appendingPathComponent("catalogue"))
       .onProgress { bar.draw($0) }
       .value.body
     bar.finish()
@@ -67,15 +67,15 @@ enum Demo {
   }
 
   static func replay(baseUrl: String, folder: URL) async throws {
-    let delivered: Int = try await Library.client(baseUrl: baseUrl, folder: folder).replay().value.delivered
+    let delivered = try await Library.client(baseUrl: baseUrl, folder: folder).replay().value.delivered
       .count
     try expect(delivered == 1, "one stored request to be delivered")
     say("   Process \(getpid()) delivered the stored request.")
   }
 
   static func fetch(_ url: String) async throws {
-    let api: Networking<Request> = Networking(sessionConfiguration: .ephemeral)
-    let reply: NetworkPromise = api.request(Request.get(url)).validate()
+    let api = Networking<Request>(sessionConfiguration: .ephemeral)
+    let reply = api.request(Request.get(url)).validate()
     let response: Response = try await reply.value
     say("\(response.statusCode) from \(url)")
     for (name, value) in response.headers { say("\(name): \(value)") }
@@ -84,7 +84,7 @@ enum Demo {
   }
 
   private static func runAgain(with arguments: [String]) throws {
-    let process: Process = Process()
+    let process = Process()
     process.executableURL = Bundle.main.executableURL
     process.arguments = arguments
     try process.run()

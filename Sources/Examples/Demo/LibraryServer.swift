@@ -17,7 +17,7 @@ func startLibraryServer(at address: LoopbackServer.ReservedPort) throws -> Loopb
 
 /// Loopback is too fast to watch, so the body comes in steps.
 private func slowCatalogue() -> LoopbackServer.Reply {
-  let steps: Int = 10
+  let steps = 10
   let step: LoopbackServer.Reply = [.delay(0.08), .raw(Data(count: catalogueSize / steps))]
   let head: LoopbackServer.Reply = .raw("HTTP/1.1 200 OK\r\nContent-Length: \(catalogueSize)\r\n\r\n")
   return LoopbackServer.Reply([head] + Array(repeating: step, count: steps))

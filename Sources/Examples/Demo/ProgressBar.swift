@@ -7,10 +7,10 @@ struct ProgressBar {
   private let redraws: Bool = isatty(STDOUT_FILENO) == 1
 
   func draw(_ progress: TransferProgress) {
-    let fraction: Double = progress.fraction ?? 0
-    let filled: Int = Int(fraction * Double(width))
-    let bar: String = String(repeating: "#", count: filled) + String(repeating: ".", count: width - filled)
-    let line: String = "   [\(bar)] \(Int(fraction * 100))%, \(progress.completed / 1000) kB"
+    let fraction = progress.fraction ?? 0
+    let filled = Int(fraction * Double(width))
+    let bar = String(repeating: "#", count: filled) + String(repeating: ".", count: width - filled)
+    let line = "   [\(bar)] \(Int(fraction * 100))%, \(progress.completed / 1000) kB"
     write(redraws ? "\r" + line : line + "\n")
   }
 

@@ -11,9 +11,9 @@ struct SearchCommand {
   }
 
   static func main() async {
-    let words: String = CommandLine.arguments.dropFirst().joined(separator: " ")
+    let words = CommandLine.arguments.dropFirst().joined(separator: " ")
     do {
-      let locator: ServiceLocator = try locator(from: ProcessInfo.processInfo.environment)
+      let locator = try locator(from: ProcessInfo.processInfo.environment)
       try await search(for: words.isEmpty ? "sea" : words, with: locator) { @Sendable in print($0) }
     } catch {
       FileHandle.standardError.write(Data("\(error)\n".utf8))
@@ -22,23 +22,23 @@ struct SearchCommand {
   }
 
   static func locator(from variables: [String: String]) throws -> ServiceLocator {
-    guard let url: String = variables["SEARCH_URL"] else {
-      let locator: ServiceLocator = locator(for: SampleData.environment, key: "sample", secret: "sample")
+    guard let url = variables["SEARCH_URL"] else {
+      let locator = locator(for: SampleData.environment, key: "sample", secret: "sample")
       locator.client.mockProvider = SampleData.server()
       return locator
     }
-    guard let key: String = variables["SEARCH_KEY"], let secret: String = variables["SEARCH_SECRET"] else {
+    guard let key = variables["SEARCH_KEY"], let secret = variables["SEARCH_SECRET"] else {
       throw Failure(description: "SEARCH_URL needs SEARCH_KEY and SEARCH_SECRET")
     }
     return locator(for: ServerEnvironment(baseUrl: url), key: key, secret: secret)
   }
 
   static func search(for text: String, with locator: ServiceLocator, output: (String) -> Void) async throws {
-    guard let service: SearchService = locator.service(forType: SearchService.self) else {
+    guard let service = locator.service(forType: SearchService.self) else {
       throw Failure(description: "the search service is not registered")
     }
     try await locator.authenticate().value
-    var count: Int = 0
+    var count = 0
     for try await page in service.results(for: text) {
       for hit in page.body.hits {
         count += 1
@@ -46,7 +46,7 @@ struct SearchCommand {
       }
     }
     guard count == 0 else { return }
-    let suggestions: [String] = try await service.suggestions(for: text).value
+    let suggestions = try await service.suggestions(for: text).value
     output("Nothing found." + (suggestions.isEmpty ? "" : " Try: " + suggestions.joined(separator: ", ")))
   }
 

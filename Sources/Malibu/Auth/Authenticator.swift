@@ -12,7 +12,7 @@ struct FixedAuthorization: Authenticator {
   let account: String
 
   func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
-    var signed: PreparedRequest = request
+    var signed = request
     signed.headers["Authorization"] = account
     return try await next.send(signed)
   }
@@ -31,7 +31,7 @@ struct AuthInterceptor: Interceptor {
   /// The request as the cache sees it once it is signed, without the wait for a token.
   func preview(_ request: PreparedRequest) -> PreparedRequest {
     guard request.wantsClientCredentials else { return request }
-    var signed: PreparedRequest = request
+    var signed = request
     signed.headers["Authorization"] = "unsigned"
     signed.options.signature = PreparedRequest.Signature(
       account: authenticator.account, authorization: "unsigned")
@@ -46,7 +46,7 @@ private struct Witness: Transport {
   let next: any Transport
 
   func send(_ request: PreparedRequest) async throws -> Reply {
-    var signed: PreparedRequest = request
+    var signed = request
     // If the account has changed meanwhile, nobody can say whose this is, and it gets one of its own.
     signed.options.signature = PreparedRequest.Signature(
       account: authenticator.account == account ? account : UUID().uuidString,

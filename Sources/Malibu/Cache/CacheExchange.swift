@@ -16,8 +16,8 @@ final class CacheExchange: Sendable {
 
   /// Sends the request as it is.
   func fetch(_ request: PreparedRequest) async throws -> Reply {
-    let departure: CacheKeeper.Departure = keeper.depart()
-    let reply: Reply = try await next.send(request)
+    let departure = keeper.depart()
+    let reply = try await next.send(request)
     learn(from: reply, to: request, since: departure)
     return reply
   }
@@ -28,10 +28,10 @@ final class CacheExchange: Sendable {
       case let conditions = Revalidation.conditions(for: entry),
       !conditions.isEmpty
     else { return try await fetch(request) }
-    var conditional: PreparedRequest = request
+    var conditional = request
     conditional.headers.override(with: conditions)
-    let departure: CacheKeeper.Departure = keeper.depart()
-    let reply: Reply = try await next.send(conditional)
+    let departure = keeper.depart()
+    let reply = try await next.send(conditional)
     guard reply.statusCode == 304 else {
       learn(from: reply, to: request, since: departure)
       return reply
@@ -41,7 +41,7 @@ final class CacheExchange: Sendable {
       keeper.discard(entry, from: slot)
       return try await fetch(request)
     }
-    var answer: Reply = renew(entry, by: reply, to: request, since: departure).negotiatedReply(
+    var answer = renew(entry, by: reply, to: request, since: departure).negotiatedReply(
       to: request, from: .revalidatedCache)
     answer.metrics = reply.metrics
     return answer
@@ -60,7 +60,7 @@ final class CacheExchange: Sendable {
       return
     }
     guard !isSuperseded(since: departure) else { return }
-    var fresh: CacheEntry = keeper.entry(for: reply, to: request, since: departure, in: slot, on: .http)
+    var fresh = keeper.entry(for: reply, to: request, since: departure, in: slot, on: .http)
     fresh.group = fresh.group ?? entry?.group
     if let entry, entry.variant != fresh.variant { keeper.discard(entry, from: slot) }
     keeper.store(fresh, in: slot, since: departure)
@@ -68,7 +68,7 @@ final class CacheExchange: Sendable {
 
   /// §4: whether a request that left later has been answered already. An entry from the future is not one.
   private func isSuperseded(since departure: CacheKeeper.Departure) -> Bool {
-    let now: Date = keeper.now
+    let now = keeper.now
     return keeper.entry(in: slot, on: [.http]) { $0.requested > departure.date && $0.requested <= now } != nil
   }
 
@@ -94,7 +94,7 @@ final class CacheExchange: Sendable {
   private func renew(
     _ entry: CacheEntry, by reply: Reply, to request: PreparedRequest, since departure: CacheKeeper.Departure
   ) -> CacheEntry {
-    var renewed: CacheEntry = entry
+    var renewed = entry
     renewed.headers = Storability.fields(entry.headers, updatedBy: reply.headers)
     keep(renewed.reply(to: request.asGet, from: reply.source), to: request, since: departure)
     return renewed
@@ -103,7 +103,7 @@ final class CacheExchange: Sendable {
 
 extension PreparedRequest {
   fileprivate var asGet: PreparedRequest {
-    var get: PreparedRequest = self
+    var get = self
     get.method = .get
     return get
   }

@@ -29,7 +29,7 @@ final class CacheKeeper: Sendable {
   let cache: any Cache
   private let scope: String
   private let clock: any TimeSource
-  private let state: Locked<State> = Locked(State())
+  private let state = Locked(State())
 
   init(cache: any Cache, scope: String, clock: any TimeSource) {
     self.cache = cache
@@ -46,7 +46,7 @@ final class CacheKeeper: Sendable {
   func entry(in slot: CacheSlot, on shelves: [Shelf], where isUsable: (CacheEntry) -> Bool = { _ in true })
     -> CacheEntry?
   {
-    let found: [CacheEntry] = ((try? cache.entries(for: slot.key)) ?? []).filter { entry in
+    let found = ((try? cache.entries(for: slot.key)) ?? []).filter { entry in
       shelves.contains { entry.variant == variant(of: slot, on: $0, varyingAs: entry.headers) }
         && isUsable(entry)
     }
@@ -58,7 +58,7 @@ final class CacheKeeper: Sendable {
     for reply: Reply, to request: PreparedRequest, since departure: Departure, in slot: CacheSlot,
     on shelf: Shelf
   ) -> CacheEntry {
-    let (received, declared): (Date, Request?) = (now, request.options.call?.request)
+    let (received, declared) = (now, request.options.call?.request)
     return CacheEntry(
       variant: variant(of: slot, on: shelf, varyingAs: reply.headers), statusCode: reply.statusCode,
       headers: Storability.storedFields(of: reply.headers), data: reply.body.whole ?? Data(),
@@ -72,7 +72,7 @@ final class CacheKeeper: Sendable {
   func store(_ entry: CacheEntry, in slot: CacheSlot, since departure: Departure) {
     guard !isOvertaken(entry, slot, since: departure) else { return }
     if entry.variant.utf8.count > 1 {
-      let others: [CacheEntry] = ((try? cache.entries(for: slot.key)) ?? []).sorted {
+      let others = ((try? cache.entries(for: slot.key)) ?? []).sorted {
         $0.received > $1.received
       }
       for old in others.dropFirst(Self.maxVariants - 1) { discard(old, from: slot) }
@@ -112,7 +112,7 @@ final class CacheKeeper: Sendable {
 
   private func isOvertaken(_ entry: CacheEntry, _ slot: CacheSlot, since departure: Departure) -> Bool {
     state.withLock { state in
-      let missed: Int = state.removals - departure.removals
+      let missed = state.removals - departure.removals
       return missed > state.recent.count
         || state.recent.suffix(missed).contains { $0.includes(entry, for: slot.key) }
     }

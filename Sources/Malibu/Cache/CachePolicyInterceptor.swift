@@ -12,17 +12,17 @@ struct CachePolicyInterceptor: OccasionalInterceptor {
   }
 
   func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
-    let policy: CachePolicy = request.options.cachePolicy
+    let policy = request.options.cachePolicy
     guard isNeeded(for: request) else { return try await next.send(request) }
     guard let keeper, request.isCacheable, request.headers["Range"] == nil else {
-      let order: Order? = request.options.call?.order
-      let isRead: Bool =
+      let order = request.options.call?.order
+      let isRead =
         (request.method == .get || request.method == .head) && !request.options.isMocked
         && order?.isReplay != true
       guard policy != .cacheOnly || !isRead else { throw Self.miss }
       return try await next.send(request)
     }
-    let slot: CacheSlot = keeper.slot(for: try preview(request))
+    let slot = keeper.slot(for: try preview(request))
     @Sendable func fetch() async throws -> Reply {
       try await self.fetch(request, into: slot, of: keeper, next: next)
     }
@@ -46,7 +46,7 @@ struct CachePolicyInterceptor: OccasionalInterceptor {
       return stored
     case .networkFirstCacheIfFailed:
       do {
-        let reply: Reply = try await fetch()
+        let reply = try await fetch()
         return (500..<600).contains(reply.statusCode) ? stored ?? reply : reply
       } catch {
         guard Self.isOutage(error), let stored else { throw error }
@@ -63,11 +63,10 @@ struct CachePolicyInterceptor: OccasionalInterceptor {
   static func stored(for request: PreparedRequest, in slot: CacheSlot, of keeper: CacheKeeper) -> Reply? {
     let shelves: [CacheKeeper.Shelf] = [.app, .http] + (request.method == .head ? [.appHead] : [])
     guard
-      let entry: CacheEntry = keeper.entry(
-        in: slot, on: shelves, where: { (200..<300).contains($0.statusCode) })
+      let entry = keeper.entry(in: slot, on: shelves, where: { (200..<300).contains($0.statusCode) })
     else { return nil }
-    let declared: Request? = request.options.call?.request
-    let expires: Date? = declared?.cacheExpiration.map { $0.date(storedAt: entry.received) } ?? entry.expires
+    let declared = request.options.call?.request
+    let expires = declared?.cacheExpiration.map { $0.date(storedAt: entry.received) } ?? entry.expires
     let reply: Reply = entry.reply(
       to: request, from: expires.map { $0 > keeper.now } ?? true ? .cache : .expiredCache)
     guard let declared, !declared.validators.isEmpty else { return reply }
@@ -77,8 +76,8 @@ struct CachePolicyInterceptor: OccasionalInterceptor {
   private func fetch(
     _ request: PreparedRequest, into slot: CacheSlot, of keeper: CacheKeeper, next: any Transport
   ) async throws -> Reply {
-    let departure: CacheKeeper.Departure = keeper.depart()
-    let reply: Reply = try await next.send(request)
+    let departure = keeper.depart()
+    let reply = try await next.send(request)
     guard (200..<300).contains(reply.statusCode), reply.statusCode != 206, reply.source != .mock,
       wasSent(as: slot, reply, keeper: keeper)
     else { return reply }
@@ -90,7 +89,7 @@ struct CachePolicyInterceptor: OccasionalInterceptor {
 
   /// The account may have changed on the way, or a challenge may have been answered in some user's name.
   private func wasSent(as slot: CacheSlot, _ reply: Reply, keeper: CacheKeeper) -> Bool {
-    guard let sent: PreparedRequest = reply.request else { return false }
+    guard let sent = reply.request else { return false }
     guard !reply.redirects.isEmpty else { return keeper.slot(for: sent).key == slot.key }
     // A later hop may have fewer credentials than the first, but no others.
     return keeper.slot(for: sent).headers.allSatisfy { name, value in
@@ -100,7 +99,7 @@ struct CachePolicyInterceptor: OccasionalInterceptor {
 
   /// A captive portal shows as a TLS failure, and a validator may have turned a 5xx into an error.
   private static func isOutage(_ error: any Error) -> Bool {
-    guard let error: NetworkError = error.asNetworkError else { return false }
+    guard let error = error.asNetworkError else { return false }
     return error.isTransportFailure || error.kind == .tls
       || (500..<600).contains(error.response?.statusCode ?? 0)
   }

@@ -12,18 +12,18 @@ struct CacheSlot: Sendable {
 
   /// `scope` is whatever else identifies the client to servers, such as its certificate.
   init(_ request: PreparedRequest, scope: String) {
-    var headers: Headers = request.headers
+    var headers = request.headers
     // The account stands in for its token, so that a refresh changes nothing here.
-    if let signature: PreparedRequest.Signature = request.options.signature,
+    if let signature = request.options.signature,
       headers["Authorization"] == signature.authorization
     {
       headers["Authorization"] = "account " + signature.account
     }
-    var secrets: [String] = scope.isEmpty ? [] : [scope]
+    var secrets = scope.isEmpty ? [] : [scope]
     for (name, value) in headers where !Self.plainFields.contains(name) && Redaction.standard.hides(name) {
       secrets.append(name.lowercased() + ":" + value)
     }
-    let address: HTTPURL = request.address
+    let address = request.address
     // With a cacheKey the URL drops out of the key, and any credential in it would too.
     if request.options.cacheKey != nil {
       secrets += (address.query?.pieces(separatedBy: "&") ?? []).filter {

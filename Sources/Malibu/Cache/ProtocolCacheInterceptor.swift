@@ -26,13 +26,13 @@ struct ProtocolCacheInterceptor: Interceptor {
 
   @inline(never)
   private func plan(for request: PreparedRequest, next: any Transport) -> Plan {
-    let control: CacheControl = CacheControl(ofRequest: request.headers)
+    let control = CacheControl(ofRequest: request.headers)
     guard !control.has("no-store"), !Revalidation.isForOrigin(request.headers) else {
       return control.has("only-if-cached") ? .miss : .bypass
     }
-    let slot: CacheSlot = keeper.slot(for: request)
-    let entry: CacheEntry? = keeper.entry(in: slot, on: [.http])
-    let exchange: CacheExchange = CacheExchange(keeper: keeper, slot: slot, entry: entry, next: next)
+    let slot = keeper.slot(for: request)
+    let entry = keeper.entry(in: slot, on: [.http])
+    let exchange = CacheExchange(keeper: keeper, slot: slot, entry: entry, next: next)
     guard request.options.cachePolicy == .useProtocolCachePolicy else { return .fetch(exchange) }
     guard entry == nil else { return .consult(exchange, control) }
     return control.has("only-if-cached") ? .miss : .fetch(exchange)
@@ -43,11 +43,11 @@ struct ProtocolCacheInterceptor: Interceptor {
   )
     async throws -> Reply
   {
-    guard let entry: CacheEntry = exchange.entry else { return try await exchange.fetch(request) }
-    let slot: CacheSlot = exchange.slot
-    let freshness: Freshness = Freshness(of: entry, at: keeper.now)
+    guard let entry = exchange.entry else { return try await exchange.fetch(request) }
+    let slot = exchange.slot
+    let freshness = Freshness(of: entry, at: keeper.now)
     // A retry means that the caller has refused what is stored.
-    let use: Freshness.Use =
+    let use =
       request.options.attempt > 1
       ? .afterValidation : freshness.use(for: control, isTrustworthy: request.address.origin.isTrustworthy)
     var stored: Reply { entry.unvalidatedReply(to: request, with: freshness) }
@@ -60,12 +60,12 @@ struct ProtocolCacheInterceptor: Interceptor {
       return stored
     case .afterValidation:
       do {
-        let reply: Reply = try await exchange.validate(request)
+        let reply = try await exchange.validate(request)
         guard [500, 502, 503, 504].contains(reply.statusCode) else { return reply }
         return standIn(for: request, in: slot) ?? reply
       } catch {
         guard error.asNetworkError?.isTransportFailure == true,
-          let reply: Reply = standIn(for: request, in: slot)
+          let reply = standIn(for: request, in: slot)
         else { throw error }
         return reply
       }
@@ -74,10 +74,10 @@ struct ProtocolCacheInterceptor: Interceptor {
 
   /// RFC 5861 §4. A failure can take long, so the entry may have aged or been invalidated since the look-up.
   private func standIn(for request: PreparedRequest, in slot: CacheSlot) -> Reply? {
-    guard let entry: CacheEntry = keeper.entry(in: slot, on: [.http]), entry.statusCode < 500 else {
+    guard let entry = keeper.entry(in: slot, on: [.http]), entry.statusCode < 500 else {
       return nil
     }
-    let freshness: Freshness = Freshness(of: entry, at: keeper.now)
+    let freshness = Freshness(of: entry, at: keeper.now)
     guard freshness.mayStandInForError(of: CacheControl(ofRequest: request.headers)) else { return nil }
     return entry.unvalidatedReply(to: request, with: freshness)
   }
@@ -85,13 +85,13 @@ struct ProtocolCacheInterceptor: Interceptor {
   /// §4.4.
   @inline(never)
   private func invalidating(by reply: Reply, to request: PreparedRequest, next: any Transport) -> Reply {
-    let outdated: [HTTPURL] = Storability.invalidated(by: reply, to: request)
+    let outdated = Storability.invalidated(by: reply, to: request)
     guard !outdated.isEmpty, reply.source != .mock else { return reply }
     for address in outdated { try? keeper.invalidate(.resource(CacheSlot.resource(at: address))) }
-    if let key: String = request.options.cacheKey {
+    if let key = request.options.cacheKey {
       try? keeper.invalidate(.resource(CacheSlot.resource(named: key, at: request.address.origin)))
     }
-    if let group: String = request.options.call?.request.cacheGroup { try? keeper.invalidate(.group(group)) }
+    if let group = request.options.call?.request.cacheGroup { try? keeper.invalidate(.group(group)) }
     if request.method == .post, request.options.cachePolicy == .useProtocolCachePolicy,
       Storability.allows(postReply: reply, to: request.address),
       !CacheControl(ofRequest: request.headers).has("no-store")
@@ -104,7 +104,7 @@ struct ProtocolCacheInterceptor: Interceptor {
 
   /// §5.2.1.7.
   private static func miss(_ request: PreparedRequest) -> Reply {
-    var reply: Reply = Reply(statusCode: 504, source: .cache)
+    var reply = Reply(statusCode: 504, source: .cache)
     reply.request = request
     return reply
   }
@@ -113,7 +113,7 @@ struct ProtocolCacheInterceptor: Interceptor {
 extension PreparedRequest {
   /// The plain GET that renews an entry, whatever part of it the caller wanted.
   fileprivate var askingForWholeBody: PreparedRequest {
-    var whole: PreparedRequest = self
+    var whole = self
     whole.method = .get
     for name in ["Range", "If-Range", "If-None-Match", "If-Modified-Since"] { whole.headers[name] = nil }
     return whole

@@ -8,7 +8,7 @@ public struct ResponseCache: Sendable {
   /// What `.cacheOnly` would give for the request. Its `source` says whether it has expired.
   public func response(for request: some RequestConvertible) throws -> Response? {
     guard let keeper else { return nil }
-    let prepared: PreparedRequest = try prepare(request.request)
+    let prepared = try prepare(request.request)
     return CachePolicyInterceptor.stored(for: prepared, in: keeper.slot(for: prepared), of: keeper).map {
       Response($0, request: prepared)
     }
@@ -17,11 +17,11 @@ public struct ResponseCache: Sendable {
   /// Stores a 200 for the request, for the policies that the app controls.
   public func store(_ data: Data, headers: Headers = [:], for request: some RequestConvertible) throws {
     guard let keeper else { throw NetworkError(kind: .storage, reason: "the client has no cache") }
-    let prepared: PreparedRequest = try prepare(request.request)
-    let slot: CacheSlot = keeper.slot(for: prepared)
-    let reply: Reply = Reply(statusCode: 200, headers: headers, body: ByteStream(data))
-    let shelf: CacheKeeper.Shelf = CachePolicyInterceptor.shelf(for: prepared)
-    if let replaced: CacheEntry = keeper.entry(in: slot, on: [.http]) { keeper.discard(replaced, from: slot) }
+    let prepared = try prepare(request.request)
+    let slot = keeper.slot(for: prepared)
+    let reply = Reply(statusCode: 200, headers: headers, body: ByteStream(data))
+    let shelf = CachePolicyInterceptor.shelf(for: prepared)
+    if let replaced = keeper.entry(in: slot, on: [.http]) { keeper.discard(replaced, from: slot) }
     try keeper.cache.store(
       keeper.entry(for: reply, to: prepared, since: keeper.depart(), in: slot, on: shelf), for: slot.key)
   }

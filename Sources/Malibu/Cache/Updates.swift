@@ -10,7 +10,7 @@ public struct Updates<Value: Sendable>: AsyncSequence, Sendable {
     let (stream, feed):
       (AsyncThrowingStream<Element, any Error>, AsyncThrowingStream<Element, any Error>.Continuation) =
         AsyncThrowingStream.makeStream()
-    let final: Promise<Element> = start { feed.yield($0) }.always { result in
+    let final = start { feed.yield($0) }.always { result in
       feed.yield(with: result)
       feed.finish()
     }
@@ -24,7 +24,7 @@ public struct Updates<Value: Sendable>: AsyncSequence, Sendable {
 
     /// The next value, or `nil` after the final one.
     public mutating func next() async throws -> Element? {
-      let value: Element? = try await values.next()
+      let value = try await values.next()
       // A cancelled stream merely ends, which would look like success.
       if value == nil { try Task.checkCancellation() }
       return value

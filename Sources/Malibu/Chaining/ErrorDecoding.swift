@@ -6,8 +6,8 @@ extension Promise {
     using type: Failure.Type, decoder: (any BodyDecoding)? = nil, rootKeys: [String] = []
   ) -> Promise<Value> {
     recover { (error: any Error) throws -> Value in
-      guard let refusal: NetworkError = error as? NetworkError, refusal.kind == .unacceptableStatusCode,
-        let failure: Failure = try? refusal.response?.decode(
+      guard let refusal = error as? NetworkError, refusal.kind == .unacceptableStatusCode,
+        let failure = try? refusal.response?.decode(
           using: Failure.self, decoder: decoder, rootKeys: rootKeys)
       else { throw error }
       throw failure

@@ -11,9 +11,9 @@ struct Folders: Sendable {
   init?(configuration: SessionConfiguration, endpointType: String, baseUrl: String?) {
     let label: String
     let identity: String
-    if let name: String = configuration.name {
+    if let name = configuration.name {
       (label, identity) = (name, "name " + name.precomposedStringWithCanonicalMapping)
-    } else if let baseUrl, var base: HTTPURL = try? HTTPURL(absolute: baseUrl) {
+    } else if let baseUrl, var base = try? HTTPURL(absolute: baseUrl) {
       base = (try? base.appending(resource: "/")) ?? base
       (label, identity) = (endpointType, "type \(endpointType) \(base.origin)\(base.path)")
     } else {
@@ -37,14 +37,14 @@ struct Folders: Sendable {
     func path(in variable: String) -> String? {
       Environment.value(of: variable).flatMap { $0.hasPrefix("/") ? $0 : nil }
     }
-    let root: String = path(in: variable) ?? (path(in: "HOME") ?? NSHomeDirectory()) + "/" + fallback
+    let root = path(in: variable) ?? (path(in: "HOME") ?? NSHomeDirectory()) + "/" + fallback
     return URL(
       fileURLWithPath: "\(root)/\(ProcessInfo.processInfo.processName)/malibu/\(leaf)", isDirectory: true)
   }
 
   /// Only a hint for people; the hash beside it is what keeps names apart.
   private static func slug(_ label: String) -> String {
-    let bytes: [UInt8] = label.precomposedStringWithCanonicalMapping.utf8.prefix(40).map {
+    let bytes = label.precomposedStringWithCanonicalMapping.utf8.prefix(40).map {
       $0.isLetter || $0.isDigit ? $0 : UInt8(ascii: "_")
     }
     return String(decoding: bytes, as: UTF8.self)

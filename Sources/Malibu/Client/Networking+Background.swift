@@ -22,7 +22,7 @@ extension Networking {
   /// - Returns: `false` if the transfer is running or no longer recorded.
   @discardableResult
   public func discardTransfer(_ transfer: UnfinishedTransfer) throws -> Bool {
-    guard let claim: TransferClaim = try session.transfers?.claim(transfer.id) else { return false }
+    guard let claim = try session.transfers?.claim(transfer.id) else { return false }
     try claim.end(.abandoned)
     return true
   }

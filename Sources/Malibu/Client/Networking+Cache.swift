@@ -12,12 +12,12 @@ extension Networking {
   public func updates<Value>(_ typed: some TypedRequestConvertible<Value>, cachePolicy: CachePolicy? = nil)
     -> Updates<Value>
   {
-    let planned: Order = order(for: typed, cachePolicy: cachePolicy)
+    let planned = order(for: typed, cachePolicy: cachePolicy)
     return Updates { [session] onInterim in
-      var order: Order = Order(request: planned.request, mock: planned.mock)
+      var order = Order(request: planned.request, mock: planned.mock)
       order.onInterim = { response in
         // An entry from an older version of the model is no reason to fail, since a fresh one is coming.
-        if let cached: TypedResponse<Value> = try? typed.typedResponse(from: response, isFinal: false) {
+        if let cached = try? typed.typedResponse(from: response, isFinal: false) {
           onInterim(cached)
         }
       }
@@ -28,14 +28,14 @@ extension Networking {
 
 extension SessionConfiguration {
   func cacheKeeper(in folders: Folders?) -> CacheKeeper? {
-    var cache: (any Cache)? = cache
+    var cache = cache
     if usesPresetCache {
       cache =
         (isEphemeral ? nil : folders).map { DiskCache(in: $0.cache, maxSize: presetDiskCacheSize) }
         ?? MemoryCache()
     }
     // A certificate or a socket says who is asking, or who is asked, where no header or URL shows it.
-    var scope: String = tls.clientCertificate?.file.path ?? ""
+    var scope = tls.clientCertificate?.file.path ?? ""
     if case .unixSocket(let socket) = proxy.route { scope += socket.path }
     return cache.map { CacheKeeper(cache: $0, scope: scope, clock: clock) }
   }

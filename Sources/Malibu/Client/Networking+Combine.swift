@@ -19,10 +19,10 @@
   private func coldPublisher<Value>(_ start: @escaping () -> Promise<Value>) -> AnyPublisher<Value, any Error>
   {
     Deferred { () -> AnyPublisher<Value, any Error> in
-      let promise: Promise<Value> = start()
-      let future: Future<Value, any Error> = Future { fulfil in
+      let promise = start()
+      let future = Future { fulfil in
         // Combine does not mark this closure Sendable, though it may be called from any thread.
-        nonisolated(unsafe) let fulfil: (Result<Value, any Error>) -> Void = fulfil
+        nonisolated(unsafe) let fulfil = fulfil
         promise.always { fulfil($0) }
       }
       return future.handleEvents(receiveCancel: { promise.cancel() }).eraseToAnyPublisher()

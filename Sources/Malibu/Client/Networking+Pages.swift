@@ -6,16 +6,16 @@ extension Networking {
   /// A link is fetched with GET and the settings of `first`. Secret headers do not follow it to another origin.
   public func pages<Value>(_ first: some TypedRequestConvertible<Value>) -> Pages<Value> {
     Pages(source: self, first: first) { [session] page in
-      let links: [WebLink] = page.response.headers.values(for: "Link").flatMap(WebLink.links)
-      guard let link: WebLink = links.first(where: { $0.hasRelation("next") }) else { return nil }
-      guard let target: HTTPURL = try? page.response.request.address.resolving(link.target) else {
+      let links = page.response.headers.values(for: "Link").flatMap(WebLink.links)
+      guard let link = links.first(where: { $0.hasRelation("next") }) else { return nil }
+      guard let target = try? page.response.request.address.resolving(link.target) else {
         throw NetworkError(
           kind: .invalidResponse, reason: "the link to the next page is not an http or https URL",
           response: page.response)
       }
       guard target.string != page.response.request.address.string else { return nil }
-      let request: Request = first.request
-      let next: Request = request.following(target, from: try session.encoder.url(of: request).origin)
+      let request = first.request
+      let next = request.following(target, from: try session.encoder.url(of: request).origin)
       return TypedRequest(next) { try first.unpack($0) }
     }
   }
@@ -41,10 +41,10 @@ extension Networking {
 
 extension Networking: PageSource {
   func identity(of request: Request) -> PageIdentity? {
-    guard let written: Request = try? session.encoder.writingModels(of: request),
-      let sent: PreparedRequest = try? session.encoder.encode(Order(request: written))
+    guard let written = try? session.encoder.writingModels(of: request),
+      let sent = try? session.encoder.encode(Order(request: written))
     else { return nil }
-    if let body: Payload = sent.body, body.data == nil { return nil }
+    if let body = sent.body, body.data == nil { return nil }
     return PageIdentity(
       method: sent.method, url: sent.address.string, headers: written.headers, body: sent.body?.data)
   }

@@ -120,11 +120,11 @@ public final class Networking<Endpoint: RequestConvertible>: Sendable {
   func order(
     for convertible: some RequestConvertible, cachePolicy: CachePolicy? = nil, isStreamed: Bool = false
   ) -> Order {
-    var request: Request = convertible.request
+    var request = convertible.request
     request.cachePolicy = cachePolicy ?? request.cachePolicy
-    let isUpload: Bool = !isStreamed && (request.body != nil || request.contentType == .multipartFormData)
-    let hooks: Hooks = session.hooks
-    var order: Order = Order(
+    let isUpload = !isStreamed && (request.body != nil || request.contentType == .multipartFormData)
+    let hooks = session.hooks
+    var order = Order(
       request: request, mock: hooks.mocks?.proposal(for: convertible),
       progress: ProgressReporter(mainDirection: isUpload ? .upload : .download), isStreamed: isStreamed)
     order.isRefresh = RefreshScope.isActive(for: hooks.authenticator)

@@ -21,15 +21,15 @@ final class Pipeline: Sendable {
   private let hasUserCode: Bool
 
   init(_ parts: Parts, hooks: Hooks) {
-    let configuration: SessionConfiguration = parts.encoder.configuration
-    let auth: AuthInterceptor? = hooks.authenticator.map(AuthInterceptor.init)
-    let preProcess: PreProcessInterceptor? = hooks.preProcessRequest.map(PreProcessInterceptor.init)
-    let cookies: CookieInterceptor? = CookieInterceptor(jar: parts.jar, policy: configuration.cookies) {
+    let configuration = parts.encoder.configuration
+    let auth = hooks.authenticator.map(AuthInterceptor.init)
+    let preProcess = hooks.preProcessRequest.map(PreProcessInterceptor.init)
+    let cookies = CookieInterceptor(jar: parts.jar, policy: configuration.cookies) {
       hooks.logger.log($0)
     }
     asSent = { request in
-      let signed: PreparedRequest = auth?.preview(request) ?? request
-      let changed: PreparedRequest = try preProcess?.applied(to: signed) ?? signed
+      let signed = auth?.preview(request) ?? request
+      let changed = try preProcess?.applied(to: signed) ?? signed
       return cookies?.adding(to: changed) ?? changed
     }
     let builtIn: [(any Interceptor)?] = [
@@ -47,7 +47,7 @@ final class Pipeline: Sendable {
       parts.cache.map(ProtocolCacheInterceptor.init),
       configuration.mergesIdenticalRequests ? MergingInterceptor() : nil,
     ]
-    let wire: Wire = Wire(
+    let wire = Wire(
       transport: parts.transport, logger: hooks.logger, delegate: hooks.delegate, mocks: hooks.mocks)
     self.hooks = hooks
     encoder = parts.encoder
@@ -62,7 +62,7 @@ final class Pipeline: Sendable {
 
   /// Whether the way to the wire has only the library's own code on it, and no files.
   func runsNoUserCode(for order: Order) -> Bool {
-    let request: Request = order.request
+    let request = order.request
     guard !hasUserCode, !order.isStreamed, request.body == nil, request.validators.isEmpty,
       order.onInterim == nil, request.queryModel == nil,
       request.storePolicy == .unspecified
@@ -74,10 +74,10 @@ final class Pipeline: Sendable {
   }
 
   func response(to order: Order) async throws -> Response {
-    let request: PreparedRequest = try prepare(order)
-    var reply: Reply = try await chain.send(request)
-    if let limit: Int = reply.limitToCollect(for: request) { reply = try await reply.collected(limit: limit) }
-    let response: Response = Response(reply, request: request)
+    let request = try prepare(order)
+    var reply = try await chain.send(request)
+    if let limit = reply.limitToCollect(for: request) { reply = try await reply.collected(limit: limit) }
+    let response = Response(reply, request: request)
     order.progress?.reportIfSilent(.download, size: Int64(response.data.count))
     return response
   }
@@ -86,8 +86,8 @@ final class Pipeline: Sendable {
     guard order.request.storePolicy == .unspecified else {
       throw NetworkError(kind: .invalidRequest, reason: "a download or a stream cannot have a store policy")
     }
-    let request: PreparedRequest = try prepare(order)
-    let reply: Reply = try await chain.send(request)
+    let request = try prepare(order)
+    let reply = try await chain.send(request)
     return TypedResponse(
       body: reply.body, response: Response(reply, data: Data(), request: request))
   }
@@ -98,19 +98,18 @@ final class Pipeline: Sendable {
 
   @inline(never)
   private func prepare(_ order: Order) throws -> PreparedRequest {
-    var changed: Order = order
-    if let beforeEach: @Sendable (Request) -> Request = hooks.beforeEach {
+    var changed = order
+    if let beforeEach = hooks.beforeEach {
       changed.request = beforeEach(order.request)
     }
-    if order.request.storePolicy != .unspecified, let key: String = order.request.idempotencyKey {
+    if order.request.storePolicy != .unspecified, let key = order.request.idempotencyKey {
       // A hook that makes up a key for every request must not give each attempt its own.
       changed.request.idempotencyKey = key
     }
-    var prepared: PreparedRequest = try encoder.encode(
+    var prepared = try encoder.encode(
       changed, hasCredentials: hooks.authenticator != nil, recipient: recipient)
-    if let mocks: any MockProviding = hooks.mocks {
-      let signed: PreparedRequest =
-        hooks.authenticator.map(AuthInterceptor.init)?.preview(prepared) ?? prepared
+    if let mocks = hooks.mocks {
+      let signed = hooks.authenticator.map(AuthInterceptor.init)?.preview(prepared) ?? prepared
       prepared.options.isMocked = (try? mocks.answer(to: signed) != nil) ?? true
     }
     return prepared

@@ -9,9 +9,9 @@ struct PreProcessInterceptor: Interceptor {
   }
 
   func applied(to request: PreparedRequest) throws -> PreparedRequest {
-    var request: PreparedRequest = request
+    var request = request
     try request.check()
-    let original: URLRequest = request.urlRequest
+    let original = request.urlRequest
     try request.applyChanges(from: original, to: hook(original))
     return request
   }

@@ -16,8 +16,7 @@ extension RequestEncoder {
   }
 
   func content(of request: Request) throws -> EncodedContent {
-    var content: EncodedContent = EncodedContent(
-      query: try query(of: request), type: request.contentType.header)
+    var content = EncodedContent(query: try query(of: request), type: request.contentType.header)
     switch request.body?.content {
     case .data(let data):
       content.body = Payload(data)
@@ -30,7 +29,7 @@ extension RequestEncoder {
     case .multipart(let form):
       try addForm(form, with: request.parameterTree, to: &content)
     case nil where request.contentType != .query && !request.parameterTree.isEmpty:
-      let data: Data? = try encode(request.parameterTree, as: request.contentType)
+      let data = try encode(request.parameterTree, as: request.contentType)
       content.body = data.map(Payload.init)
       if let data, request.contentType == .multipartFormData {
         content.type = try MultipartFormEncoder.contentType(ofBodyStarting: data)
@@ -44,22 +43,21 @@ extension RequestEncoder {
 
   /// Parameters go in the URL when that is their type, or when the body has no room for them.
   func query(of request: Request) throws -> String? {
-    var members: [String: Parameter] = request.queryTree
+    var members = request.queryTree
     switch request.body?.content {
     case .multipart: break
     case nil where request.contentType != .query: break
     default: members.merge(request.parameterTree) { query, _ in query }
     }
-    guard !members.isEmpty, let query: Data = try encode(members, as: .query) else { return nil }
+    guard !members.isEmpty, let query = try encode(members, as: .query) else { return nil }
     return PercentEncoding.repair(String(decoding: query, as: UTF8.self))
   }
 
   private func addForm(
     _ form: MultipartForm, with members: [String: Parameter], to content: inout EncodedContent
   ) throws {
-    let encoder: MultipartFormEncoder =
-      parameterEncoder(for: .multipartFormData) as? MultipartFormEncoder ?? MultipartFormEncoder()
-    let segments: [BodySegment] = try encoder.segments(of: form, adding: members)
+    let encoder = parameterEncoder(for: .multipartFormData) as? MultipartFormEncoder ?? MultipartFormEncoder()
+    let segments = try encoder.segments(of: form, adding: members)
     if case .bytes(let start) = segments.first {
       content.type = try MultipartFormEncoder.contentType(ofBodyStarting: start)
     }
@@ -67,7 +65,7 @@ extension RequestEncoder {
   }
 
   func encode(_ members: [String: Parameter], as type: ContentType) throws -> Data? {
-    guard let encoder: any ParameterEncoding = parameterEncoder(for: type) else {
+    guard let encoder = parameterEncoder(for: type) else {
       throw NetworkError(
         kind: .invalidRequest,
         reason:

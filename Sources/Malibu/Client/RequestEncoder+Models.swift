@@ -3,7 +3,7 @@ import Foundation
 extension RequestEncoder {
   /// The request with its models written out, so that it no longer depends on an encoder.
   func writingModels(of original: Request) throws -> Request {
-    var request: Request = original
+    var request = original
     if let model: any Encodable = original.queryModel {
       request.queryTree.merge(try fields(of: model, in: original)) { given, _ in given }
       request.queryModel = nil
@@ -24,8 +24,8 @@ extension RequestEncoder {
 
   /// Going through the encoder's JSON is what applies its key, date and data strategies.
   private func fields(of model: any Encodable, in request: Request) throws -> [String: Parameter] {
-    let json: Data = try bytes(of: model, in: request)
-    guard let object: [String: Any] = try? JSONSerialization.jsonObject(with: json) as? [String: Any] else {
+    let json = try bytes(of: model, in: request)
+    guard let object = try? JSONSerialization.jsonObject(with: json) as? [String: Any] else {
       throw NetworkError(
         kind: .invalidRequest,
         reason:
@@ -39,7 +39,7 @@ extension RequestEncoder {
       return try (request.encoder ?? configuration.encoder).encode(model)
     } catch let error as EncodingError {
       guard case .invalidValue(_, let context) = error else { throw error }
-      let path: String = context.codingPath.map(\.stringValue).joined(separator: ".")
+      let path = context.codingPath.map(\.stringValue).joined(separator: ".")
       throw NetworkError(
         kind: .invalidRequest,
         reason: "the model cannot be encoded at \"\(path)\": \(context.debugDescription)",

@@ -33,11 +33,11 @@ final class RequestOperation: Operation, @unchecked Sendable {
       return work
     }
     guard let work else { return finish() }
-    let task: Task<Void, Never> = Workers.startTask(inline: startsInline) {
+    let task = Workers.startTask(inline: startsInline) {
       await work()
       self.finish()
     }
-    let isStopped: Bool = state.withLock { state in
+    let isStopped = state.withLock { state in
       if case .running = state.stage { state.stage = .running(task) }
       return state.isStopped
     }
@@ -46,7 +46,7 @@ final class RequestOperation: Operation, @unchecked Sendable {
 
   /// Cancels the work, or makes sure that it never begins.
   func stop() {
-    let stage: Stage = state.withLock { state in
+    let stage = state.withLock { state in
       state.isStopped = true
       return state.stage
     }

@@ -7,12 +7,12 @@ final class RequestQueue: Sendable {
 
   private let operations: OperationQueue
   /// Serial, because on Linux that gets a thread even when blocked code has filled the shared pool.
-  private let starter: DispatchQueue = DispatchQueue(label: "malibu.operations")
+  private let starter = DispatchQueue(label: "malibu.operations")
   /// In `.async` mode, a queue for each host that starts only somewhat more requests than it has connections
   /// for. An operation that waits is a fraction of the size of a task that does.
-  private let lanes: Locked<[Substring: OperationQueue]> = Locked([:])
+  private let lanes = Locked<[Substring: OperationQueue]>([:])
   private let laneWidth: Int?
-  private let unsettled: Locked<[ObjectIdentifier: any CancellablePromise]> = Locked([:])
+  private let unsettled = Locked<[ObjectIdentifier: any CancellablePromise]>([:])
 
   init(mode: NetworkingMode, connectionsPerHost: Int) {
     let width: Int? =
@@ -35,7 +35,7 @@ final class RequestQueue: Sendable {
   }
 
   private static func queue(width: Int?, on starter: DispatchQueue) -> OperationQueue {
-    let queue: OperationQueue = OperationQueue()
+    let queue = OperationQueue()
     queue.underlyingQueue = starter
     if let width { queue.maxConcurrentOperationCount = min(max(1, width), Int(Int32.max)) }
     return queue
@@ -43,12 +43,12 @@ final class RequestQueue: Sendable {
 
   private func lane(for resource: String) -> OperationQueue? {
     guard let laneWidth else { return nil }
-    let host: Substring =
+    let host =
       HTTPURL.isAbsolute(resource) ? resource.split(separator: "/", maxSplits: 2).dropFirst().first ?? "" : ""
     return lanes.withLock { lanes in
-      if let lane: OperationQueue = lanes[host] { return lane }
+      if let lane = lanes[host] { return lane }
       guard lanes.count < Self.maxLanes else { return nil }
-      let lane: OperationQueue = Self.queue(width: laneWidth, on: starter)
+      let lane = Self.queue(width: laneWidth, on: starter)
       lane.isSuspended = operations.isSuspended
       lanes[host] = lane
       return lane
@@ -57,8 +57,8 @@ final class RequestQueue: Sendable {
 
   /// A promise that ``cancelAll()`` can reach, even before it has an operation.
   func makePromise<Value>(progress: ProgressReporter? = nil) -> Promise<Value> {
-    let promise: Promise<Value> = Promise(attachment: progress)
-    let key: ObjectIdentifier = ObjectIdentifier(promise)
+    let promise = Promise<Value>(attachment: progress)
+    let key = ObjectIdentifier(promise)
     unsettled.withLock { $0[key] = promise }
     promise.onSettle { [unsettled] _ in
       progress?.close()
@@ -74,8 +74,7 @@ final class RequestQueue: Sendable {
   func add<Value>(
     _ order: Order, for promise: Promise<Value>, isPlain: Bool, _ work: @escaping @Sendable () async -> Void
   ) {
-    let operation: RequestOperation = RequestOperation(
-      for: promise, startsInline: isPlain && !order.isRefresh, work: work)
+    let operation = RequestOperation(for: promise, startsInline: isPlain && !order.isRefresh, work: work)
     promise.onCancel { operation.stop() }
     guard !order.isRefresh else { return operation.start() }
     ((isPlain ? lane(for: order.request.resource) : nil) ?? operations).addOperation(operation)
@@ -91,7 +90,7 @@ final class RequestQueue: Sendable {
   /// Nobody can resume the queue of a client that is gone, so what waits in it is cancelled.
   func abandon() {
     guard isSuspended else { return }
-    let waiting: [RequestOperation] = ([operations] + lanes.value.values).flatMap(\.operations)
+    let waiting = ([operations] + lanes.value.values).flatMap(\.operations)
       .compactMap { $0 as? RequestOperation }
     for operation in waiting where !operation.isExecuting { operation.promise.cancel() }
     isSuspended = false

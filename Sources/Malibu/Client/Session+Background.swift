@@ -25,18 +25,18 @@ extension Session {
 
   func continueTransfer(_ id: UUID, as order: Order) -> Promise<TypedResponse<URL?>> {
     func claim() throws -> TransferClaim {
-      guard let claim: TransferClaim = try transfers?.claim(id) else {
+      guard let claim = try transfers?.claim(id) else {
         throw NetworkError(kind: .invalidRequest, reason: "the transfer is running, or is no longer recorded")
       }
       return claim
     }
     return run(order, isContinued: true, claiming: claim) { transfer, pipeline -> TypedResponse<URL?> in
-      guard let destination: URL = transfer.destination else {
-        let response: Response = try await self.response(to: order, through: pipeline)
+      guard let destination = transfer.destination else {
+        let response = try await self.response(to: order, through: pipeline)
         try StatusValidator.success.validate(response)
         return TypedResponse(body: nil, response: response)
       }
-      let saved: TypedResponse<URL> = try await self.save(order, to: destination, through: pipeline)
+      let saved = try await self.save(order, to: destination, through: pipeline)
       return TypedResponse(body: saved.body, response: saved.response)
     } result: {
       $0
@@ -54,14 +54,14 @@ extension Session {
     do {
       claim = try makeClaim()
     } catch {
-      let error: any Error = error.about(encoder.subject(of: order.request))
+      let error = error.about(encoder.subject(of: order.request))
       pipeline.report(error)
       return Promise(error: error)
     }
     let promise: Promise<Value> = enqueue(order) { pipeline in
-      let refresh: RefreshWitness = RefreshWitness()
+      let refresh = RefreshWitness()
       do {
-        let reply: TypedResponse<Body> = try await RefreshWitness.$current.withValue(refresh) {
+        let reply = try await RefreshWitness.$current.withValue(refresh) {
           try await work(claim.transfer, pipeline)
         }
         try? claim.end(TransferClaim.Ending(after: reply.response))
@@ -110,7 +110,7 @@ extension TransferClaim.Ending {
     switch error {
     case is CancellationError: self = .cancelled
     case let error as NetworkError:
-      let mayPass: Bool = Self.passing.contains(error.kind) || error.response.map(Self.init) == .interrupted
+      let mayPass = Self.passing.contains(error.kind) || error.response.map(Self.init) == .interrupted
       self = mayPass ? .interrupted : .abandoned
     // A precondition or validator is not recorded, so a later launch would go ahead despite its refusal.
     default: self = isContinued ? .interrupted : .abandoned

@@ -4,7 +4,7 @@ extension Session {
     do {
       try order.request.checkPreconditions()
       // Closures cannot be stored, so they are applied here, whichever way the reply comes.
-      var plain: Request = order.request
+      var plain = order.request
       (plain.preconditions, plain.validators) = ([], [])
       outbox.submit(plain, context: order, settling: promise, to: self)
     } catch {
@@ -27,7 +27,7 @@ extension Session: Courier {
   func send(_ request: Request, as role: CourierRole, within wrapper: @escaping CourierWrapper)
     -> NetworkPromise
   {
-    var order: Order = role.context as? Order ?? Order(request: request)
+    var order = role.context as? Order ?? Order(request: request)
     (order.request, order.isReplay) = (request, role.isReplay)
     if role.isReplay { order.mock = order.mock ?? hooks.mocks?.proposal(for: request) }
     return enqueue(order) { [order] pipeline in try await wrapper { try await pipeline.response(to: order) } }

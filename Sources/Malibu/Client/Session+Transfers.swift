@@ -4,13 +4,13 @@ extension Session {
   /// The slot is free once the headers have arrived, since a stream may never end.
   func stream(_ order: Order) -> Promise<TypedResponse<ByteStream>> {
     enqueue(order) { pipeline in
-      let opened: TypedResponse<ByteStream> = try await pipeline.stream(order)
+      let opened = try await pipeline.stream(order)
       try await opened.requireSuccess()
       self.outbox.noteSuccess()
       // It stands for the stream among the promises that `cancelAllRequests` reaches.
       let reading: Promise<Void> = self.queue.makePromise()
       reading.onCancel { opened.body.close() }
-      var body: ByteStream = opened.body.transformed { chunks in
+      var body = opened.body.transformed { chunks in
         // Bytes that have already arrived would otherwise outlast the cancelling.
         guard reading.result == nil, !Task.isCancelled else { throw CancellationError() }
         return try await chunks.next()
@@ -32,14 +32,14 @@ extension Session {
   func save(_ order: Order, to destination: URL?, through pipeline: Pipeline) async throws -> TypedResponse<
     URL
   > {
-    let policy: RetryPolicy = order.request.retryPolicy ?? configuration.retryPolicy ?? RetryPolicy(count: 0)
-    let isIdempotent: Bool = order.request.method.isIdempotent || order.request.idempotencyKey != nil
-    let url: HTTPURL = try encoder.url(of: order.request)
-    let saved: TypedResponse<URL> = try await Retrier(
+    let policy = order.request.retryPolicy ?? configuration.retryPolicy ?? RetryPolicy(count: 0)
+    let isIdempotent = order.request.method.isIdempotent || order.request.idempotencyKey != nil
+    let url = try encoder.url(of: order.request)
+    let saved = try await Retrier(
       policy: policy, clock: configuration.clock, isIdempotent: isIdempotent
     ).run { _ in
       var refused: Response?
-      let download: Download = Download(
+      let download = Download(
         request: order.request, url: url, destination: destination,
         maxSize: self.configuration.maxDownloadSize, progress: order.progress
       ) { response in
@@ -47,7 +47,7 @@ extension Session {
         try order.request.validate(response)
         refused = nil
       } open: { request in
-        var attempt: Order = order
+        var attempt = order
         attempt.request = request
         attempt.request.retryPolicy = RetryPolicy(count: 0)
         return try await pipeline.stream(attempt)
@@ -55,9 +55,9 @@ extension Session {
       do {
         return Retrier.Attempt(result: .success(try await download.run()))
       } catch {
-        let failure: NetworkError? = error as? NetworkError
-        let isStatus: Bool = failure?.kind == .unacceptableStatusCode && failure?.isFromRefresh == false
-        let answer: Response? = refused ?? (isStatus ? failure?.response : nil)
+        let failure = error as? NetworkError
+        let isStatus = failure?.kind == .unacceptableStatusCode && failure?.isFromRefresh == false
+        let answer = refused ?? (isStatus ? failure?.response : nil)
         return Retrier.Attempt(
           result: .failure(error), answer: answer.map { ($0.statusCode, $0.headers) },
           isRefused: refused != nil)

@@ -20,9 +20,9 @@ final class Session: Sendable {
     self.configuration = configuration
     encoder = RequestEncoder(configuration: configuration, endpoint: endpoint)
     queue = RequestQueue(mode: mode, connectionsPerHost: configuration.maxConnectionsPerHost)
-    let folders: Folders? = Folders(
+    let folders = Folders(
       configuration: configuration, endpointType: endpoint.name, baseUrl: encoder.baseUrl)
-    let storesCookies: Bool = configuration.cookies.usesDisk && !configuration.isEphemeral
+    let storesCookies = configuration.cookies.usesDisk && !configuration.isEphemeral
     let foundation: (any Transport)? = (transport as? URLSessionTransport)?.serving(configuration)
     parts = Pipeline.Parts(
       encoder: encoder, jar: CookieJar(in: storesCookies ? folders?.data : nil, clock: configuration.clock),
@@ -42,7 +42,7 @@ final class Session: Sendable {
   func changeHooks(_ change: (inout Hooks) -> Void) {
     // The old pipeline is returned so that the closures in it are released outside the lock.
     _ = current.withLock { pipeline in
-      var hooks: Hooks = pipeline.hooks
+      var hooks = pipeline.hooks
       change(&hooks)
       defer { pipeline = Pipeline(parts, hooks: hooks) }
       return pipeline
@@ -56,7 +56,7 @@ final class Session: Sendable {
   }
 
   func response(to order: Order, through pipeline: Pipeline) async throws -> Response {
-    let response: Response = try await pipeline.response(to: order)
+    let response = try await pipeline.response(to: order)
     if response.isSuccess { outbox.noteSuccess() }
     return response
   }
@@ -66,7 +66,7 @@ final class Session: Sendable {
     -> Promise<Value>
   {
     let promise: Promise<Value> = queue.makePromise(progress: order.isInOutbox ? nil : order.progress)
-    let pipeline: Pipeline = pipeline
+    let pipeline = pipeline
     let line: @Sendable () -> Void = {
       do {
         try order.request.checkPreconditions()
@@ -75,7 +75,7 @@ final class Session: Sendable {
       }
       self.queue.add(order, for: promise, isPlain: pipeline.runsNoUserCode(for: order)) {
         do {
-          let value: Value = try await work(self.pipeline)
+          let value = try await work(self.pipeline)
           await order.progress?.flush()
           promise.resolve(value)
         } catch {
@@ -84,12 +84,12 @@ final class Session: Sendable {
         }
       }
     }
-    guard !order.isRefresh, let middleware: @Sendable (Promise<Void>) -> Void = pipeline.hooks.middleware
+    guard !order.isRefresh, let middleware = pipeline.hooks.middleware
     else {
       line()
       return promise
     }
-    let gate: Promise<Void> = Promise()
+    let gate = Promise<Void>()
     gate.onSettle { error in
       guard let error else { return line() }
       Workers.run { self.fail(promise, of: order, with: error) }
@@ -102,7 +102,7 @@ final class Session: Sendable {
   @inline(never)
   private func fail<Value>(_ promise: Promise<Value>, of order: Order, with error: any Error) {
     guard promise.result == nil else { return }
-    let error: any Error = error.about(encoder.subject(of: order.request))
+    let error = error.about(encoder.subject(of: order.request))
     // A request with a store policy is logged once it is known whether it was stored.
     if !order.isInOutbox { pipeline.report(error) }
     promise.reject(error)

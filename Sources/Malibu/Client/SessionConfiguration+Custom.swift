@@ -9,7 +9,7 @@ extension SessionConfiguration {
     // Foundation reads zero as "use the default".
     if other.timeoutIntervalForRequest > 0 { settings.timeout = other.timeoutIntervalForRequest }
     // Foundation's default, a week, stands for no limit, and a deadline costs every request a timer.
-    let deadline: TimeInterval = other.timeoutIntervalForResource
+    let deadline = other.timeoutIntervalForResource
     if deadline > 0, deadline < 7 * 86_400 {
       settings.retryPolicy = RetryPolicy(count: 0, deadline: deadline)
     }
@@ -24,7 +24,7 @@ extension SessionConfiguration {
   }
 
   private mutating func takeCacheChoices(from other: URLSessionConfiguration) {
-    let (disk, memory): (Int, Int) = (other.urlCache?.diskCapacity ?? 0, other.urlCache?.memoryCapacity ?? 0)
+    let (disk, memory) = (other.urlCache?.diskCapacity ?? 0, other.urlCache?.memoryCapacity ?? 0)
     if disk > 0 {
       presetDiskCacheSize = disk
     } else {
@@ -43,7 +43,7 @@ extension SessionConfiguration {
 extension CookiePolicy {
   /// Of Foundation's stores, only the shared one is known to outlive the process.
   fileprivate init(_ other: URLSessionConfiguration) {
-    guard let storage: HTTPCookieStorage = other.httpCookieStorage else {
+    guard let storage = other.httpCookieStorage else {
       self = .off
       return
     }

@@ -67,7 +67,7 @@ public struct SessionConfiguration: Sendable {
   public var proxy: ProxyConfiguration = .environment
 
   /// Whom the client trusts over HTTPS.
-  public var tls: TLSConfiguration = TLSConfiguration()
+  public var tls = TLSConfiguration()
 
   /// Also accepts Brotli and Zstandard bodies, if libcurl has them.
   ///
@@ -93,7 +93,7 @@ public struct SessionConfiguration: Sendable {
 
   /// Writes `.encodable` bodies. The default sorts keys, so that equal models give equal bytes.
   public var encoder: any BodyEncoding = {
-    let encoder: JSONEncoder = JSONEncoder()
+    let encoder = JSONEncoder()
     encoder.outputFormatting = [.sortedKeys, .withoutEscapingSlashes]
     return encoder
   }()
@@ -105,7 +105,7 @@ public struct SessionConfiguration: Sendable {
   public var interceptors: [any Interceptor] = []
 
   /// Where offline requests are kept, and the limits on them.
-  public var offline: OfflineConfiguration = OfflineConfiguration()
+  public var offline = OfflineConfiguration()
 
   /// The clock for back-off, mocks' delays and stored dates. Timeouts always use the system's.
   public var clock: any TimeSource = SystemClock()
@@ -120,7 +120,7 @@ public struct SessionConfiguration: Sendable {
   package var usesPortableLoop: Bool = false
 
   var curlSettings: CurlSettings {
-    var settings: CurlSettings = CurlSettings()
+    var settings = CurlSettings()
     settings.maxConnectionsPerHost = maxConnectionsPerHost
     settings.tls = tls
     settings.proxy = proxy

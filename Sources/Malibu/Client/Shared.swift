@@ -19,10 +19,10 @@ public var shared: Networking<Request> {
 /// The encoders of every client that does not override them.
 ///
 ///     Malibu.parameterEncoders[.custom("application/xml")] = XMLBody()
-public let parameterEncoders: ParameterEncoders = ParameterEncoders()
+public let parameterEncoders = ParameterEncoders()
 
 /// The logger of every client that does not have its own. It is silent until its level is set.
-public let logger: NetworkLogger = NetworkLogger()
+public let logger = NetworkLogger()
 
 /// Sends a request with the shared client.
 @discardableResult

@@ -15,9 +15,9 @@ final class Wire: Transport {
   }
 
   func send(_ request: PreparedRequest) async throws -> Reply {
-    let reply: Reply = try await responder(to: request).send(request)
+    let reply = try await responder(to: request).send(request)
     // A body that fails here counts as a failed attempt, whichever transport it came from.
-    guard let limit: Int = reply.limitToCollect(for: request) else { return announce(reply, to: request) }
+    guard let limit = reply.limitToCollect(for: request) else { return announce(reply, to: request) }
     return announce(try await reply.collected(limit: limit), to: request)
   }
 
@@ -31,7 +31,7 @@ final class Wire: Transport {
 
   @inline(never)
   private func announce(_ reply: consuming Reply, to request: PreparedRequest) -> Reply {
-    if let size: Int64 = request.body?.length {
+    if let size = request.body?.length {
       request.options.call?.progress?.reportIfSilent(.upload, size: size)
     }
     reply.request = request

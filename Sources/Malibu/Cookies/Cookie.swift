@@ -87,7 +87,7 @@ public struct Cookie: Hashable, Sendable {
   /// RFC 6265bis §5.1.4.
   func covers(path other: String) -> Bool {
     guard other.utf8.starts(with: path.utf8) else { return false }
-    let slash: UInt8 = UInt8(ascii: "/")
+    let slash = UInt8(ascii: "/")
     return path.utf8.last == slash || other.utf8.dropFirst(path.utf8.count).first ?? slash == slash
   }
 }

@@ -10,13 +10,13 @@ enum CookieDate {
     var month: Int?
     var year: Int?
     for token in Array(text.utf8).split(whereSeparator: isDelimiter) {
-      if time == nil, let found: [Int] = self.time(in: token) {
+      if time == nil, let found = self.time(in: token) {
         time = found
-      } else if day == nil, let found: Int = number(starting: token, digits: 1...2) {
+      } else if day == nil, let found = number(starting: token, digits: 1...2) {
         day = found
-      } else if month == nil, let found: Int = HTTPDate.month(named: String(decoding: token, as: UTF8.self)) {
+      } else if month == nil, let found = HTTPDate.month(named: String(decoding: token, as: UTF8.self)) {
         month = found
-      } else if year == nil, let found: Int = number(starting: token, digits: 2...4) {
+      } else if year == nil, let found = number(starting: token, digits: 2...4) {
         year = found + (found < 70 ? 2000 : found < 100 ? 1900 : 0)
       }
     }
@@ -29,13 +29,13 @@ enum CookieDate {
   }
 
   private static func time(in token: Token) -> [Int]? {
-    let fields: [Token] = token.split(maxSplits: 2, omittingEmptySubsequences: false) { $0 == ":" }
-    let numbers: [Int] = fields.compactMap { number(starting: $0, digits: 1...2) }
+    let fields = token.split(maxSplits: 2, omittingEmptySubsequences: false) { $0 == ":" }
+    let numbers = fields.compactMap { number(starting: $0, digits: 1...2) }
     return numbers.count == 3 && fields.dropLast().joined().allSatisfy(\.isDigit) ? numbers : nil
   }
 
   private static func number(starting token: Token, digits: ClosedRange<Int>) -> Int? {
-    let run: Token = token.prefix(while: \.isDigit)
+    let run = token.prefix(while: \.isDigit)
     return digits.contains(run.count) ? Int(String(decoding: run, as: UTF8.self)) : nil
   }
 }

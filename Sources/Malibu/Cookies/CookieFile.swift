@@ -4,7 +4,7 @@ import MalibuStorage
 /// The persistent cookies in SQLite. Rows are written one by one, so clients that share the file keep each
 /// other's. docs/cookies.md describes the format.
 struct CookieFile: Sendable {
-  private static let schema: Schema = Schema(
+  private static let schema = Schema(
     name: "cookie store", survivesPowerLoss: true,
     migrations: [
       """
@@ -26,7 +26,7 @@ struct CookieFile: Sendable {
 
   /// A row that could not be sent safely is passed over.
   func read(at now: Date) throws -> [CookieTable.Entry] {
-    let entries: [CookieTable.Entry]? = try connection.ifItExists { database in
+    let entries = try connection.ifItExists { database in
       try database.query(
         """
         SELECT name, value, domain, path, expires, host_only, secure, http_only, created, last_used
@@ -53,7 +53,7 @@ struct CookieFile: Sendable {
   }
 
   private static func apply(_ change: CookieTable.Change, for key: Cookie.Key, to database: Database) throws {
-    guard case .save(let entry) = change, let expires: Date = entry.cookie.expires else {
+    guard case .save(let entry) = change, let expires = entry.cookie.expires else {
       return try database.run(
         "DELETE FROM cookies WHERE domain = ? AND host_only = ? AND path = ? AND name = ?",
         .text(key.domain), flag(key.isHostOnly), .text(key.path), .text(key.name))
@@ -66,7 +66,7 @@ struct CookieFile: Sendable {
   }
 
   private static func entry(_ row: Row) -> CookieTable.Entry {
-    let cookie: Cookie = Cookie(
+    let cookie = Cookie(
       name: row.text(0), value: row.text(1), domain: row.text(2), path: row.text(3),
       expires: Date(timeIntervalSince1970: row.real(4)), isHostOnly: row.integer(5) != 0,
       isSecure: row.integer(6) != 0, isHTTPOnly: row.integer(7) != 0)

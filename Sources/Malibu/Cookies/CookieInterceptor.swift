@@ -20,7 +20,7 @@ struct CookieInterceptor: Interceptor {
 
   @inline(never)
   private func taking(from reply: Reply, to request: PreparedRequest) -> Reply {
-    let lines: [String] = reply.headers.values(for: "Set-Cookie")
+    let lines = reply.headers.values(for: "Set-Cookie")
     guard !lines.isEmpty, policy.accepts, reply.source != .mock else { return reply }
     do {
       try jar.receive(lines, from: request.address)
@@ -32,28 +32,28 @@ struct CookieInterceptor: Interceptor {
 
   /// `request` with one `Cookie` line: what it had, and then the jar's cookies of other names.
   func adding(to request: PreparedRequest) -> PreparedRequest {
-    let stored: [Cookie] = cookies(for: request)
-    let lines: [String] = request.headers.values(for: "Cookie")
+    let stored = cookies(for: request)
+    let lines = request.headers.values(for: "Cookie")
     guard !stored.isEmpty || lines.count > 1 else { return request }
-    let own: [String] = lines.flatMap { $0.pieces(separatedBy: ";") }.map(\.withoutBlanks).filter {
+    let own = lines.flatMap { $0.pieces(separatedBy: ";") }.map(\.withoutBlanks).filter {
       !$0.isEmpty
     }
-    let taken: Set<String> = Set(own.map(Self.name))
-    let added: [String] = stored.map(\.pair).filter { taken.isEmpty || !taken.contains(Self.name(in: $0)) }
-    var request: PreparedRequest = request
+    let taken = Set(own.map(Self.name))
+    let added = stored.map(\.pair).filter { taken.isEmpty || !taken.contains(Self.name(in: $0)) }
+    var request = request
     request.headers["Cookie"] = (own + added).joined(separator: "; ")
     return request
   }
 
   private func cookies(for request: PreparedRequest) -> [Cookie] {
     guard policy.sends, jar.status != .empty else { return [] }
-    let cookies: [Cookie] = jar.cookies(for: request.address)
-    if let failure: any Error = jar.takeReadFailure() { report(failure) }
+    let cookies = jar.cookies(for: request.address)
+    if let failure = jar.takeReadFailure() { report(failure) }
     return cookies
   }
 
   private static func name(in pair: String) -> String {
-    let (head, tail): (String, String?) = pair.cut(at: "=")
+    let (head, tail) = pair.cut(at: "=")
     return tail == nil ? "" : head.withoutBlanks
   }
 }

@@ -22,7 +22,7 @@ public final class CookieJar: Sendable {
   private let state: Locked<State>
   /// Held from taking changes until they are written, so that the file gets them in order. Requests that
   /// only read the jar never wait for it.
-  private let disk: Locked<Void> = Locked(())
+  private let disk = Locked<Void>(())
   private let file: CookieFile?
   private let clock: any TimeSource
   private let suffixes: @Sendable () -> (any PublicSuffixes)?
@@ -52,8 +52,8 @@ public final class CookieJar: Sendable {
     func refusal(_ reason: String) -> NetworkError {
       NetworkError(kind: .invalidRequest, reason: "the cookie is refused: \(reason)")
     }
-    guard var cookie: Cookie = Self.canonical(cookie) else { throw refusal("its domain is not a host") }
-    if let flaw: String = cookie.flaw { throw refusal(flaw) }
+    guard var cookie = Self.canonical(cookie) else { throw refusal("its domain is not a host") }
+    if let flaw = cookie.flaw { throw refusal(flaw) }
     if !cookie.isHostOnly, suffixes()?.contains(cookie.domain) == true {
       throw refusal("\(cookie.domain) is a public suffix")
     }
@@ -66,8 +66,8 @@ public final class CookieJar: Sendable {
   /// - Returns: Whether there was one.
   @discardableResult
   public func remove(_ cookie: Cookie) throws -> Bool {
-    guard let key: Cookie.Key = Self.canonical(cookie)?.key else { return false }
-    let wasThere: Bool = withTable { $0.remove(key)?.isExpired(at: $1) == false }
+    guard let key = Self.canonical(cookie)?.key else { return false }
+    let wasThere = withTable { $0.remove(key)?.isExpired(at: $1) == false }
     try save()
     return wasThere
   }
@@ -86,11 +86,11 @@ public final class CookieJar: Sendable {
 
   /// Takes a reply's `Set-Cookie` lines. It throws only for the file, once the cookies are in memory.
   func receive(_ lines: [String], from address: HTTPURL) throws {
-    let now: Date = clock.now
-    let cookies: [Cookie] = lines.compactMap {
+    let now = clock.now
+    let cookies = lines.compactMap {
       SetCookie($0)?.cookie(from: address, now: now, suffixes: suffixes)
     }
-    let isSecure: Bool = address.origin.isTrustworthy
+    let isSecure = address.origin.isTrustworthy
     withTable { table, now in
       for cookie in cookies where isSecure || !table.hasSecureCookie(shadowedBy: cookie, at: now) {
         table.set(cookie, at: now)
@@ -103,7 +103,7 @@ public final class CookieJar: Sendable {
   func takeReadFailure() -> (any Error)? { state.withLock { $0.readFailure.take() } }
 
   private func withTable<Outcome>(_ body: (inout CookieTable, Date) -> Outcome) -> Outcome {
-    let now: Date = clock.now
+    let now = clock.now
     if status == .unread { read(at: now) }
     return state.withLock { body(&$0.table, now) }
   }
@@ -111,7 +111,7 @@ public final class CookieJar: Sendable {
   private func read(at now: Date) {
     disk.withLock { _ in
       guard let file, status == .unread else { return }
-      let stored: Result<[CookieTable.Entry], any Error> = Result { try file.read(at: now) }
+      let stored = Result { try file.read(at: now) }
       state.withLock { state in
         state.isRead = true
         switch stored {
@@ -125,9 +125,9 @@ public final class CookieJar: Sendable {
   /// Whoever has the disk writes for all who are waiting, so parallel replies share a flush.
   private func save() throws {
     guard let file else { return }
-    let now: Date = clock.now
+    let now = clock.now
     try disk.withLock { _ in
-      guard let changes: CookieTable.Changes = state.withLock({ $0.table.takeChanges() }) else { return }
+      guard let changes = state.withLock({ $0.table.takeChanges() }) else { return }
       do {
         try file.write(changes, at: now)
       } catch {
@@ -139,11 +139,11 @@ public final class CookieJar: Sendable {
 
   /// A leading dot is the usual way to write "and the hosts below".
   private static func canonical(_ cookie: Cookie) -> Cookie? {
-    let hasDot: Bool = cookie.domain.hasPrefix(".")
-    guard let host: String = Origin.canonical(host: String(cookie.domain.dropFirst(hasDot ? 1 : 0))) else {
+    let hasDot = cookie.domain.hasPrefix(".")
+    guard let host = Origin.canonical(host: String(cookie.domain.dropFirst(hasDot ? 1 : 0))) else {
       return nil
     }
-    var cookie: Cookie = cookie
+    var cookie = cookie
     cookie.domain = host
     cookie.isHostOnly = (cookie.isHostOnly && !hasDot) || CookieHost(host).isAddress
     return cookie

@@ -41,12 +41,12 @@ struct CookieTable {
 
   /// The cookies for a request, longest path first and then oldest first (RFC 6265bis §5.8.3).
   mutating func cookies(for address: HTTPURL, at now: Date) -> [Cookie] {
-    let isSecure: Bool = address.origin.isTrustworthy
-    let stamp: Double = stamp(now)
+    let isSecure = address.origin.isTrustworthy
+    let stamp = stamp(now)
     var found: [Entry] = []
     for domain in CookieHost(address.origin.host).domains {
       let places: [Int] = (domains[domain] ?? []).enumerated().compactMap { place, entry in
-        let cookie: Cookie = entry.cookie
+        let cookie = entry.cookie
         guard !cookie.isHostOnly || domain == address.origin.host, isSecure || !cookie.isSecure,
           cookie.covers(path: address.path), !cookie.isExpired(at: now)
         else { return nil }
@@ -75,10 +75,10 @@ struct CookieTable {
       remove(cookie.key)
       return
     }
-    let old: Entry? = take(cookie.key)
-    let stamp: Double = stamp(now)
-    let created: Double? = old?.cookie.isExpired(at: now) == false ? old?.created : nil
-    let entry: Entry = Entry(cookie: cookie, created: created ?? stamp, lastUsed: stamp)
+    let old = take(cookie.key)
+    let stamp = stamp(now)
+    let created = old?.cookie.isExpired(at: now) == false ? old?.created : nil
+    let entry = Entry(cookie: cookie, created: created ?? stamp, lastUsed: stamp)
     if cookie.expires != nil {
       unsaved?.rows[cookie.key] = .save(entry)
     } else if old?.cookie.expires != nil {
@@ -108,24 +108,24 @@ struct CookieTable {
   }
 
   mutating func takeChanges() -> Changes? {
-    guard let changes: Changes = unsaved, !changes.isEmpty else { return nil }
+    guard let changes = unsaved, !changes.isEmpty else { return nil }
     unsaved = Changes()
     return changes
   }
 
   /// Keeps changes that could not be written for the next try, behind any newer ones and within a bound.
   mutating func putBack(_ failed: Changes) {
-    guard var merged: Changes = unsaved, !merged.clearsFirst else { return }
+    guard var merged = unsaved, !merged.clearsFirst else { return }
     merged.clearsFirst = failed.clearsFirst
     if failed.rows.count <= 2 * Self.totalLimit { merged.rows.merge(failed.rows) { newer, _ in newer } }
     unsaved = merged
   }
 
   private mutating func insert(_ entry: Entry, at now: Date) {
-    let domain: String = entry.cookie.domain
+    let domain = entry.cookie.domain
     domains[domain, default: []].append(entry)
     count += 1
-    if let siblings: [Entry] = domains[domain], siblings.count > Self.domainLimit {
+    if let siblings = domains[domain], siblings.count > Self.domainLimit {
       evictOne(of: siblings, at: now, sparesSecure: true)
     } else if count > Self.totalLimit {
       evictOne(of: domains.values.joined(), at: now, sparesSecure: false)
@@ -134,20 +134,20 @@ struct CookieTable {
 
   private mutating func evictOne(of entries: some Sequence<Entry>, at now: Date, sparesSecure: Bool) {
     func worth(_ entry: Entry) -> (Int, Double, Double) {
-      let rank: Int = entry.cookie.isExpired(at: now) ? 0 : sparesSecure && entry.cookie.isSecure ? 2 : 1
+      let rank = entry.cookie.isExpired(at: now) ? 0 : sparesSecure && entry.cookie.isSecure ? 2 : 1
       return (rank, entry.lastUsed, entry.created)
     }
-    guard let victim: Cookie = entries.min(by: { worth($0) < worth($1) })?.cookie else { return }
+    guard let victim = entries.min(by: { worth($0) < worth($1) })?.cookie else { return }
     _ = take(victim.key)
     // An expired row is left to the file's own sweep, since another client may have renewed it.
     if victim.expires != nil, !victim.isExpired(at: now) { unsaved?.rows[victim.key] = .delete }
   }
 
   private mutating func take(_ key: Cookie.Key) -> Entry? {
-    guard let place: Int = domains[key.domain]?.firstIndex(where: { $0.cookie.key == key }) else {
+    guard let place = domains[key.domain]?.firstIndex(where: { $0.cookie.key == key }) else {
       return nil
     }
-    let entry: Entry? = domains[key.domain]?.remove(at: place)
+    let entry = domains[key.domain]?.remove(at: place)
     if domains[key.domain]?.isEmpty == true { domains[key.domain] = nil }
     count -= 1
     return entry

@@ -8,7 +8,7 @@ protocol PublicSuffixes: Sendable {
 
 extension PublicSuffixes {
   func contains(_ domain: String) -> Bool {
-    let name: String = domain.hasSuffix(".") ? String(domain.dropLast()) : domain
+    let name = domain.hasSuffix(".") ? String(domain.dropLast()) : domain
     return name.isEmpty || lists(name)
   }
 }
@@ -25,7 +25,7 @@ struct PublicSuffixList: PublicSuffixes {
 
   /// Gives `nil` for a file with no rules, which would make `co.uk` look like anyone's domain.
   init?(path: String) {
-    guard let file: Data = FileManager.default.contents(atPath: path) else { return nil }
+    guard let file = FileManager.default.contents(atPath: path) else { return nil }
     for line in [UInt8](file).split(separator: UInt8(ascii: "\n")) where line.first != UInt8(ascii: "/") {
       add(rule: String(decoding: line.prefix { $0 > 0x20 }, as: UTF8.self))
     }
@@ -33,13 +33,13 @@ struct PublicSuffixList: PublicSuffixes {
   }
 
   func lists(_ name: String) -> Bool {
-    guard let parent: String = name.cut(at: ".").tail else { return true }
+    guard let parent = name.cut(at: ".").tail else { return true }
     return !exceptions.contains(name) && (names.contains(name) || wildcards.contains(parent))
   }
 
   private mutating func add(rule: String) {
-    let marker: Int = rule.hasPrefix("!") ? 1 : rule.hasPrefix("*.") ? 2 : 0
-    guard let name: String = Origin.canonical(host: String(rule.dropFirst(marker))) else { return }
+    let marker = rule.hasPrefix("!") ? 1 : rule.hasPrefix("*.") ? 2 : 0
+    guard let name = Origin.canonical(host: String(rule.dropFirst(marker))) else { return }
     if rule.hasPrefix("!") {
       exceptions.insert(name)
     } else {
@@ -62,11 +62,11 @@ struct LibPSL: PublicSuffixes, @unchecked Sendable {
 
   init?() {
     guard
-      let library: UnsafeMutableRawPointer = dlopen("libpsl.so.5", RTLD_NOW)
+      let library = dlopen("libpsl.so.5", RTLD_NOW)
         ?? dlopen("libpsl.5.dylib", RTLD_NOW),
-      let builtin: UnsafeMutableRawPointer = dlsym(library, "psl_builtin"),
-      let query: UnsafeMutableRawPointer = dlsym(library, "psl_is_public_suffix"),
-      let list: OpaquePointer = unsafeBitCast(builtin, to: Builtin.self)()
+      let builtin = dlsym(library, "psl_builtin"),
+      let query = dlsym(library, "psl_is_public_suffix"),
+      let list = unsafeBitCast(builtin, to: Builtin.self)()
     else { return nil }
     self.list = list
     self.query = unsafeBitCast(query, to: Query.self)

@@ -14,12 +14,12 @@ struct SetCookie {
 
   init?(_ line: String) {
     guard !line.utf8.contains(where: \.isControl) else { return nil }
-    let pieces: [String] = line.pieces(separatedBy: ";")
-    let (head, tail): (String, String?) = (pieces.first ?? "").cut(at: "=")
+    let pieces = line.pieces(separatedBy: ";")
+    let (head, tail) = (pieces.first ?? "").cut(at: "=")
     name = tail == nil ? "" : head.withoutBlanks
     value = (tail ?? head).withoutBlanks
     for attribute in pieces.dropFirst() {
-      let (name, value): (String, String?) = attribute.cut(at: "=")
+      let (name, value) = attribute.cut(at: "=")
       read(attribute: name.withoutBlanks.lowercased(), value: value?.withoutBlanks ?? "")
     }
   }
@@ -27,10 +27,10 @@ struct SetCookie {
   /// The cookie, or `nil` if `address` may not set it. `suffixes` is read only for a `Domain`.
   func cookie(from address: HTTPURL, now: Date, suffixes: () -> (any PublicSuffixes)?) -> Cookie? {
     guard isSecure ? address.origin.isTrustworthy : !isSameSiteNone,
-      let scope: Scope = scope(for: CookieHost(address.origin.host), suffixes: suffixes)
+      let scope = scope(for: CookieHost(address.origin.host), suffixes: suffixes)
     else { return nil }
-    let end: Date? = maxAge.map { $0 > 0 ? now + $0 : .distantPast } ?? expires
-    let cookie: Cookie = Cookie(
+    let end = maxAge.map { $0 > 0 ? now + $0 : .distantPast } ?? expires
+    let cookie = Cookie(
       name: name, value: value, domain: scope == .host ? address.origin.host : domain,
       path: path.flatMap { $0.utf8.first == UInt8(ascii: "/") ? $0 : nil } ?? Self.folder(of: address.path),
       expires: end.map { min($0, now + Cookie.longestLife) }, isHostOnly: scope == .host, isSecure: isSecure,
@@ -46,9 +46,9 @@ struct SetCookie {
   private func scope(for host: CookieHost, suffixes: () -> (any PublicSuffixes)?) -> Scope? {
     if domain.isEmpty { return .host }
     guard domain.utf8.allSatisfy({ $0 < 0x80 }), host.isWithin(domain) else { return nil }
-    guard !host.isAddress, let list: any PublicSuffixes = suffixes() else { return .host }
+    guard !host.isAddress, let list = suffixes() else { return .host }
     // A suffix between the two also parts owners, as s3.amazonaws.com does below amazonaws.com.
-    let crossesSuffix: Bool = host.domains.contains {
+    let crossesSuffix = host.domains.contains {
       $0.utf8.count >= domain.utf8.count && list.contains($0)
     }
     return !crossesSuffix ? .domain : domain == host.name ? .host : nil
@@ -61,7 +61,7 @@ struct SetCookie {
     case "max-age": maxAge = Self.seconds(value) ?? maxAge
     case "domain":
       // Only ASCII is folded, so that no other letter can turn into one of the host's.
-      let bytes: [UInt8] = value.utf8.dropFirst(value.hasPrefix(".") ? 1 : 0).map(\.lowercased)
+      let bytes = value.utf8.dropFirst(value.hasPrefix(".") ? 1 : 0).map(\.lowercased)
       domain = String(decoding: bytes, as: UTF8.self)
     case "path": path = value
     case "secure": isSecure = true
@@ -72,7 +72,7 @@ struct SetCookie {
   }
 
   private static func seconds(_ text: String) -> TimeInterval? {
-    let digits: Substring.UTF8View = text.utf8.dropFirst(text.hasPrefix("-") ? 1 : 0)
+    let digits = text.utf8.dropFirst(text.hasPrefix("-") ? 1 : 0)
     return !digits.isEmpty && digits.allSatisfy(\.isDigit) ? TimeInterval(text) : nil
   }
 

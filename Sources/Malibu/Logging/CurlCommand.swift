@@ -9,7 +9,7 @@ extension PreparedRequest {
   ///   body is shown whole. Pass `.off` for a command that runs as it is.
   /// - Returns: The command.
   public func curlCommand(hiding redaction: Redaction = .standard) -> String {
-    var words: [String] = ["curl", "--globoff"]
+    var words = ["curl", "--globoff"]
     if method == .head {
       words.append("--head")
     } else if method != .get || body != nil {
@@ -20,8 +20,8 @@ extension PreparedRequest {
       words += ["--header", Shell.quoted(value.isEmpty ? "\(name);" : "\(name): \(value)")]
     }
     var feeders: [String] = []
-    if let data: Data = body?.data.map({ redacted($0, by: redaction) }) {
-      if let text: String = Shell.printable(data) {
+    if let data = body?.data.map({ redacted($0, by: redaction) }) {
+      if let text = Shell.printable(data) {
         words += ["--data-raw", Shell.quoted(text)]
       } else {
         feeders = [Shell.command(writing: .bytes(data))]
@@ -36,14 +36,14 @@ extension PreparedRequest {
   }
 
   private func redacted(_ data: Data, by redaction: Redaction) -> Data {
-    guard let type: MediaType = headers.mediaType else { return data }
-    if type.subtype == "x-www-form-urlencoded", let form: String = Shell.printable(data) {
+    guard let type = headers.mediaType else { return data }
+    if type.subtype == "x-www-form-urlencoded", let form = Shell.printable(data) {
       return Data(redaction.apply(toForm: form).utf8)
     }
-    guard type.isJSON, let json: Any = try? JSONSerialization.jsonObject(with: data),
-      let value: Parameter = Parameter(json)
+    guard type.isJSON, let json = try? JSONSerialization.jsonObject(with: data),
+      let value = Parameter(json)
     else { return data }
-    let hidden: Parameter = redaction.apply(to: value)
+    let hidden = redaction.apply(to: value)
     return hidden == value ? data : (try? JsonEncoder.encode(hidden)) ?? Data(Redaction.mask.utf8)
   }
 }
@@ -62,7 +62,7 @@ private enum Shell {
     switch segment {
     case .file(let url): return "cat " + quoted(url.path)
     case .bytes(let data):
-      let format: [String] = data.map { byte in
+      let format = data.map { byte in
         byte.isLetter || byte.isDigit || " :;=/.,\"".utf8.contains(byte)
           ? String(Unicode.Scalar(byte)) : "\\" + String(Int(byte) + 0o1000, radix: 8).dropFirst()
       }

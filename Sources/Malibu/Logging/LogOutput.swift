@@ -25,7 +25,7 @@ public struct LogOutput: Sendable {
 
   private static func escaped(_ text: String) -> String {
     text.unicodeScalars.map { scalar in
-      let isUnsafe: Bool =
+      let isUnsafe =
         scalar.properties.isBidiControl
         || [.control, .lineSeparator, .paragraphSeparator].contains(scalar.properties.generalCategory)
       return isUnsafe ? scalar.escaped(asASCII: true) : String(scalar)

@@ -34,7 +34,7 @@ public struct ErrorLogger: ErrorLogging {
 
   /// Writes one line.
   public func log(_ error: any Error, to output: LogOutput) {
-    let words: [String] = "\(error)".pieces(separatedBy: " ")
+    let words = "\(error)".pieces(separatedBy: " ")
     output.write("error: " + words.map(output.redaction.apply(toURL:)).joined(separator: " "))
   }
 }
@@ -48,15 +48,15 @@ public struct RequestLogger: RequestLogging {
 
   /// Writes one entry.
   public func log(_ request: PreparedRequest, to output: LogOutput) {
-    let line: String = "--> " + request.summary(hiding: output.redaction)
+    let line = "--> " + request.summary(hiding: output.redaction)
     guard level == .verbose else { return output.write(line) }
-    var details: [String] = request.headers.lines(hiding: output.redaction)
+    var details = request.headers.lines(hiding: output.redaction)
     if case .object(let members) = output.redaction.apply(
       to: .object(request.options.call?.request.parameterTree ?? [:]))
     {
       details += members.sortedByName.map { "\($0.key) = \(Self.text(of: $0.value))" }
     }
-    if let length: Int64 = request.body?.length { details.append("(\(length) bytes)") }
+    if let length = request.body?.length { details.append("(\(length) bytes)") }
     output.write(line, details: details)
   }
 
@@ -80,7 +80,7 @@ public struct ResponseLogger: ResponseLogging {
 
   /// Writes one entry.
   public func log(_ response: Response, to output: LogOutput) {
-    let note: String =
+    let note =
       response.source == .network
       ? String(format: "%.0f ms", response.metrics.total * 1000) : "\(response.source)"
     output.write(

@@ -19,7 +19,7 @@ public final class NetworkLogger: Sendable {
     var errorLogger: any ErrorLogging.Type = ErrorLogger.self
     var requestLogger: any RequestLogging.Type = RequestLogger.self
     var responseLogger: any ResponseLogging.Type = ResponseLogger.self
-    var output: LogOutput = LogOutput()
+    var output = LogOutput()
   }
 
   private let settings: Locked<Settings>
@@ -58,19 +58,18 @@ public final class NetworkLogger: Sendable {
   }
 
   func log(_ error: any Error) {
-    guard !(error is CancellationError), let settings: Settings = settings(from: .error) else { return }
+    guard !(error is CancellationError), let settings = settings(from: .error) else { return }
     settings.errorLogger.init(level: settings.level).log(error, to: settings.output)
   }
 
   func log(_ request: PreparedRequest) {
-    guard let settings: Settings = settings(from: .info) else { return }
+    guard let settings = settings(from: .info) else { return }
     settings.requestLogger.init(level: settings.level).log(request, to: settings.output)
   }
 
   func log(_ reply: Reply, to request: PreparedRequest) {
-    guard let settings: Settings = settings(from: .info) else { return }
-    let response: Response = Response(
-      reply, request: request)
+    guard let settings = settings(from: .info) else { return }
+    let response = Response(reply, request: request)
     settings.responseLogger.init(level: settings.level).log(response, to: settings.output)
   }
 

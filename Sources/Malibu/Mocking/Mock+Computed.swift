@@ -19,7 +19,7 @@ extension Mock {
 
   /// Answers with each of `mocks` in turn, and then starts again.
   public static func cycle(_ mocks: [Mock]) -> Mock {
-    let turn: Locked<Int> = Locked(-1)
+    let turn = Locked(-1)
     return picking(from: mocks) {
       turn.withLock { turn in
         turn = (turn + 1) % mocks.count
@@ -30,8 +30,7 @@ extension Mock {
 
   /// Answers with one of `mocks` at random. The same `seed` gives the same series.
   public static func random(_ mocks: [Mock], seed: UInt64? = nil) -> Mock {
-    let generator: Locked<SeededGenerator> = Locked(
-      SeededGenerator(seed: seed ?? UInt64.random(in: 0...(.max))))
+    let generator = Locked(SeededGenerator(seed: seed ?? UInt64.random(in: 0...(.max))))
     return picking(from: mocks) { Int(generator.withLock { $0.next() } % UInt64(mocks.count)) }
   }
 

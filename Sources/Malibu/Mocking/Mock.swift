@@ -27,7 +27,7 @@ public struct Mock: Sendable {
 
   /// Answers with a dictionary, an array or any other value that JSON can hold.
   public init(json: Any, statusCode: Int = 200, headers: [String: String] = [:], delay: TimeInterval = 0) {
-    let value: Parameter = Parameter(json) ?? .null
+    let value = Parameter(json) ?? .null
     self.init(statusCode: statusCode, headers: headers, type: "application/json", delay: delay) {
       try JsonEncoder.encode(value)
     }
@@ -38,7 +38,7 @@ public struct Mock: Sendable {
     encodable: some Encodable, encoder: JSONEncoder = JSONEncoder(), statusCode: Int = 200,
     headers: [String: String] = [:], delay: TimeInterval = 0
   ) {
-    let data: Result<Data, any Error> = Result { try encoder.encode(encodable) }
+    let data = Result { try encoder.encode(encodable) }
     self.init(statusCode: statusCode, headers: headers, type: "application/json", delay: delay) {
       try data.get()
     }
@@ -46,7 +46,7 @@ public struct Mock: Sendable {
 
   /// Answers with a file, read for each request and typed by its extension.
   public init(fileURL: URL, statusCode: Int = 200, headers: [String: String] = [:], delay: TimeInterval = 0) {
-    let type: String = FileTypes.mediaType(of: fileURL.lastPathComponent)
+    let type = FileTypes.mediaType(of: fileURL.lastPathComponent)
     self.init(statusCode: statusCode, headers: headers, type: type, delay: delay) {
       try Self.read(firstOf: [fileURL], named: fileURL.lastPathComponent)
     }
@@ -57,10 +57,10 @@ public struct Mock: Sendable {
     fileName: String, bundle: Bundle = .main, statusCode: Int = 200, headers: [String: String] = [:],
     delay: TimeInterval = 0
   ) {
-    let folders: [URL] = [
+    let folders = [
       bundle.resourceURL ?? bundle.bundleURL, URL(fileURLWithPath: ".", isDirectory: true),
     ]
-    let places: [URL] =
+    let places =
       fileName.hasPrefix("/")
       ? [URL(fileURLWithPath: fileName)]
       : folders.flatMap {
@@ -91,21 +91,21 @@ public struct Mock: Sendable {
     body: @escaping @Sendable () throws -> Data
   ) {
     self.init(delay: delay) { request in
-      var fields: Headers = Headers(headers)
+      var fields = Headers(headers)
       fields["Content-Type"] = fields["Content-Type"] ?? type
-      let data: Data = try body()
+      let data = try body()
       return Reply(
         statusCode: statusCode, headers: fields, body: ByteStream(request.method == .head ? Data() : data))
     }
   }
 
   package func reply(to request: PreparedRequest) async throws -> Reply {
-    let clock: any TimeSource = request.options.call?.clock ?? SystemClock()
+    let clock = request.options.call?.clock ?? SystemClock()
     if delay > 0 { try await clock.sleep(for: min(delay, request.timeout)) }
     if delay > request.timeout {
       throw NetworkError(kind: .timedOut, reason: "waited \(request.timeout) seconds for a mocked reply")
     }
-    var reply: Reply = try await answer(request)
+    var reply = try await answer(request)
     reply.source = .mock
     return reply
   }
@@ -113,9 +113,9 @@ public struct Mock: Sendable {
   private static func read(firstOf places: [URL], named name: String) throws -> Data {
     // Lazily, because spelling a path that is not there lists its folder.
     guard
-      let path: String = places.lazy.map(\.spelledAsOnDisk.path).first(where: FileManager.default.fileExists)
+      let path = places.lazy.map(\.spelledAsOnDisk.path).first(where: FileManager.default.fileExists)
     else {
-      let tried: String = places.map(\.path).joined(separator: ", ")
+      let tried = places.map(\.path).joined(separator: ", ")
       throw NetworkError(kind: .invalidRequest, reason: "the mock file \(name) is not at \(tried)")
     }
     do {

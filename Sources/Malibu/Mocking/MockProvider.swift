@@ -15,7 +15,7 @@ public final class MockProvider<Endpoint: RequestConvertible>: MockProviding {
 
   private let delay: TimeInterval
   private let resolver: (@Sendable (Endpoint) -> Mock?)?
-  private let state: Locked<State> = Locked(State())
+  private let state = Locked(State())
 
   /// Creates a provider.
   /// - Parameters:

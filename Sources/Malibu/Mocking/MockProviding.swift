@@ -26,7 +26,7 @@ extension MockProviding {
   public func mock(answering request: PreparedRequest, proposed: Mock?) throws -> Mock? { proposed }
 
   func proposal(for convertible: some RequestConvertible) -> Mock? {
-    guard isEnabled, let endpoint: Endpoint = convertible as? Endpoint ?? convertible.request as? Endpoint
+    guard isEnabled, let endpoint = convertible as? Endpoint ?? convertible.request as? Endpoint
     else { return nil }
     return mock(for: endpoint)
   }
@@ -34,9 +34,9 @@ extension MockProviding {
   /// The mock for an attempt. A fixed proposal was for the request's own URL, and not for where it redirects.
   func answer(to request: PreparedRequest) throws -> Mock? {
     guard isEnabled else { return nil }
-    let order: Order? = request.options.call?.order
-    let proposed: Mock? = order?.mock as? Mock
-    let chosen: Mock? = try mock(
+    let order = request.options.call?.order
+    let proposed = order?.mock as? Mock
+    let chosen = try mock(
       answering: request,
       proposed: request.options.isRedirected && proposed?.isComputed != true ? nil : proposed)
     guard chosen != nil || order?.isReplay != true else {

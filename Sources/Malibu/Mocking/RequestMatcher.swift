@@ -31,7 +31,7 @@ public struct RequestMatcher: Sendable, Equatable {
     headers: [String: String] = [:],
     isAuthenticated: Bool? = nil
   ) {
-    let parts: (head: String, tail: String?)? = path?.cut(at: "#").head.cut(at: "?")
+    let parts = path?.cut(at: "#").head.cut(at: "?")
     self.method = method
     self.path = parts.map { String($0.head.trimmingPrefix("/")) }
     self.headers = Headers(headers)
@@ -50,14 +50,14 @@ public struct RequestMatcher: Sendable, Equatable {
 
   /// How much it asks of a request.
   var demands: Int {
-    let segments: Int = path.map { $0.pieces(separatedBy: "/").contains("*") && hasWildcards ? 1 : 2 } ?? 0
+    let segments = path.map { $0.pieces(separatedBy: "/").contains("*") && hasWildcards ? 1 : 2 } ?? 0
     return segments + fields.count + headers.count
       + [method != nil, isAuthenticated != nil, body != nil].count { $0 }
   }
 
   /// What keeps the request from matching, in words and with secrets hidden.
   func differences(from subject: Subject) -> [String] {
-    let request: PreparedRequest = subject.request
+    let request = subject.request
     func difference(_ kind: String, _ name: String, _ found: String?, _ wanted: String) -> String {
       if Redaction.standard.hides(name) {
         return "the \(kind) \(name) \(found == nil ? "is missing" : "differs")"
@@ -88,7 +88,7 @@ public struct RequestMatcher: Sendable, Equatable {
 
   /// The number of edits between the two paths, which finds a slip of the pen.
   func distance(toPathOf subject: Subject) -> Int {
-    let wanted: [UInt8] = Array((url(for: subject.request)?.path ?? "").utf8.prefix(500))
+    let wanted = Array((url(for: subject.request)?.path ?? "").utf8.prefix(500))
     return Array(subject.request.address.path.utf8.prefix(500)).difference(from: wanted).count
   }
 
@@ -99,7 +99,7 @@ public struct RequestMatcher: Sendable, Equatable {
   }
 
   private func matchesPath(of request: PreparedRequest) -> Bool {
-    guard let wanted: HTTPURL = url(for: request), wanted.origin == request.address.origin else {
+    guard let wanted = url(for: request), wanted.origin == request.address.origin else {
       return false
     }
     return wanted.path.pieces(separatedBy: "/").elementsEqual(request.address.path.pieces(separatedBy: "/")) {
@@ -136,7 +136,7 @@ public struct RequestMatcher: Sendable, Equatable {
 
   fileprivate static func fields(in form: String?) -> [String: [String]] {
     (form?.pieces(separatedBy: "&") ?? []).filter { !$0.isEmpty }.reduce(into: [:]) { fields, pair in
-      let (name, value): (String, String?) = pair.cut(at: "=")
+      let (name, value) = pair.cut(at: "=")
       fields[PercentEncoding.unescape(name), default: []].append(PercentEncoding.unescape(value ?? ""))
     }
   }
@@ -145,8 +145,8 @@ public struct RequestMatcher: Sendable, Equatable {
 extension RequestMatcher.Subject {
   /// Parameters are read both as they were given and as they are sent, since an encoder may respell them.
   init(_ request: PreparedRequest) {
-    var sources: [[String: [String]]] = [RequestMatcher.fields(in: request.address.query)]
-    if let data: Data = request.body?.data, let type: MediaType = request.headers.mediaType {
+    var sources = [RequestMatcher.fields(in: request.address.query)]
+    if let data = request.body?.data, let type = request.headers.mediaType {
       if type.subtype == "x-www-form-urlencoded" {
         sources.append(RequestMatcher.fields(in: String(decoding: data, as: UTF8.self)))
       }
@@ -154,7 +154,7 @@ extension RequestMatcher.Subject {
         sources.append(RequestMatcher.fields(of: members))
       }
     }
-    if let declared: Request = request.options.call?.request, !request.options.isRedirected {
+    if let declared = request.options.call?.request, !request.options.isRedirected {
       sources +=
         [declared.parameterTree, declared.queryTree].map(RequestMatcher.fields(of:)) + [
           RequestMatcher.fields(of: declared.queryModel)

@@ -16,7 +16,7 @@ enum Archive {
   }
 
   static func reply(from response: Response) throws -> Data {
-    let fields: [[String]] = response.headers.filter { !$0.name.equalsIgnoringCase("Set-Cookie") }.map {
+    let fields = response.headers.filter { !$0.name.equalsIgnoringCase("Set-Cookie") }.map {
       [$0, $1]
     }
     return try RequestArchive.pack(
@@ -25,7 +25,7 @@ enum Archive {
 
   /// Reads a record whose files are in `files`.
   static func entry(from record: RequestRecord, files: URL) throws -> StoredRequest {
-    let (request, date): (Request, Date) = try RequestArchive.request(from: record.content) { name in
+    let (request, date) = try RequestArchive.request(from: record.content) { name in
       name.isToken && name != ".." ? files.appendingPathComponent(name) : nil
     }
     guard request.storePolicy != .unspecified else { throw RequestArchive.Unreadable() }

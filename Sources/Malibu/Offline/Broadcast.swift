@@ -2,7 +2,7 @@
 final class Broadcast<Element: Sendable>: Sendable {
   private typealias Listeners = (all: [Int: AsyncStream<Element>.Continuation], nextKey: Int)
 
-  private let listeners: Locked<Listeners> = Locked(([:], 0))
+  private let listeners = Locked<Listeners>(([:], 0))
 
   deinit {
     for listener in listeners.value.all.values { listener.finish() }
@@ -10,7 +10,7 @@ final class Broadcast<Element: Sendable>: Sendable {
 
   func listen() -> AsyncStream<Element> {
     AsyncStream { continuation in
-      let key: Int = listeners.withLock { listeners in
+      let key = listeners.withLock { listeners in
         listeners.nextKey += 1
         listeners.all[listeners.nextKey] = continuation
         return listeners.nextKey

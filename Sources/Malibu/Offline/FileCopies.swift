@@ -20,15 +20,15 @@ struct FileCopies: Sendable {
     guard !request.files.isEmpty else { return try commit(request, 0) }
     try PrivateFiles.createFolder(root)
     // It keeps a sweep from taking copies whose record is still to come.
-    let guardFile: File = try File(lock, flags: O_RDWR | O_CREAT)
+    let guardFile = try File(lock, flags: O_RDWR | O_CREAT)
     try guardFile.lockShared()
     defer { guardFile.unlock() }
     var copies: [URL] = []
     do {
       try PrivateFiles.createFolder(folder(for: id))
       var size: Int64 = 0
-      let copied: Request = try request.replacingFiles { original in
-        let copy: URL = folder(for: id).appendingPathComponent(UUID().uuidString, isDirectory: false)
+      let copied = try request.replacingFiles { original in
+        let copy = folder(for: id).appendingPathComponent(UUID().uuidString, isDirectory: false)
         copies.append(copy)
         size += try PrivateFiles.copy(from: File.toSend(original), to: copy)
         return copy
@@ -54,7 +54,7 @@ struct FileCopies: Sendable {
   /// Removes the copies that have no record, unless some are being made right now.
   func sweep(keeping hasRecord: (Int64) throws -> Bool) throws {
     guard try PrivateFiles.exists(root) else { return }
-    let guardFile: File = try File(lock, flags: O_RDWR | O_CREAT)
+    let guardFile = try File(lock, flags: O_RDWR | O_CREAT)
     guard try guardFile.tryLock() else { return }
     defer { guardFile.unlock() }
     for id in try FileManager.default.contentsOfDirectory(atPath: root.path).compactMap({ Int64($0) }) {
@@ -74,7 +74,7 @@ extension Request {
   }
 
   fileprivate func replacingFiles(_ replacement: (URL) throws -> URL) rethrows -> Request {
-    var request: Request = self
+    var request = self
     switch body?.content {
     case .file(let url): request.body = .file(try replacement(url))
     case .multipart(var form):

@@ -12,7 +12,7 @@ final class Ledger: Sendable {
   private let copies: FileCopies
   private let events: Broadcast<OfflineStore.Event>
   private let suffix: Int64 = Int64.random(in: 0..<1 << randomBits)
-  private let lastCount: Locked<Int64> = Locked(0)
+  private let lastCount = Locked<Int64>(0)
 
   init(
     store: any RequestStore, limits: StoreLimits, clock: any TimeSource, events: Broadcast<OfflineStore.Event>
@@ -27,7 +27,7 @@ final class Ledger: Sendable {
   /// A place behind everything stored so far. It is taken when a request is made, so that requests that
   /// fail in another order are still stored in this one.
   func nextID(after totals: StoreTotals) throws -> Int64 {
-    let count: Int64 = lastCount.withLock { last in
+    let count = lastCount.withLock { last in
       last = max(last, totals.lastID >> Self.randomBits) + 1
       return last
     }
@@ -43,7 +43,7 @@ final class Ledger: Sendable {
         adding: request.files.reduce(0) { try $0 + File.toSend($1).size() }, to: store.totals())
     }
     try copies.copying(filesOf: request, for: id) { copied, fileSize in
-      let content: Data = try Archive.content(of: copied, date: clock.now)
+      let content = try Archive.content(of: copied, date: clock.now)
       try store.insert(
         RequestRecord(id: id, size: Int64(content.count) + fileSize, content: content), within: limits)
     }
@@ -52,15 +52,15 @@ final class Ledger: Sendable {
 
   /// Gives `false` if the entry is gone. The new request keeps the old one's key unless it has its own.
   func replace(_ id: Int64, with request: Request) throws -> Bool {
-    guard let record: RequestRecord = try store.record(id) else { return false }
-    let old: StoredRequest? = entry(from: record)
-    var request: Request = request
+    guard let record = try store.record(id) else { return false }
+    let old = entry(from: record)
+    var request = request
     request.idempotencyKey = request.idempotencyKey ?? old?.request.idempotencyKey ?? UUID().uuidString
     if request.storePolicy == .unspecified { request.storePolicy = old?.request.storePolicy ?? .durable }
-    var isPresent: Bool = false
+    var isPresent = false
     try copies.copying(filesOf: request, for: id) { copied, fileSize in
-      let content: Data = try Archive.content(of: copied, date: old?.date ?? clock.now)
-      let size: Int64 = Int64(content.count) + fileSize
+      let content = try Archive.content(of: copied, date: old?.date ?? clock.now)
+      let size = Int64(content.count) + fileSize
       try limits.check(growingBy: size &- record.size, from: store.totals())
       isPresent = try store.change(id) { record in
         record?.content = content
@@ -90,9 +90,9 @@ final class Ledger: Sendable {
   func update(_ id: Int64, announcing kind: OfflineStore.Event.Kind, _ edit: (inout RequestRecord) -> Bool)
     throws -> Bool
   {
-    var isEdited: Bool = false
+    var isEdited = false
     try store.change(id) { record in
-      guard var edited: RequestRecord = record, edit(&edited) else { return }
+      guard var edited = record, edit(&edited) else { return }
       (record, isEdited) = (edited, true)
     }
     if isEdited { events.send(kind, id) }
@@ -102,7 +102,7 @@ final class Ledger: Sendable {
   /// The entries in a state, without any that cannot be read.
   func entries(_ state: RequestRecord.State, limit: Int) throws -> [StoredRequest] {
     try store.records(state, limit: limit).compactMap { record in
-      let entry: StoredRequest? = entry(from: record)
+      let entry = entry(from: record)
       // A pending one is left for the replay to set aside, so that its report tells of it.
       if entry == nil, state == .failed { try setAside(record) }
       return entry
@@ -115,7 +115,7 @@ final class Ledger: Sendable {
 
   /// Whether the copies are all there, at the size that they were stored with.
   func hasFiles(of entry: StoredRequest, in record: RequestRecord) throws -> Bool {
-    var size: Int64 = Int64(record.content.count)
+    var size = Int64(record.content.count)
     for file in entry.request.files {
       guard try PrivateFiles.exists(file) else { return false }
       size += try File(file, flags: O_RDONLY).size()

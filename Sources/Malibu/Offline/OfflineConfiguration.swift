@@ -4,7 +4,7 @@ public struct OfflineConfiguration: Sendable {
   public var store: (any RequestStore)?
 
   /// How much the store may hold. Past that, new requests are refused and old ones are kept.
-  public var limits: StoreLimits = StoreLimits()
+  public var limits = StoreLimits()
 
   /// How many answers without success move an entry to the failed list. A 401 is never counted.
   public var maxAttempts: Int = 100
@@ -26,13 +26,13 @@ public struct StoreLimits: Sendable, Equatable {
 
   /// Throws `.storage` unless one more entry of `size` bytes fits beside `totals`.
   public func check(adding size: Int64, to totals: StoreTotals) throws {
-    let (count, overflow): (Int, Bool) = totals.pending.addingReportingOverflow(totals.setAside)
+    let (count, overflow) = totals.pending.addingReportingOverflow(totals.setAside)
     guard !overflow, count < maxEntries else { throw full("\(maxEntries) entries") }
     try check(growingBy: size, from: totals)
   }
 
   func check(growingBy size: Int64, from totals: StoreTotals) throws {
-    let (sum, overflow): (Int64, Bool) = totals.bytes.addingReportingOverflow(size)
+    let (sum, overflow) = totals.bytes.addingReportingOverflow(size)
     guard size <= 0 || (!overflow && sum <= maxSize) else { throw full("\(maxSize) bytes") }
   }
 

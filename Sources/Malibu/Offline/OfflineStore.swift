@@ -12,23 +12,23 @@ public final class OfflineStore: Sendable {
       public let description: String
 
       /// A request was added.
-      public static let stored: Kind = Kind(description: "stored")
+      public static let stored = Kind(description: "stored")
       /// It was delivered, and is gone from the store.
-      public static let delivered: Kind = Kind(description: "delivered")
+      public static let delivered = Kind(description: "delivered")
       /// It could not be delivered now, and stays first in line.
-      public static let postponed: Kind = Kind(description: "postponed")
+      public static let postponed = Kind(description: "postponed")
       /// It moved to the failed list.
-      public static let failed: Kind = Kind(description: "failed")
+      public static let failed = Kind(description: "failed")
       /// It cannot be read, and was set aside.
-      public static let damaged: Kind = Kind(description: "damaged")
+      public static let damaged = Kind(description: "damaged")
       /// It was replaced.
-      public static let replaced: Kind = Kind(description: "replaced")
+      public static let replaced = Kind(description: "replaced")
       /// It moved from the failed list back into line.
-      public static let retried: Kind = Kind(description: "retried")
+      public static let retried = Kind(description: "retried")
       /// It was removed.
-      public static let removed: Kind = Kind(description: "removed")
+      public static let removed = Kind(description: "removed")
       /// A whole list was cleared.
-      public static let cleared: Kind = Kind(description: "cleared")
+      public static let cleared = Kind(description: "cleared")
     }
 
     /// What happened.
@@ -73,7 +73,7 @@ public final class OfflineStore: Sendable {
   /// - Returns: Whether there was such an entry.
   @discardableResult
   public func replace(_ id: StoredRequest.ID, with request: Request) throws -> Bool {
-    guard let courier: any Courier = replayer.courier else {
+    guard let courier = replayer.courier else {
       throw NetworkError(kind: .invalidRequest, reason: "the client of this offline store has been released")
     }
     return try replayer.ledger?.replace(id, with: courier.storable(request)) ?? false
@@ -83,7 +83,7 @@ public final class OfflineStore: Sendable {
   /// - Returns: Whether there was such a failed entry.
   @discardableResult
   public func retry(_ id: StoredRequest.ID) throws -> Bool {
-    let wasFailed: Bool? = try replayer.ledger?.update(id, announcing: .retried) { record in
+    let wasFailed = try replayer.ledger?.update(id, announcing: .retried) { record in
       defer { (record.state, record.attempts, record.reply) = (.pending, 0, nil) }
       return record.state == .failed
     }

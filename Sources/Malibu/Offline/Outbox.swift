@@ -13,7 +13,7 @@ final class Outbox: Sendable {
 
   /// With neither a store nor a `folder`, both policies are refused.
   init(configuration: OfflineConfiguration, folder: URL?, clock: any TimeSource) {
-    let records: (any RequestStore)? =
+    let records =
       configuration.store
       ?? folder.map { SQLiteRequestStore(folder: $0.appendingPathComponent("offline", isDirectory: true)) }
     replayer = Replayer(store: records, configuration: configuration, clock: clock)
@@ -29,16 +29,16 @@ final class Outbox: Sendable {
     _ given: Request, context: any Sendable, settling promise: NetworkPromise, to courier: any Courier
   ) {
     do {
-      guard let ledger: Ledger = replayer.ledger else {
+      guard let ledger = replayer.ledger else {
         throw NetworkError(
           kind: .invalidRequest,
           reason: "the .\(given.storePolicy) policy needs a client with a name or a base URL, which tells "
             + "its stored requests from other clients'; set sessionConfiguration.name")
       }
-      var request: Request = given
+      var request = given
       request.idempotencyKey = given.idempotencyKey ?? UUID().uuidString
-      let totals: StoreTotals = try ledger.store.totals()
-      let ticket: Ticket = Ticket(
+      let totals = try ledger.store.totals()
+      let ticket = Ticket(
         id: try ledger.nextID(after: totals), request: request, context: context, promise: promise)
       if request.storePolicy == .durable || totals.pending > 0 || replayer.isPaused {
         try join(ticket, in: ledger, through: courier)
@@ -51,21 +51,21 @@ final class Outbox: Sendable {
   }
 
   private func join(_ ticket: Ticket, in ledger: Ledger, through courier: any Courier) throws {
-    let request: Request = try courier.storable(ticket.request)
+    let request = try courier.storable(ticket.request)
     try replayer.deliver(ticket) { try ledger.add(request, as: ticket.id) }
   }
 
   /// Storing happens within the slot, so that in `.sync` mode the next request finds this one pending.
   private func attempt(_ ticket: Ticket, in ledger: Ledger, through courier: any Courier) {
-    let hadSlot: Locked<Bool> = Locked(false)
+    let hadSlot = Locked(false)
     @Sendable func capture(after error: any Error) throws -> Detour {
-      guard let cause: NetworkError = error.ifNothingWasSent else { throw error.asNotStored }
+      guard let cause = error.ifNothingWasSent else { throw error.asNotStored }
       try ledger.add(courier.storable(ticket.request), as: ticket.id)
       replayer.noteStored()
       return .stored(cause)
     }
     replayer.firstAttempts.begin(ticket.id)
-    let attempt: NetworkPromise = courier.send(
+    let attempt = courier.send(
       ticket.request, as: CourierRole(isReplay: false, context: ticket.context)
     ) { exchange in
       hadSlot.withLock { $0 = true }
@@ -116,14 +116,14 @@ struct Ticket: Sendable {
 extension Error {
   /// Middleware may fail with the error of a request of its own, and that one being stored is not this one.
   fileprivate var asNotStored: any Error {
-    guard var error: NetworkError = self as? NetworkError else { return self }
+    guard var error = self as? NetworkError else { return self }
     error.isStored = false
     return error
   }
 
   /// This error, if it means that the network kept the request from reaching the server at all.
   fileprivate var ifNothingWasSent: NetworkError? {
-    guard let error: NetworkError = asNetworkError, error.isTransportFailure else { return nil }
+    guard let error = asNetworkError, error.isTransportFailure else { return nil }
     return !error.wasSent || error.isFromRefresh ? error : nil
   }
 }

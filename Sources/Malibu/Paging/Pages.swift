@@ -32,8 +32,8 @@ public struct Pages<Value: Sendable>: AsyncSequence, Sendable {
 
     /// The next page, or `nil` after the last. Cancelling the task cancels the request.
     public mutating func next() async throws -> Element? {
-      guard let typed: any TypedRequestConvertible<Value> = try advance() else { return nil }
-      if let identity: PageIdentity = pages.source.identity(of: typed.request),
+      guard let typed = try advance() else { return nil }
+      if let identity = pages.source.identity(of: typed.request),
         !seen.insert(identity).inserted
       {
         return nil
@@ -43,7 +43,7 @@ public struct Pages<Value: Sendable>: AsyncSequence, Sendable {
         throw NetworkError(kind: .responseTooLarge, reason: "there are more than \(pages.maxCount) pages")
       }
       try Task.checkCancellation()
-      let page: Element = try await pages.source.load(typed, cachePolicy: nil).value
+      let page = try await pages.source.load(typed, cachePolicy: nil).value
       position = .after(page)
       return page
     }
@@ -76,7 +76,7 @@ struct PageIdentity: Hashable {
   private let digest: String
 
   init(method: Request.Method, url: String, headers: [String: String], body: Data?) {
-    let text: String = "\(method) \(url)\n\(Headers(headers))\n\n\(body?.base64EncodedString() ?? "-")"
+    let text = "\(method) \(url)\n\(Headers(headers))\n\n\(body?.base64EncodedString() ?? "-")"
     digest = SHA256.hex(of: text, digits: 32)
   }
 }

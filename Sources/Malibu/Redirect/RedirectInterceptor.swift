@@ -17,7 +17,7 @@ struct RedirectInterceptor: Interceptor {
   let approve: @Sendable (Response, PreparedRequest) async throws -> PreparedRequest?
 
   func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
-    let reply: Reply = try await next.send(request)
+    let reply = try await next.send(request)
     guard (301...308).contains(reply.statusCode) else { return reply }
     do {
       return try await follow(reply, to: request, next: next)
@@ -29,14 +29,13 @@ struct RedirectInterceptor: Interceptor {
 
   private func follow(_ first: Reply, to original: PreparedRequest, next: any Transport) async throws -> Reply
   {
-    var (request, reply): (PreparedRequest, Reply) = (original, first)
+    var (request, reply) = (original, first)
     var hops: [Redirect] = []
     while true {
       reply.redirects = hops
-      let response: Response = Response(
-        reply, request: request)
-      guard let proposed: PreparedRequest = try self.request(following: response, to: request),
-        let approved: PreparedRequest = try await approve(response, proposed)
+      let response = Response(reply, request: request)
+      guard let proposed = try self.request(following: response, to: request),
+        let approved = try await approve(response, proposed)
       else { return reply }
       guard hops.count < Self.limit else {
         throw NetworkError(
@@ -50,18 +49,18 @@ struct RedirectInterceptor: Interceptor {
   }
 
   private func request(following response: Response, to request: PreparedRequest) throws -> PreparedRequest? {
-    let status: Int = response.statusCode
+    let status = response.statusCode
     guard [301, 302, 303, 307, 308].contains(status),
-      let location: String = response.headers.values(for: "Location").first
+      let location = response.headers.values(for: "Location").first
     else { return nil }
-    let resolved: Result<HTTPURL, any Error> = Result { try request.address.resolving(location) }
+    let resolved = Result { try request.address.resolving(location) }
     switch request.options.redirects {
     case .all: break
     case .none: return nil
     case .sameRequestAndOrigin:
       guard status >= 307, (try? resolved.get())?.origin == request.address.origin else { return nil }
     }
-    var following: PreparedRequest = request
+    var following = request
     following.options.isRedirected = true
     following.address = try target(resolved, of: response)
     if status == 303 ? request.method != .head : status < 303 && request.method == .post {
@@ -81,7 +80,7 @@ struct RedirectInterceptor: Interceptor {
     func refusal(_ reason: String) -> NetworkError {
       NetworkError(kind: .invalidResponse, reason: "the redirect is refused: \(reason)", response: response)
     }
-    var target: HTTPURL = try resolved.mapError { refusal(($0 as? NetworkError)?.reason ?? "\($0)") }.get()
+    var target = try resolved.mapError { refusal(($0 as? NetworkError)?.reason ?? "\($0)") }.get()
     guard allowsInsecure || target.origin.isSecure || !response.request.address.origin.isSecure else {
       throw refusal("it leads from https to http")
     }

@@ -20,29 +20,28 @@ struct Retrier: Sendable {
 
   /// Calls `attempt` with 1, 2 and so on.
   func run<Value>(_ attempt: @escaping @Sendable (Int) async -> Attempt<Value>) async throws -> Value {
-    guard let deadline: TimeInterval = policy.deadline else { return try await repeating(attempt) }
+    guard let deadline = policy.deadline else { return try await repeating(attempt) }
     return try await withThrowingTaskGroup(of: Value.self) { group in
       defer { group.cancelAll() }
-      let late: NetworkError = NetworkError(
-        kind: .timedOut, reason: "the deadline of \(deadline) seconds passed")
+      let late = NetworkError(kind: .timedOut, reason: "the deadline of \(deadline) seconds passed")
       group.addTask { try await repeating(attempt) }
       group.addTask {
         try await clock.sleep(for: deadline)
         throw late
       }
-      guard let value: Value = try await group.next() else { throw late }
+      guard let value = try await group.next() else { throw late }
       return value
     }
   }
 
   private func repeating<Value>(_ attempt: (Int) async -> Attempt<Value>) async throws -> Value {
-    let start: Date = clock.now
-    var wasSent: Bool = false
-    var number: Int = 1
+    let start = clock.now
+    var wasSent = false
+    var number = 1
     while true {
-      let outcome: Attempt<Value> = await attempt(number)
+      let outcome = await attempt(number)
       guard number <= policy.count, isWorthRepeating(outcome),
-        let delay: TimeInterval = delay(after: outcome, number),
+        let delay = delay(after: outcome, number),
         clock.now.timeIntervalSince(start) + delay < policy.deadline ?? .infinity
       else { return try outcome.result.mapError { wasSent ? $0.asSent : $0 }.get() }
       wasSent = wasSent || outcome.failure?.wasSent != false
@@ -53,18 +52,18 @@ struct Retrier: Sendable {
   }
 
   private func isWorthRepeating<Value>(_ attempt: Attempt<Value>) -> Bool {
-    let mayRepeat: Bool = isIdempotent || policy.retriesNonIdempotent
-    if let status: Int = attempt.answer?.statusCode {
+    let mayRepeat = isIdempotent || policy.retriesNonIdempotent
+    if let status = attempt.answer?.statusCode {
       return mayRepeat && (attempt.isRefused || policy.statusCodes.contains(status))
     }
-    guard let error: NetworkError = attempt.failure, error.isTransportFailure, !error.isFromRefresh else {
+    guard let error = attempt.failure, error.isTransportFailure, !error.isFromRefresh else {
       return false
     }
     return mayRepeat || !error.wasSent
   }
 
   private func delay<Value>(after attempt: Attempt<Value>, _ number: Int) -> TimeInterval? {
-    let asked: TimeInterval = attempt.answer?.headers.retryAfter(now: clock.now) ?? 0
+    let asked = attempt.answer?.headers.retryAfter(now: clock.now) ?? 0
     guard asked == 0 || asked <= policy.maxRetryAfter else { return nil }
     return max(asked, policy.backoff.delay(after: number))
   }

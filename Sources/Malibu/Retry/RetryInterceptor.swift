@@ -7,23 +7,23 @@ struct RetryInterceptor: OccasionalInterceptor {
   let clock: any TimeSource
 
   func isNeeded(for request: PreparedRequest) -> Bool {
-    guard policy == nil, let call: Call = request.options.call else { return true }
+    guard policy == nil, let call = request.options.call else { return true }
     return call.request.retryPolicy != nil || !call.request.validators.isEmpty
   }
 
   func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
-    guard let policy: RetryPolicy = request.options.call?.request.retryPolicy ?? policy else {
-      let reply: Reply = try await next.send(request)
+    guard let policy = request.options.call?.request.retryPolicy ?? policy else {
+      let reply = try await next.send(request)
       try validate(reply, to: request)
       return reply
     }
-    let isIdempotent: Bool = request.method.isIdempotent || request.headers["Idempotency-Key"] != nil
+    let isIdempotent = request.method.isIdempotent || request.headers["Idempotency-Key"] != nil
     return try await Retrier(policy: policy, clock: clock, isIdempotent: isIdempotent).run { number in
-      var numbered: PreparedRequest = request
+      var numbered = request
       numbered.options.attempt = number
       do {
-        let reply: Reply = try await next.send(numbered)
-        let verdict: Result<Reply, any Error> = Result {
+        let reply = try await next.send(numbered)
+        let verdict = Result {
           try validate(reply, to: request)
           return reply
         }
@@ -37,7 +37,7 @@ struct RetryInterceptor: OccasionalInterceptor {
   }
 
   private func validate(_ reply: Reply, to request: PreparedRequest) throws {
-    guard let call: Call = request.options.call, !call.request.validators.isEmpty else { return }
+    guard let call = request.options.call, !call.request.validators.isEmpty else { return }
     try call.request.validate(
       Response(reply, request: request))
   }

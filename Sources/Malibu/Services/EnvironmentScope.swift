@@ -7,7 +7,7 @@ struct EnvironmentAuthenticator: Authenticator {
 
   func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
     guard base?.encloses(request.address) == true else { return try await next.send(request) }
-    var scoped: PreparedRequest = request
+    var scoped = request
     scoped.options.signedArea = base
     return try await wrapped.intercept(scoped, next: next)
   }
@@ -18,7 +18,7 @@ final class EnvironmentTokenStore: TokenStore {
   private let store: any TokenStore
   private let audience: String
   /// Loading can write, which must not undo a save.
-  private let turn: Locked<Void> = Locked(())
+  private let turn = Locked<Void>(())
 
   init(_ store: any TokenStore, environment: ServerEnvironment, applicationKey: String) {
     self.store = store
@@ -27,7 +27,7 @@ final class EnvironmentTokenStore: TokenStore {
 
   func load() throws -> Token? {
     try turn.withLock { _ in
-      guard var token: Token = try store.load() else { return nil }
+      guard var token = try store.load() else { return nil }
       // One that the app put there itself belongs to the first environment that finds it.
       if token.audience == nil { try mark(token) } else if token.audience != audience { return nil }
       token.audience = nil
@@ -43,10 +43,10 @@ final class EnvironmentTokenStore: TokenStore {
   }
 
   private func mark(_ token: Token) throws {
-    var marked: Token = token
+    var marked = token
     marked.audience = audience
     try store.save(marked)
-    if let kept: Token = try store.load(), kept.audience == nil {
+    if let kept = try store.load(), kept.audience == nil {
       throw NetworkError(
         kind: .storage,
         reason: "the token store loses which environment a token is for; keep the token through Codable")

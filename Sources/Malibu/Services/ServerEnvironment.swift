@@ -21,7 +21,7 @@ public struct ServerEnvironment: Sendable, Hashable {
 
   /// The same however the base URL is spelled. Users' saved tokens and folders are found by it.
   var identity: String {
-    let root: HTTPURL? = try? base?.appending(resource: "/")
+    let root = try? base?.appending(resource: "/")
     return (root.map { $0.origin.description + $0.path } ?? baseUrl) + " " + tokenUrl
   }
 }

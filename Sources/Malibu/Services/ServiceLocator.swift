@@ -19,7 +19,7 @@ public final class ServiceLocator: Sendable {
     }
   }
 
-  private static let current: Locked<ServiceLocator?> = Locked(nil)
+  private static let current = Locked<ServiceLocator?>(nil)
 
   /// The servers that the services talk to.
   public let environment: ServerEnvironment
@@ -48,11 +48,11 @@ public final class ServiceLocator: Sendable {
     mode: NetworkingMode = .async, sessionConfiguration: SessionConfiguration = .default,
     sessionDelegate: (any SessionDelegate)? = nil, transport: (any Transport)? = nil
   ) {
-    var settings: SessionConfiguration = sessionConfiguration
+    var settings = sessionConfiguration
     settings.baseUrl = environment.baseUrl
     // Under one name, environments would share their cookies and stored requests.
     settings.name = settings.name.map { $0 + " " + environment.identity }
-    let client: Networking<Request> = Networking(
+    let client = Networking<Request>(
       mode: mode, sessionConfiguration: settings, sessionDelegate: sessionDelegate, transport: transport)
     let grant: OAuth2Grant = .clientCredentials(
       tokenUrl: environment.tokenUrl, clientID: applicationKey, clientSecret: applicationSecret,
@@ -80,7 +80,7 @@ public final class ServiceLocator: Sendable {
   /// From then on requests are signed, and the token is renewed when it expires or is refused.
   @discardableResult
   public func authenticate() -> Promise<Void> {
-    var order: Order = Order(request: .post(environment.tokenUrl))
+    var order = Order(request: .post(environment.tokenUrl))
     // Middleware, or a request that holds the only slot, may be what is waiting for this.
     order.isRefresh = true
     return client.session.enqueue(order) { [order, tokens, encoder = client.session.encoder] pipeline in
@@ -108,11 +108,11 @@ public final class ServiceLocator: Sendable {
     forType type: Wanted.Type, mocks: any MockProviding<Request>, authenticatedWith token: Token? = nil
   ) -> Wanted? {
     guard services[ObjectIdentifier(type)] != nil else { return nil }
-    let prefix: ServicePrefix = ServicePrefix(of: type, in: environment)
-    let mocked: Networking<Request> = Networking(
+    let prefix = ServicePrefix(of: type, in: environment)
+    let mocked = Networking<Request>(
       mode: client.mode, sessionConfiguration: client.session.configuration.isolated,
       transport: client.session.parts.transport)
-    var hooks: Hooks = client.session.hooks
+    var hooks = client.session.hooks
     hooks.mocks = ServiceMocks(provider: mocks, prefix: prefix)
     hooks.authenticator = EnvironmentAuthenticator(
       wrapped: ReadOnlyAuthenticator { [tokens] in try token ?? tokens.token }, base: environment.base)

@@ -8,7 +8,7 @@ struct ServiceMocks: MockProviding {
   func mock(for endpoint: Request) -> Mock? { provider.mock(for: prefix.removing(from: endpoint)) }
 
   func mock(answering request: PreparedRequest, proposed: Mock?) throws -> Mock? {
-    var scoped: PreparedRequest = request
+    var scoped = request
     scoped.options.call = request.options.call.map {
       Call(order: $0.order, base: prefix.root, clock: $0.clock, recipient: $0.recipient)
     }
@@ -30,7 +30,7 @@ struct ReadOnlyAuthenticator: Authenticator {
 extension SessionConfiguration {
   /// The same settings with a cache, cookies and an offline store that no other client sees.
   var isolated: SessionConfiguration {
-    var settings: SessionConfiguration = self
+    var settings = self
     (settings.isEphemeral, settings.recordsTransfers) = (true, false)
     if cache != nil { settings.cache = MemoryCache() }
     settings.offline.store = MemoryRequestStore()

@@ -15,8 +15,8 @@ struct ServicePrefix: Sendable {
 
   func adding(to request: Request) -> Request {
     guard !text.isEmpty, !HTTPURL.isAbsolute(request.resource) else { return request }
-    let needsSlash: Bool = request.resource.utf8.first.map { !"/?#".utf8.contains($0) } ?? false
-    var prefixed: Request = request
+    let needsSlash = request.resource.utf8.first.map { !"/?#".utf8.contains($0) } ?? false
+    var prefixed = request
     prefixed.resource = text + (needsSlash ? "/" : "") + request.resource
     return prefixed
   }
@@ -30,9 +30,9 @@ struct ServicePrefix: Sendable {
   func adding(toPage request: Request, after first: Request) -> Request {
     guard request.resource.hasPrefix("/"),
       request.resource.cut(at: "?").head != first.resource.cut(at: "?").head,
-      let root, let link: HTTPURL = try? root.resolving(request.resource), root.encloses(link)
+      let root, let link = try? root.resolving(request.resource), root.encloses(link)
     else { return adding(to: request) }
-    var linked: Request = request
+    var linked = request
     (linked.resource, linked.linkOrigin) = (link.string, root.origin)
     return linked
   }
@@ -40,8 +40,8 @@ struct ServicePrefix: Sendable {
   func removing(from request: Request) -> Request {
     guard !text.isEmpty, !HTTPURL.isAbsolute(request.resource), request.resource.utf8.starts(with: text.utf8)
     else { return request }
-    let rest: Substring.UTF8View = request.resource.utf8.dropFirst(text.utf8.count)
-    var plain: Request = request
+    let rest = request.resource.utf8.dropFirst(text.utf8.count)
+    var plain = request
     plain.resource = String(
       decoding: rest.first == UInt8(ascii: "/") ? rest.dropFirst() : rest, as: UTF8.self)
     return plain

@@ -16,8 +16,8 @@ struct EventParser: Sendable {
   /// Takes a line, and returns the event that it completes.
   mutating func read(_ line: [UInt8]) throws -> ServerSentEvent? {
     guard !line.isEmpty else { return dispatch() }
-    let colon: Int = line.firstIndex(of: UInt8(ascii: ":")) ?? line.count
-    var value: ArraySlice<UInt8> = line[colon...].dropFirst()
+    let colon = line.firstIndex(of: UInt8(ascii: ":")) ?? line.count
+    var value = line[colon...].dropFirst()
     if value.first == UInt8(ascii: " ") { value.removeFirst() }
     switch Self.text(line[..<colon]) {
     case "data":

@@ -19,8 +19,8 @@ public struct EventStream: AsyncSequence, Sendable {
     /// The next event, or `nil` at the end.
     public mutating func next() async throws -> ServerSentEvent? {
       // It is put back only with an event, so the end or an error releases it and closes the transfer.
-      guard var current: Subscription = subscription.take(),
-        let event: ServerSentEvent = try await current.next()
+      guard var current = subscription.take(),
+        let event = try await current.next()
       else { return nil }
       subscription = current
       return event

@@ -34,7 +34,7 @@ public struct JSONLines<Model: Decodable>: AsyncSequence, Sendable {
 
     /// The next model, or `nil` at the end.
     public mutating func next() async throws -> Model? {
-      while let line: [UInt8] = try await reader.next() {
+      while let line = try await reader.next() {
         if !line.allSatisfy(\.isBlank) { return try decode(line) }
       }
       return nil
@@ -45,7 +45,7 @@ public struct JSONLines<Model: Decodable>: AsyncSequence, Sendable {
         return try response.with(data: Data(line)).model(Model.self, decoder: decoder, rootKeys: [])
       } catch {
         reader.close()
-        guard let known: NetworkError = error as? NetworkError else { throw error }
+        guard let known = error as? NetworkError else { throw error }
         throw NetworkError(
           kind: known.kind, reason: "line \(reader.count): \(known.reason)", response: known.response,
           underlyingError: known.underlyingError)

@@ -34,8 +34,8 @@ struct LineReader: Sendable {
     do {
       try Task.checkCancellation()
       while try !fillLine() {
-        guard let data: Data = try await nextText() else {
-          let last: [UInt8] = takeLine()
+        guard let data = try await nextText() else {
+          let last = takeLine()
           close()
           return keepsUnendedLine && !last.isEmpty ? last : nil
         }
@@ -52,11 +52,11 @@ struct LineReader: Sendable {
   mutating func close() { (chunks, chunk, line) = (nil, [], []) }
 
   private mutating func nextText() async throws -> Data? {
-    if let failure: TextDecoding.Failure = transcoder.withLock({ $0.failure }) {
+    if let failure = transcoder.withLock({ $0.failure }) {
       throw NetworkError(kind: .decoding, reason: "line \(count + 1): \(failure.reason)")
     }
     guard !hasReadAll else { return nil }
-    let data: Data? = try await chunks?.next()
+    let data = try await chunks?.next()
     hasReadAll = data == nil
     return transcoder.withLock { $0.utf8(adding: data) }
   }
@@ -65,13 +65,13 @@ struct LineReader: Sendable {
   private mutating func fillLine() throws -> Bool {
     guard position < chunk.count else { return false }
     if isAfterCarriageReturn, chunk[position] == Self.lineFeed { position += 1 }
-    let end: Int = endOfLine()
+    let end = endOfLine()
     guard line.count + end - position <= Self.limit else {
       throw NetworkError(
         kind: .responseTooLarge, reason: "line \(count + 1) is longer than the limit of 16 MiB")
     }
     line += chunk[position..<end]
-    let hasEnded: Bool = end < chunk.count
+    let hasEnded = end < chunk.count
     isAfterCarriageReturn = hasEnded && chunk[end] == Self.carriageReturn
     position = end + 1
     return hasEnded
@@ -79,7 +79,7 @@ struct LineReader: Sendable {
 
   private func endOfLine() -> Int {
     chunk.withUnsafeBufferPointer { bytes in
-      var end: Int = position
+      var end = position
       while end < bytes.count, bytes[end] != Self.lineFeed, bytes[end] != Self.carriageReturn { end += 1 }
       return end
     }

@@ -4,7 +4,7 @@ import Foundation
 struct Subscription: Sendable {
   /// The floor keeps `retry: 0` from making a busy loop.
   private static let waits: ClosedRange<TimeInterval> = 0.1...86_400
-  private static let backoff: Backoff = Backoff(initial: 1, maximum: 30)
+  private static let backoff = Backoff(initial: 1, maximum: 30)
   private static let passingFailures: [NetworkError.Kind] = [.unreachable, .timedOut, .connectionLost]
 
   private let source: EventStream
@@ -26,7 +26,7 @@ struct Subscription: Sendable {
     while true {
       do {
         if lines == nil, try await !connect() { return nil }
-        if let event: ServerSentEvent = try await read() { return event }
+        if let event = try await read() { return event }
         guard mayReconnect else { return nil }
       } catch let error as NetworkError {
         guard mayReconnect, Self.passingFailures.contains(error.kind) else { throw error.about(subject) }
@@ -41,12 +41,12 @@ struct Subscription: Sendable {
   }
 
   private var wait: TimeInterval {
-    let backoff: TimeInterval = failedAttempts > 0 ? Self.backoff.delay(after: failedAttempts) : 0
+    let backoff = failedAttempts > 0 ? Self.backoff.delay(after: failedAttempts) : 0
     return min(max(parser.retry, backoff, Self.waits.lowerBound), Self.waits.upperBound)
   }
 
   private var request: Request {
-    var request: Request = source.request
+    var request = source.request
     request.cachePolicy = .reloadIgnoringLocalCacheData
     request.headers = request.headers.filter { !$0.key.equalsIgnoringCase("Last-Event-ID") }
     request.headers["Last-Event-ID"] = parser.lastID
@@ -56,8 +56,8 @@ struct Subscription: Sendable {
 
   /// Returns `false` if the server has no more to say.
   private mutating func connect() async throws -> Bool {
-    let reply: TypedResponse<ByteStream> = try await lifetime.value { source.open(request) }
-    let response: Response = reply.response
+    let reply = try await lifetime.value { source.open(request) }
+    let response = reply.response
     guard response.statusCode != 204 else { return false }
     try Self.requireEvents(in: response)
     subject = response.request.description
@@ -69,9 +69,9 @@ struct Subscription: Sendable {
   }
 
   private mutating func read() async throws -> ServerSentEvent? {
-    while let line: [UInt8] = try await lines?.next() {
+    while let line = try await lines?.next() {
       try lifetime.check()
-      if let event: ServerSentEvent = try parser.read(line) { return event }
+      if let event = try parser.read(line) { return event }
     }
     return nil
   }
@@ -82,9 +82,9 @@ struct Subscription: Sendable {
         kind: .unacceptableStatusCode, reason: "the status is \(response.statusCode), and events need 200",
         response: response)
     }
-    let media: MediaType? = response.headers.mediaType
+    let media = response.headers.mediaType
     guard media?.type == "text", media?.subtype == "event-stream" else {
-      let found: String = response.headers["Content-Type"] ?? "missing"
+      let found = response.headers["Content-Type"] ?? "missing"
       throw NetworkError(
         kind: .unacceptableContentType, reason: "the content type is \(found), not text/event-stream",
         response: response)
@@ -95,7 +95,7 @@ struct Subscription: Sendable {
 /// Passes the cancelling of a loop's promise on to whatever the loop is waiting for.
 private final class Lifetime: Sendable {
   private let promise: Promise<Void>
-  private let interrupt: Locked<(@Sendable () -> Void)?> = Locked(nil)
+  private let interrupt = Locked<(@Sendable () -> Void)?>(nil)
 
   init(_ promise: Promise<Void>) {
     self.promise = promise
@@ -110,7 +110,7 @@ private final class Lifetime: Sendable {
 
   func value<Value>(of start: () -> Promise<Value>) async throws -> Value {
     try check()
-    let step: Promise<Value> = start()
+    let step = start()
     interrupt.withLock { $0 = { step.cancel() } }
     defer { _ = interrupt.withLock { $0.take() } }
     if promise.result != nil { step.cancel() }

@@ -13,7 +13,7 @@ struct Download {
   let open: (Request) async throws -> TypedResponse<ByteStream>
 
   func run() async throws -> TypedResponse<URL> {
-    let place: DownloadPlace = try DownloadPlace(destination, for: url)
+    let place = try DownloadPlace(destination, for: url)
     do {
       return try await run(into: place)
     } catch {
@@ -23,11 +23,10 @@ struct Download {
   }
 
   private func run(into place: DownloadPlace) async throws -> TypedResponse<URL> {
-    let mayResume: Bool = destination != nil && request.method == .get && request.header("Range") == nil
-    let partial: PartialDownload = try PartialDownload(
-      at: place.partialFile, source: url, mayResume: mayResume)
+    let mayResume = destination != nil && request.method == .get && request.header("Range") == nil
+    let partial = try PartialDownload(at: place.partialFile, source: url, mayResume: mayResume)
     defer { partial.leave() }
-    let (reply, offset, total): (TypedResponse<ByteStream>, Int64, Int64?) = try await begin(from: partial)
+    let (reply, offset, total) = try await begin(from: partial)
     try await reply.requireSuccess()
     try validate(reply.response)
     if offset == 0 { try partial.restart(at: ResumePoint(reply.response, total: total)) }
@@ -39,7 +38,7 @@ struct Download {
         kind: .responseTooLarge, reason: "the file is larger than maxDownloadSize, \(maxSize) bytes")
     }
     try allow(total ?? offset)
-    var size: Int64 = offset
+    var size = offset
     progress?.report(TransferProgress(.download, completed: size, total: total))
     for try await chunk in reply.body {
       size += Int64(chunk.count)
@@ -52,7 +51,7 @@ struct Download {
       throw NetworkError(kind: kind, reason: "the server sent \(size) of \(total) bytes")
     }
     try Task.checkCancellation()
-    let file: URL = place.file(for: reply.response)
+    let file = place.file(for: reply.response)
     try partial.move(to: file)
     return TypedResponse(body: file, response: reply.response)
   }
@@ -60,16 +59,16 @@ struct Download {
   /// The reply, where in the file its body belongs, and the file's size if that is known.
   private func begin(from partial: PartialDownload) async throws -> (TypedResponse<ByteStream>, Int64, Int64?)
   {
-    var whole: Request = request
+    var whole = request
     // They are to judge the whole file, not a range or a refusal of one.
     whole.validators = []
     // Ranges count compressed bytes, which are not the ones on disk.
     if whole.header("Accept-Encoding") == nil { whole.headers["Accept-Encoding"] = "identity" }
     if let (point, offset) = try partial.resumePoint() {
-      let reply: TypedResponse<ByteStream> = try await open(
+      let reply = try await open(
         whole.adding(headers: ["Range": "bytes=\(offset)-", "If-Range": point.validator]))
       guard [206, 416].contains(reply.response.statusCode) else { return try fromStart(reply) }
-      if let total: Int64 = point.total(ifContinuedBy: reply.response, at: offset) {
+      if let total = point.total(ifContinuedBy: reply.response, at: offset) {
         return (
           TypedResponse(body: reply.body, response: reply.response.asWhole(length: total)), offset, total
         )
@@ -82,13 +81,13 @@ struct Download {
   private func fromStart(_ reply: TypedResponse<ByteStream>) throws -> (
     TypedResponse<ByteStream>, Int64, Int64?
   ) {
-    let response: Response = reply.response
+    let response = reply.response
     guard response.statusCode != 206 || response.request.headers["Range"] != nil else {
       throw NetworkError(kind: .invalidResponse, reason: "the server sent a range that was not asked for")
     }
-    let hasStatedSize: Bool =
+    let hasStatedSize =
       !response.isCompressed && response.request.method != .head && response.statusCode != 204
-    let stated: Int64? = response.headers.members(of: "Content-Length").first.flatMap { Int64($0) }
+    let stated = response.headers.members(of: "Content-Length").first.flatMap { Int64($0) }
     return (reply, 0, hasStatedSize ? stated.flatMap { $0 >= 0 ? $0 : nil } : nil)
   }
 }

@@ -10,13 +10,13 @@ struct DownloadPlace {
   let partialFile: URL
 
   init(_ destination: URL?, for source: HTTPURL) throws {
-    let place: URL =
+    let place =
       destination?.absoluteURL
       ?? FileManager.default.temporaryDirectory.appendingPathComponent("malibu-\(UUID())", isDirectory: true)
     guard place.isFileURL else {
       throw NetworkError(kind: .invalidRequest, reason: "\(place) is not a file URL")
     }
-    let isFolder: Bool = place.hasDirectoryPath || access(place.path + "/.", F_OK) == 0
+    let isFolder = place.hasDirectoryPath || access(place.path + "/.", F_OK) == 0
     (folder, name) = isFolder ? (place, nil) : (place.deletingLastPathComponent(), place.lastPathComponent)
     isTemporary = destination == nil
     partialFile = folder.appendingPathComponent(
@@ -32,17 +32,16 @@ struct DownloadPlace {
 
   /// The name in `Content-Disposition` (RFC 6266), or else in the URL, made harmless.
   static func fileName(suggestedBy response: Response) -> String {
-    let parameters: [(name: String, value: String?)] = FieldSyntax.members(
+    let parameters = FieldSyntax.members(
       of: response.headers.values(for: "Content-Disposition").first ?? "", separatedBy: ";"
     ).map(FieldSyntax.parameter)
     func unescaped(_ text: String) -> String {
       PercentEncoding.bytes(of: text).withUnsafeBufferPointer(String.init(utf8OrLatin1:))
     }
     // It is `charset'language'name`, and servers often leave an apostrophe in the name unescaped.
-    let extended: (head: String, tail: String?)? = parameters.first { $0.name == "filename*" }?.value?.cut(
-      at: "'")
-    let isKnown: Bool = ["utf-8", "iso-8859-1"].contains(extended?.head.lowercased())
-    let candidates: [String?] = [
+    let extended = parameters.first { $0.name == "filename*" }?.value?.cut(at: "'")
+    let isKnown = ["utf-8", "iso-8859-1"].contains(extended?.head.lowercased())
+    let candidates = [
       isKnown ? extended?.tail?.cut(at: "'").tail.map(unescaped) : nil,
       parameters.first { $0.name == "filename" }?.value,
       response.request.address.path.pieces(separatedBy: "/").last.map(unescaped),
@@ -52,13 +51,12 @@ struct DownloadPlace {
 
   /// One path component that is not hidden, has no control characters, and fits any file system.
   private static func harmless(_ name: String) -> String {
-    let last: Substring.UnicodeScalarView =
-      name.unicodeScalars.split { $0 == "/" || $0 == "\\" }.last ?? "".unicodeScalars[...]
-    let visible: [Unicode.Scalar] = last.filter {
+    let last = name.unicodeScalars.split { $0 == "/" || $0 == "\\" }.last ?? "".unicodeScalars[...]
+    let visible = last.filter {
       $0.properties.generalCategory != .control && !$0.properties.isBidiControl
     }
     // The end is kept, since the extension is there.
-    var kept: ArraySlice<Unicode.Scalar> = visible.suffix(200)
+    var kept = visible.suffix(200)
     while kept.reduce(0, { $0 + $1.utf8.count }) > 200 { kept.removeFirst() }
     return String(String.UnicodeScalarView(kept.drop { $0 == "." || $0 == " " || $0 == "~" }))
   }

@@ -19,7 +19,7 @@ final class PartialDownload {
 
   /// If another download holds the file at `url`, this one gets a file of its own, which is not resumable.
   init(at url: URL, source: HTTPURL, mayResume: Bool) throws {
-    let flags: Int32 = O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW
+    let flags = O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW
     self.source = SHA256.hex(of: source.string)
     // The last holder may have renamed the file between the opening and the locking.
     if mayResume, case let usual = try File(url, flags: flags, mode: 0o666), try usual.tryLock(),
@@ -39,7 +39,7 @@ final class PartialDownload {
     guard let note, note.version == 1, note.source == source, note.point.validator.isFieldValue else {
       return nil
     }
-    let size: Int64 = try file.size()
+    let size = try file.size()
     return size > 0 && size < note.point.total ?? .max ? (note.point, size) : nil
   }
 
@@ -50,7 +50,7 @@ final class PartialDownload {
     guard let noteFile else { return }
     unlink(noteFile.path)
     guard let point else { return }
-    let fresh: Note = Note(source: source, point: point)
+    let fresh = Note(source: source, point: point)
     try File(noteFile, flags: O_WRONLY | O_CREAT | O_EXCL).write(JSONEncoder().encode(fresh))
     note = fresh
   }
@@ -62,7 +62,7 @@ final class PartialDownload {
     if let noteFile { unlink(noteFile.path) }
     note = nil
     // A private file must not become readable by being replaced.
-    var old: stat = stat()
+    var old = stat()
     if stat(destination.path, &old) == 0, old.st_mode & S_IFMT == S_IFREG {
       chmod(file.url.path, old.st_mode & 0o777)
     }

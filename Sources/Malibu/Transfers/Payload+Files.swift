@@ -4,20 +4,20 @@ import MalibuStorage
 extension Payload {
   /// A body of bytes and files. The files are measured now, and read a piece at a time as they are sent.
   init(segments: [BodySegment]) throws {
-    let sizes: [Int64] = try segments.map { segment in
+    let sizes = try segments.map { segment in
       switch segment {
       case .bytes(let data): Int64(data.count)
       case .file(let url): try File.toSend(url).size()
       }
     }
-    var whole: Data = Data()
+    var whole = Data()
     guard segments.contains(where: { if case .file = $0 { true } else { false } }) else {
       for case .bytes(let data) in segments { whole += data }
       self.init(whole)
       return
     }
     let open: @Sendable () -> ByteStream = {
-      let reader: Locked<SegmentReader> = Locked(SegmentReader(unread: Array(zip(segments, sizes))[...]))
+      let reader = Locked(SegmentReader(unread: Array(zip(segments, sizes))[...]))
       return ByteStream { try reader.withLock { try $0.next() } }
     }
     self.init(source: .segments(segments, open: open), length: sizes.reduce(0, +))
@@ -32,7 +32,7 @@ private struct SegmentReader {
   mutating func next() throws -> Data? {
     while true {
       if let (file, remaining) = current.take(), remaining > 0 {
-        guard let piece: Data = try file.read(upTo: Int(min(remaining, 256 << 10))) else {
+        guard let piece = try file.read(upTo: Int(min(remaining, 256 << 10))) else {
           throw NetworkError(kind: .invalidRequest, reason: "\(file.url.path) shrank while it was being sent")
         }
         current = (file, remaining - Int64(piece.count))

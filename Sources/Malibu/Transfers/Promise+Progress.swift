@@ -31,7 +31,7 @@ extension Promise {
   ///
   /// On Linux it cannot be observed, only read.
   public func progress(of direction: TransferProgress.Direction? = nil) -> Progress {
-    let progress: Progress = Progress(totalUnitCount: -1)
+    let progress = Progress(totalUnitCount: -1)
     progress.isCancellable = true
     progress.cancellationHandler = { [weak self] in self?.cancel() }
     onProgress(of: direction) { counts in

@@ -10,12 +10,12 @@ struct ResumePoint: Codable, Equatable {
   init?(_ response: Response, total: Int64?) {
     guard response.statusCode == 200, !response.isCompressed else { return nil }
     self.total = total
-    if let tag: String = response.headers["ETag"] {
+    if let tag = response.headers["ETag"] {
       guard !tag.hasPrefix("W/"), !tag.isEmpty else { return nil }
       validator = tag
     } else {
       // A file that changed in the second in which it was sent may change again under the same date.
-      guard let modified: String = response.headers["Last-Modified"], modified != response.headers["Date"]
+      guard let modified = response.headers["Last-Modified"], modified != response.headers["Date"]
       else {
         return nil
       }
@@ -27,15 +27,14 @@ struct ResumePoint: Codable, Equatable {
   ///
   /// Its own validator is compared too, since some servers honour `Range` and ignore `If-Range`.
   func total(ifContinuedBy response: Response, at offset: Int64) -> Int64? {
-    let validators: [String] =
-      response.headers.values(for: "ETag") + response.headers.values(for: "Last-Modified")
+    let validators = response.headers.values(for: "ETag") + response.headers.values(for: "Last-Modified")
     guard response.statusCode == 206, !response.isCompressed,
       validators.isEmpty || validators.contains(validator),
-      let field: String = response.headers["Content-Range"]?.lowercased(), field.hasPrefix("bytes ")
+      let field = response.headers["Content-Range"]?.lowercased(), field.hasPrefix("bytes ")
     else { return nil }
-    let (range, size): (String, String?) = String(field.dropFirst("bytes ".count)).cut(at: "/")
-    let (first, last): (String, String?) = range.cut(at: "-")
-    guard Int64(first) == offset, let length: Int64 = size == "*" ? total : size.flatMap({ Int64($0) }),
+    let (range, size) = String(field.dropFirst("bytes ".count)).cut(at: "/")
+    let (first, last) = range.cut(at: "-")
+    guard Int64(first) == offset, let length = size == "*" ? total : size.flatMap({ Int64($0) }),
       length == total ?? length,
       length > offset, last.flatMap({ Int64($0) }) == length - 1
     else { return nil }

@@ -3,7 +3,7 @@ import Foundation
 /// Makes a ``Reply`` of one task's callbacks.
 final class Exchange: Sendable {
   private struct State {
-    var unread: Data = Data()
+    var unread = Data()
     var received: Int64 = 0
     /// The length to report progress against; `nil` until a reply's progress is wanted.
     var total: Int64??
@@ -12,12 +12,12 @@ final class Exchange: Sendable {
 
   let request: PreparedRequest
   /// Settles when nothing more will arrive. Failing it stops the task.
-  let end: Promise<Void> = Promise()
+  let end = Promise<Void>()
 
   private let isPooled: Bool
   private let limit: Int
-  private let head: Promise<Reply> = Promise()
-  private let state: Locked<State> = Locked(State())
+  private let head = Promise<Reply>()
+  private let state = Locked(State())
 
   /// `limit` bounds the bytes that wait for the reader, since Foundation cannot hold a server back.
   init(_ request: PreparedRequest, isPooled: Bool, limit: Int) {
@@ -33,7 +33,7 @@ final class Exchange: Sendable {
   /// Waits for the headers.
   func reply() async throws -> Reply {
     do {
-      var reply: Reply = try await head.value
+      var reply = try await head.value
       reply.body = ByteStream(next: { try await self.read() }, close: { self.end.cancel() })
       return reply
     } catch {
@@ -43,20 +43,20 @@ final class Exchange: Sendable {
   }
 
   func receive(_ response: URLResponse) {
-    guard let response: HTTPURLResponse = response as? HTTPURLResponse, response.statusCode >= 200 else {
+    guard let response = response as? HTTPURLResponse, response.statusCode >= 200 else {
       return
     }
-    let headers: Headers = Headers(response.allHeaderFields.map { ("\($0.key)", "\($0.value)") })
+    let headers = Headers(response.allHeaderFields.map { ("\($0.key)", "\($0.value)") })
     if request.options.bufferLimit != nil, response.statusCode < 300 {
-      let isKnown: Bool = response.expectedContentLength >= 0 && headers["Content-Encoding"] == nil
+      let isKnown = response.expectedContentLength >= 0 && headers["Content-Encoding"] == nil
       state.withLock { $0.total = .some(isKnown ? response.expectedContentLength : nil) }
     }
     head.resolve(Reply(statusCode: response.statusCode, headers: headers))
   }
 
   func receive(_ data: Data) {
-    let (fits, received, total): (Bool, Int64, Int64??) = state.withLock { state in
-      let fits: Bool = state.unread.count + data.count <= limit
+    let (fits, received, total) = state.withLock { state in
+      let fits = state.unread.count + data.count <= limit
       if fits { state.unread.append(data) }
       state.received += Int64(data.count)
       return (fits, state.received, state.total)
@@ -88,10 +88,10 @@ final class Exchange: Sendable {
   private func read() async throws -> Data? {
     while true {
       try Task.checkCancellation()
-      let signal: Promise<Void> = Promise()
+      let signal = Promise<Void>()
       state.withLock { $0.reader = signal }
-      let hasEnded: Bool = end.result != nil
-      let chunk: Data = state.withLock { state in
+      let hasEnded = end.result != nil
+      let chunk = state.withLock { state in
         defer { state.unread = Data() }
         return state.unread
       }

@@ -6,7 +6,7 @@ final class FoundationSession: Sendable {
   private static let longestTimeout: TimeInterval = 2_000_000
 
   private let session: URLSession
-  private let router: Router = Router()
+  private let router = Router()
 
   init(connections: Int) {
     let settings: URLSessionConfiguration = .ephemeral
@@ -21,12 +21,12 @@ final class FoundationSession: Sendable {
   deinit { session.finishTasksAndInvalidate() }
 
   func start(_ exchange: Exchange, uploading file: URL?) -> URLSessionTask {
-    var request: URLRequest = exchange.request.urlRequest
+    var request = exchange.request.urlRequest
     request.timeoutInterval = min(exchange.request.timeout.rounded(.up), Self.longestTimeout)
     request.httpShouldHandleCookies = false
     let task: URLSessionTask =
       file.map { session.uploadTask(with: request, fromFile: $0) } ?? session.dataTask(with: request)
-    let key: Int = task.taskIdentifier
+    let key = task.taskIdentifier
     router.exchanges.withLock { $0[key] = exchange }
     exchange.end.onSettle { [router] _ in _ = router.exchanges.withLock { $0.removeValue(forKey: key) } }
     task.resume()
@@ -36,10 +36,10 @@ final class FoundationSession: Sendable {
 
 /// Hands each task's callbacks to its exchange.
 private final class Router: NSObject, URLSessionDataDelegate, Sendable {
-  let exchanges: Locked<[Int: Exchange]> = Locked([:])
+  let exchanges = Locked<[Int: Exchange]>([:])
 
   private func exchange(of task: URLSessionTask) -> Exchange? {
-    let key: Int = task.taskIdentifier
+    let key = task.taskIdentifier
     return exchanges.withLock { $0[key] }
   }
 
@@ -66,7 +66,7 @@ private final class Router: NSObject, URLSessionDataDelegate, Sendable {
     _ session: URLSession, task: URLSessionTask, didSendBodyData bytesSent: Int64, totalBytesSent: Int64,
     totalBytesExpectedToSend: Int64
   ) {
-    guard let request: PreparedRequest = exchange(of: task)?.request else { return }
+    guard let request = exchange(of: task)?.request else { return }
     request.options.call?.progress?.report(
       TransferProgress(.upload, completed: totalBytesSent, total: request.body?.length))
   }

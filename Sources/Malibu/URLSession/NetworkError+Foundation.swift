@@ -4,8 +4,8 @@ extension NetworkError {
   /// Translates a task's error. A pooled task may have been written to an old connection before it failed to
   /// open a new one, so only a task with a session of its own is ever known to be unsent.
   init(foundation error: any Error, isPooled: Bool) {
-    let reason: String = error.localizedDescription
-    let kind: Kind = Self.kind(of: (error as? URLError)?.code ?? .unknown, reason: reason)
+    let reason = error.localizedDescription
+    let kind = Self.kind(of: (error as? URLError)?.code ?? .unknown, reason: reason)
     self.init(kind: kind, reason: reason, underlyingError: error, wasSent: isPooled || kind != .unreachable)
   }
 

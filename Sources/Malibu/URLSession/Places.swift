@@ -6,21 +6,21 @@ final class Places: Sendable {
   }
 
   private let perOrigin: Int
-  private let lines: Locked<[Origin: Line]> = Locked([:])
+  private let lines = Locked<[Origin: Line]>([:])
 
   init(perOrigin: Int) { self.perOrigin = perOrigin }
 
   /// Waits for a place, which is held until the promise that is returned settles.
   func take(at origin: Origin) async throws -> Promise<Void> {
-    let turn: Promise<Void> = Promise()
-    let place: Promise<Void> = Promise()
+    let turn = Promise<Void>()
+    let place = Promise<Void>()
     let admit: @Sendable () -> Void = {
       // By way of a worker, so that a long line of cancelled requests does not unwind on one stack.
       place.onSettle { _ in Workers.run { self.free(at: origin) } }
       turn.resolve()
     }
-    let isFree: Bool = lines.withLock { lines in
-      let isFree: Bool = lines[origin, default: Line()].taken < perOrigin
+    let isFree = lines.withLock { lines in
+      let isFree = lines[origin, default: Line()].taken < perOrigin
       if isFree { lines[origin, default: Line()].taken += 1 } else { lines[origin]?.waiting.append(admit) }
       return isFree
     }
@@ -37,7 +37,7 @@ final class Places: Sendable {
 
   private func free(at origin: Origin) {
     let admit: (@Sendable () -> Void)? = lines.withLock { lines in
-      if let next: @Sendable () -> Void = lines[origin]?.waiting.popFirst() { return next }
+      if let next = lines[origin]?.waiting.popFirst() { return next }
       lines[origin]?.taken -= 1
       if lines[origin]?.taken == 0 { lines[origin] = nil }
       return nil

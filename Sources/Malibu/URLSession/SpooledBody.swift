@@ -9,7 +9,7 @@ final class SpooledBody: Sendable {
   /// Returns `nil` if there is no body, or it is in memory.
   init?(_ body: Payload?) async throws {
     guard let body, body.data == nil else { return nil }
-    let file: FileHandle = try Self.storing {
+    let file = try Self.storing {
       try FileManager.default.createDirectory(
         at: folder, withIntermediateDirectories: false, attributes: [.posixPermissions: 0o700])
       try Data().write(to: url)

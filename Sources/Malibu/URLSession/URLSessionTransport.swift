@@ -14,7 +14,7 @@ public struct URLSessionTransport: Transport {
 
   /// Creates a transport with the limits in `configuration`.
   public init(configuration: SessionConfiguration = .default) {
-    let connections: Int = min(max(1, configuration.maxConnectionsPerHost), Int(Int32.max))
+    let connections = min(max(1, configuration.maxConnectionsPerHost), Int(Int32.max))
     pool = FoundationSession(connections: connections)
     places = Places(perOrigin: connections)
     unreadLimit = configuration.maxResponseSize
@@ -23,7 +23,7 @@ public struct URLSessionTransport: Transport {
 
   /// This transport for a client with `configuration`, which need not be the one that it was created with.
   func serving(_ configuration: SessionConfiguration) -> URLSessionTransport {
-    var copy: URLSessionTransport = self
+    var copy = self
     copy.refusal = refusal ?? UnsupportedSetting.refusal(of: configuration)
     return copy
   }
@@ -41,8 +41,8 @@ public struct URLSessionTransport: Transport {
         throw NetworkError(
           kind: .invalidRequest, reason: "URLSessionTransport cannot send Proxy-Authorization")
       }
-      var reply: Reply = try await open(request)
-      if let limit: Int = request.options.bufferLimit {
+      var reply = try await open(request)
+      if let limit = request.options.bufferLimit {
         reply.body = ByteStream(try await reply.body.collect(limit: limit))
       }
       return reply
@@ -52,14 +52,13 @@ public struct URLSessionTransport: Transport {
   }
 
   private func open(_ request: PreparedRequest) async throws -> Reply {
-    let file: SpooledBody? = try await SpooledBody(request.body)
-    let place: Promise<Void> = try await places.take(at: request.address.origin)
+    let file = try await SpooledBody(request.body)
+    let place = try await places.take(at: request.address.origin)
     // Foundation sends any request again when a pooled connection dies, and then hangs if it has a body.
-    let isPooled: Bool = request.method.isIdempotent && request.body == nil
-    let session: FoundationSession = isPooled ? pool : FoundationSession(connections: 1)
-    let exchange: Exchange = Exchange(
-      request, isPooled: isPooled, limit: request.options.bufferLimit ?? unreadLimit)
-    let task: URLSessionTask = session.start(exchange, uploading: file?.url)
+    let isPooled = request.method.isIdempotent && request.body == nil
+    let session = isPooled ? pool : FoundationSession(connections: 1)
+    let exchange = Exchange(request, isPooled: isPooled, limit: request.options.bufferLimit ?? unreadLimit)
+    let task = session.start(exchange, uploading: file?.url)
     exchange.end.onSettle { error in
       if error != nil { task.cancel() }
       place.resolve()

@@ -11,7 +11,7 @@ struct UnsupportedSetting: Sendable {
 
   /// The error that names each unsupported setting in `configuration`, if there is one.
   static func refusal(of configuration: SessionConfiguration) -> NetworkError? {
-    let names: String = all.filter { $0.isUsed(configuration) }.map(\.name).joined(separator: ", ")
+    let names = all.filter { $0.isUsed(configuration) }.map(\.name).joined(separator: ", ")
     guard !names.isEmpty else { return nil }
     return NetworkError(
       kind: .invalidRequest,

@@ -17,26 +17,26 @@ package enum SHA256 {
 
   /// The digest of `text` in lower-case hexadecimal, or its first `digits`.
   package static func hex(of text: String, digits: Int = 64) -> String {
-    var state: SIMD8<UInt32> = start
+    var state = start
     DigestBlocks.forEach(in: text, bigEndian: true) { state &+= mixed(state, with: $0) }
     return DigestBlocks.hex(digits: digits) { state[$0] }
   }
 
   private static func mixed(_ state: SIMD8<UInt32>, with block: SIMD16<UInt32>) -> SIMD8<UInt32> {
-    var (a, b, c, d): (UInt32, UInt32, UInt32, UInt32) = (state[0], state[1], state[2], state[3])
-    var (e, f, g, h): (UInt32, UInt32, UInt32, UInt32) = (state[4], state[5], state[6], state[7])
+    var (a, b, c, d) = (state[0], state[1], state[2], state[3])
+    var (e, f, g, h) = (state[4], state[5], state[6], state[7])
     withUnsafeTemporaryAllocation(of: UInt32.self, capacity: 64) { words in
       for index in 0..<16 { words[index] = block[index] }
       for index in 16..<64 {
-        let early: UInt32 = rotations(of: words[index - 15], 7, 18) ^ words[index - 15] >> 3
-        let late: UInt32 = rotations(of: words[index - 2], 17, 19) ^ words[index - 2] >> 10
+        let early = rotations(of: words[index - 15], 7, 18) ^ words[index - 15] >> 3
+        let late = rotations(of: words[index - 2], 17, 19) ^ words[index - 2] >> 10
         words[index] = words[index - 16] &+ early &+ words[index - 7] &+ late
       }
       for (word, constant) in zip(words, constants) {
-        let choice: UInt32 = (e & f) ^ (~e & g)
-        let majority: UInt32 = (a & b) ^ (a & c) ^ (b & c)
-        let sum: UInt32 = h &+ (rotations(of: e, 6, 11) ^ rotated(e, 25)) &+ choice &+ constant &+ word
-        let top: UInt32 = sum &+ (rotations(of: a, 2, 13) ^ rotated(a, 22)) &+ majority
+        let choice = (e & f) ^ (~e & g)
+        let majority = (a & b) ^ (a & c) ^ (b & c)
+        let sum = h &+ (rotations(of: e, 6, 11) ^ rotated(e, 25)) &+ choice &+ constant &+ word
+        let top = sum &+ (rotations(of: a, 2, 13) ^ rotated(a, 22)) &+ majority
         (a, b, c, d, e, f, g, h) = (top, a, b, c, d &+ sum, e, f, g)
       }
     }

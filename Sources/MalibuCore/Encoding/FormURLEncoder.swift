@@ -64,7 +64,7 @@ public struct FormURLEncoder: ParameterEncoding {
 
 extension FormURLEncoder: TreeEncoding {
   package func encode(checked members: [String: Parameter]) -> Data {
-    let pairs: [String] = fields(of: members).map {
+    let pairs = fields(of: members).map {
       PercentEncoding.escape($0.name.utf8) + "=" + PercentEncoding.escape($0.value)
     }
     return Data(pairs.joined(separator: "&").utf8)

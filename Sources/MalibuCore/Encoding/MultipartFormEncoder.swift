@@ -21,14 +21,13 @@ public struct MultipartFormEncoder: ParameterEncoding {
   /// The form's parts and then the parameters, with files left unread.
   package func segments(of form: MultipartForm, adding members: [String: Parameter]) throws -> [BodySegment] {
     try Parameter.object(members).check()
-    let fields: [MultipartForm.Part] = names.fields(of: members).map {
+    let fields = names.fields(of: members).map {
       MultipartForm.Part(name: $0.name, content: .bytes($0.value))
     }
-    let boundary: String =
-      "malibu-" + (0..<2).map { _ in String(UInt64.random(in: 0...(.max)), radix: 36) }.joined()
+    let boundary = "malibu-" + (0..<2).map { _ in String(UInt64.random(in: 0...(.max)), radix: 36) }.joined()
     var segments: [BodySegment] = []
     for part in form.parts + fields {
-      let opening: String = (segments.isEmpty ? "" : "\r\n") + "--\(boundary)\r\n" + (try Self.head(of: part))
+      let opening = (segments.isEmpty ? "" : "\r\n") + "--\(boundary)\r\n" + (try Self.head(of: part))
       segments += [.bytes(Data(opening.utf8)), part.content]
     }
     return segments + [.bytes(Data(((segments.isEmpty ? "" : "\r\n") + "--\(boundary)--\r\n").utf8))]
@@ -36,21 +35,21 @@ public struct MultipartFormEncoder: ParameterEncoding {
 
   /// The `Content-Type` for a body that starts with these bytes.
   package static func contentType(ofBodyStarting bytes: Data) throws -> String {
-    let start: Data = bytes.prefix(256).drop { $0 == "\r" || $0 == "\n" }
-    var line: Data = start.prefix { $0 != "\r" && $0 != "\n" }
+    let start = bytes.prefix(256).drop { $0 == "\r" || $0 == "\n" }
+    var line = start.prefix { $0 != "\r" && $0 != "\n" }
     // An empty form has only the closing line.
     if start.count <= line.count + 2, line.reversed().starts(with: "--".utf8) { line = line.dropLast(2) }
     guard line.starts(with: "--".utf8), line.count > 2 else {
       throw NetworkError(kind: .invalidRequest, reason: "the multipart body does not start with its boundary")
     }
-    let boundary: String = String(decoding: line.dropFirst(2), as: UTF8.self)
+    let boundary = String(decoding: line.dropFirst(2), as: UTF8.self)
     return "multipart/form-data; boundary=" + (boundary.isToken ? boundary : "\"\(boundary)\"")
   }
 
   private static func head(of part: MultipartForm.Part) throws -> String {
-    var head: String = "Content-Disposition: form-data; name=\(quoted(part.name))"
-    if let fileName: String = part.fileName { head += "; filename=\(quoted(fileName))" }
-    if let type: String = part.mimeType {
+    var head = "Content-Disposition: form-data; name=\(quoted(part.name))"
+    if let fileName = part.fileName { head += "; filename=\(quoted(fileName))" }
+    if let type = part.mimeType {
       guard type.isFieldValue else {
         throw NetworkError(
           kind: .invalidRequest, reason: "the media type of the part \"\(part.name)\" has a line break or NUL"
@@ -63,7 +62,7 @@ public struct MultipartFormEncoder: ParameterEncoding {
 
   /// Escapes as browsers do (HTML §4.10.21.8), and backslashes too, which could swallow the closing quote.
   private static func quoted(_ name: String) -> String {
-    let bytes: [UInt8] = name.utf8.flatMap { byte in
+    let bytes = name.utf8.flatMap { byte in
       byte < 0x20 || byte == "\"" || byte == "\\" ? Array(PercentEncoding.escape([byte]).utf8) : [byte]
     }
     return "\"\(String(decoding: bytes, as: UTF8.self))\""
@@ -72,7 +71,7 @@ public struct MultipartFormEncoder: ParameterEncoding {
 
 extension MultipartFormEncoder: TreeEncoding {
   package func encode(checked members: [String: Parameter]) throws -> Data {
-    var body: Data = Data()
+    var body = Data()
     for case .bytes(let bytes) in try segments(of: MultipartForm(), adding: members) { body += bytes }
     return body
   }

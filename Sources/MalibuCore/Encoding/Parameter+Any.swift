@@ -9,25 +9,25 @@ extension Parameter {
   /// Types `value`, or gives `nil` for an empty optional.
   package init?(_ value: Any, depth: Int = 0) {
     // Types are compared exactly, because casts bridge: an NSNumber of 1 casts to Bool, and true to Int.
-    let type: Any.Type = Swift.type(of: value)
+    let type = Swift.type(of: value)
     if depth > Self.maxDepth {
       self = .invalid(reason: "it is nested more than \(Self.maxDepth) deep")
-    } else if type == String.self, let text: String = value as? String {
+    } else if type == String.self, let text = value as? String {
       self = .string(text)
-    } else if type == Int.self, let number: Int = value as? Int {
+    } else if type == Int.self, let number = value as? Int {
       self = .integer(Int64(number))
-    } else if type == Bool.self, let flag: Bool = value as? Bool {
+    } else if type == Bool.self, let flag = value as? Bool {
       self = .bool(flag)
-    } else if type == Double.self, let number: Double = value as? Double {
+    } else if type == Double.self, let number = value as? Double {
       self.init(finite: number)
-    } else if type == [String].self, depth < Self.maxDepth, let texts: [String] = value as? [String] {
+    } else if type == [String].self, depth < Self.maxDepth, let texts = value as? [String] {
       self = .array(texts.map(Parameter.string))
-    } else if type == [String: Any].self, let values: [String: Any] = value as? [String: Any] {
+    } else if type == [String: Any].self, let values = value as? [String: Any] {
       self = .object(Self.members(from: values, depth: depth))
     } else if type is any OptionalValue.Type {
-      guard let wrapped: Any = (value as? any OptionalValue)?.wrapped else { return nil }
+      guard let wrapped = (value as? any OptionalValue)?.wrapped else { return nil }
       self.init(wrapped, depth: depth)
-    } else if type == AnyHashable.self, let boxed: AnyHashable = value as? AnyHashable {
+    } else if type == AnyHashable.self, let boxed = value as? AnyHashable {
       self.init(boxed.base, depth: depth + 1)
     } else {
       self = Self.scalar(value, of: type) ?? Self.container(value, depth: depth) ?? Self.unsupported(type)
@@ -47,7 +47,7 @@ extension Parameter {
   private init(number: NSNumber) {
     if number === NSNumber(value: true) || number === NSNumber(value: false) {
       self = .bool(number.boolValue)
-    } else if let decimal: NSDecimalNumber = number as? NSDecimalNumber {
+    } else if let decimal = number as? NSDecimalNumber {
       self.init(decimal: decimal.decimalValue)
     } else {
       switch UInt8(bitPattern: Int8(truncatingIfNeeded: number.objCType.pointee)) {
@@ -67,7 +67,7 @@ extension Parameter {
   }
 
   private static func scalar(_ value: Any, of type: Any.Type) -> Parameter? {
-    if type is NSNumber.Type, let number: NSNumber = value as? NSNumber { return Parameter(number: number) }
+    if type is NSNumber.Type, let number = value as? NSNumber { return Parameter(number: number) }
     switch value {
     case let integer as any BinaryInteger: return Parameter(integer: integer)
     case let float as any BinaryFloatingPoint: return Parameter(float: float)
@@ -98,7 +98,7 @@ extension Parameter {
   }
 
   private static func unsupported(_ type: Any.Type) -> Parameter {
-    let advice: String =
+    let advice =
       type == Date.self
       ? "format the date as the server expects"
       : "use strings, numbers, Booleans, arrays and dictionaries, or an .encodable body"

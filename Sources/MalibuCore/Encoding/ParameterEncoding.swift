@@ -15,7 +15,7 @@ package protocol TreeEncoding: ParameterEncoding {
 extension ParameterEncoding {
   package func encode(tree members: [String: Parameter]) throws -> Data? {
     try Parameter.object(members).check()
-    guard let builtIn: any TreeEncoding = self as? any TreeEncoding else {
+    guard let builtIn = self as? any TreeEncoding else {
       return try encode(parameters: members.mapValues(\.nativeValue))
     }
     return try builtIn.encode(checked: members)
@@ -24,7 +24,7 @@ extension ParameterEncoding {
 
 /// The encoder for each content type, safe to change from any thread.
 public final class ParameterEncoders: Sendable {
-  private let encoders: Locked<[ContentType: any ParameterEncoding]> = Locked([
+  private let encoders = Locked<[ContentType: any ParameterEncoding]>([
     .query: FormURLEncoder(), .formURLEncoded: FormURLEncoder(), .json: JsonEncoder(),
     .multipartFormData: MultipartFormEncoder(),
   ])

@@ -30,7 +30,7 @@ extension BidirectionalCollection<UInt8> {
   /// Without the spaces and tabs at either end.
   @inlinable
   package var withoutBlanks: SubSequence {
-    var rest: SubSequence = drop(while: \.isBlank)
+    var rest = drop(while: \.isBlank)
     while rest.last?.isBlank == true { rest = rest.dropLast() }
     return rest
   }
@@ -53,8 +53,8 @@ extension String {
 
   /// The text before the first `separator`, and the text after it if there is one.
   package func cut(at separator: Unicode.Scalar) -> (head: String, tail: String?) {
-    guard let index: Index = utf8.firstIndex(where: { $0 == separator }) else { return (self, nil) }
-    let tail: Substring.UTF8View = utf8[utf8.index(after: index)...]
+    guard let index = utf8.firstIndex(where: { $0 == separator }) else { return (self, nil) }
+    let tail = utf8[utf8.index(after: index)...]
     return (String(decoding: utf8[..<index], as: UTF8.self), String(decoding: tail, as: UTF8.self))
   }
 
@@ -68,7 +68,7 @@ extension String {
 extension String {
   /// Whether the text can be a header's value without ending the line (RFC 9110 §5.5).
   package var isFieldValue: Bool {
-    var text: String = self
+    var text = self
     return text.withUTF8 { bytes in !bytes.contains { $0 == "\r" || $0 == "\n" || $0 == 0 } }
   }
 }

@@ -4,9 +4,9 @@ package enum FieldSyntax {
   package static func members(of value: String, separatedBy separator: Unicode.Scalar = ",") -> [String] {
     // Most values are one bare word.
     if !value.isEmpty, value.utf8.allSatisfy({ $0 != separator && !$0.isBlank }) { return [value] }
-    var isQuoted: Bool = false
-    var isEscaped: Bool = false
-    let pieces: [Substring.UTF8View] = value.utf8.split { byte in
+    var isQuoted = false
+    var isEscaped = false
+    let pieces = value.utf8.split { byte in
       if isEscaped {
         isEscaped = false
       } else if byte == "\"" {
@@ -23,20 +23,20 @@ package enum FieldSyntax {
 
   /// Reads `name=value` as a lower-case name and an unquoted value.
   package static func parameter(_ member: String) -> (name: String, value: String?) {
-    let (name, value): (String, String?) = member.cut(at: "=")
+    let (name, value) = member.cut(at: "=")
     return (name.withoutBlanks.asciiLowercased, value.map { unquoted($0.withoutBlanks) })
   }
 
   package static func quoted(_ text: String) -> String {
-    let bytes: [UInt8] = text.utf8.flatMap { $0 == "\"" || $0 == "\\" ? [UInt8(ascii: "\\"), $0] : [$0] }
+    let bytes = text.utf8.flatMap { $0 == "\"" || $0 == "\\" ? [UInt8(ascii: "\\"), $0] : [$0] }
     return "\"" + String(decoding: bytes, as: UTF8.self) + "\""
   }
 
   package static func unquoted(_ text: String) -> String {
     guard text.utf8.first == UInt8(ascii: "\"") else { return text }
     var bytes: [UInt8] = []
-    var rest: Substring.UTF8View = text.utf8.dropFirst()
-    while let byte: UInt8 = rest.popFirst(), byte != "\"" {
+    var rest = text.utf8.dropFirst()
+    while let byte = rest.popFirst(), byte != "\"" {
       bytes.append(byte == "\\" ? rest.popFirst() ?? byte : byte)
     }
     return String(decoding: bytes, as: UTF8.self)

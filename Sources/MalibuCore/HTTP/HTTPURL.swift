@@ -21,17 +21,17 @@ package struct HTTPURL: Hashable, Sendable {
   package var url: URL { URL(string: string) ?? URL(fileURLWithPath: "/") }
 
   package init(absolute text: String) throws {
-    guard let scheme: String = Self.scheme(of: text), Self.isAbsolute(text) else {
+    guard let scheme = Self.scheme(of: text), Self.isAbsolute(text) else {
       throw NetworkError(kind: .invalidRequest, reason: "the URL does not start with http:// or https://")
     }
     guard scheme == "http" || scheme == "https" else {
       throw NetworkError(kind: .invalidRequest, reason: "the scheme is \(scheme), not http or https")
     }
-    let rest: Substring.UTF8View = text.utf8.dropFirst(scheme.utf8.count + "://".utf8.count)
-    let authority: Substring.UTF8View = rest.prefix { $0 != "/" && $0 != "?" && $0 != "#" }
-    let at: String.Index? = authority.lastIndex(of: UInt8(ascii: "@"))
-    let host: String = String(decoding: at.map { authority[$0...].dropFirst() } ?? authority, as: UTF8.self)
-    guard let origin: Origin = Origin(isSecure: scheme == "https", authority: host) else {
+    let rest = text.utf8.dropFirst(scheme.utf8.count + "://".utf8.count)
+    let authority = rest.prefix { $0 != "/" && $0 != "?" && $0 != "#" }
+    let at = authority.lastIndex(of: UInt8(ascii: "@"))
+    let host = String(decoding: at.map { authority[$0...].dropFirst() } ?? authority, as: UTF8.self)
+    guard let origin = Origin(isSecure: scheme == "https", authority: host) else {
       throw NetworkError(kind: .invalidRequest, reason: "the URL has no valid host and port")
     }
     self.origin = origin
@@ -47,10 +47,10 @@ package struct HTTPURL: Hashable, Sendable {
 
   /// This base URL with `resource` below its path, and the queries of both.
   package func appending(resource: String) throws -> HTTPURL {
-    let (tail, query): (String, String?) = Self.pathAndQuery(of: resource)
-    var joined: HTTPURL = self
+    let (tail, query) = Self.pathAndQuery(of: resource)
+    var joined = self
     if !tail.isEmpty {
-      let slashes: Int = [path.utf8.last, tail.utf8.first].count { $0 == UInt8(ascii: "/") }
+      let slashes = [path.utf8.last, tail.utf8.first].count { $0 == UInt8(ascii: "/") }
       joined.path += slashes == 0 ? "/" + tail : slashes == 1 ? tail : String(tail.dropFirst())
     }
     if Self.mayHaveDotSegment(tail) {
@@ -71,11 +71,11 @@ package struct HTTPURL: Hashable, Sendable {
     if reference.hasPrefix("//") {
       return try HTTPURL(absolute: (origin.isSecure ? "https:" : "http:") + reference)
     }
-    let (tail, query): (String, String?) = Self.pathAndQuery(of: reference)
-    var target: HTTPURL = self
+    let (tail, query) = Self.pathAndQuery(of: reference)
+    var target = self
     target.query = tail.isEmpty ? query ?? self.query : query
     guard !tail.isEmpty else { return target }
-    let folder: String = path.pieces(separatedBy: "/").dropLast().joined(separator: "/") + "/"
+    let folder = path.pieces(separatedBy: "/").dropLast().joined(separator: "/") + "/"
     target.path = Self.removingDotSegments(from: tail.hasPrefix("/") ? tail : folder + tail)
     return target
   }
@@ -96,7 +96,7 @@ package struct HTTPURL: Hashable, Sendable {
   }
 
   private static func scheme(of text: String) -> String? {
-    let name: Substring.UTF8View = text.utf8.prefix(while: isSchemeByte)
+    let name = text.utf8.prefix(while: isSchemeByte)
     guard name.first?.isLetter == true, text.utf8[name.endIndex...].first == UInt8(ascii: ":") else {
       return nil
     }
@@ -104,12 +104,12 @@ package struct HTTPURL: Hashable, Sendable {
   }
 
   private static func pathAndQuery(of reference: String) -> (String, String?) {
-    let (path, query): (String, String?) = reference.cut(at: "#").head.cut(at: "?")
+    let (path, query) = reference.cut(at: "#").head.cut(at: "?")
     return (PercentEncoding.repair(path), query.map(PercentEncoding.repair))
   }
 
   private static func mayHaveDotSegment(_ path: String) -> Bool {
-    var previous: UInt8 = UInt8(ascii: "/")
+    var previous = UInt8(ascii: "/")
     return path.utf8.contains { byte in
       defer { previous = byte }
       return previous == "/" && (byte == "." || byte == "%")
@@ -119,13 +119,13 @@ package struct HTTPURL: Hashable, Sendable {
   /// 1 for ".", 2 for "..", however they are escaped; otherwise 0.
   private static func dots(in segment: String) -> Int {
     guard segment.utf8.count <= 6 else { return 0 }
-    let plain: String = PercentEncoding.unescape(segment)
+    let plain = PercentEncoding.unescape(segment)
     return plain == "." ? 1 : plain == ".." ? 2 : 0
   }
 
   /// RFC 3986 §5.2.4, for a path that is empty or starts with a slash.
   private static func removingDotSegments(from path: String) -> String {
-    let segments: ArraySlice<String> = path.pieces(separatedBy: "/").dropFirst()
+    let segments = path.pieces(separatedBy: "/").dropFirst()
     var kept: [String] = []
     for segment in segments {
       switch dots(in: segment) {
@@ -134,7 +134,7 @@ package struct HTTPURL: Hashable, Sendable {
       default: break
       }
     }
-    if let last: String = segments.last, dots(in: last) > 0 { kept.append("") }
+    if let last = segments.last, dots(in: last) > 0 { kept.append("") }
     return "/" + kept.joined(separator: "/")
   }
 }

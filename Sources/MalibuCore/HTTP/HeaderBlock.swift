@@ -24,9 +24,9 @@ package struct HeaderBlock: Sendable {
       bytes.append(UInt8(ascii: " "))
       bytes += line.withoutBlanks
       spans[spans.count - 1].end = bytes.count
-    } else if let colon: Int = line.firstIndex(of: UInt8(ascii: ":")) {
-      let name: Slice<UnsafeBufferPointer<UInt8>> = line[..<colon].withoutBlanks
-      let start: Int = bytes.count
+    } else if let colon = line.firstIndex(of: UInt8(ascii: ":")) {
+      let name = line[..<colon].withoutBlanks
+      let start = bytes.count
       bytes += UnsafeBufferPointer(rebasing: name)
       bytes += UnsafeBufferPointer(rebasing: line[(colon + 1)...])
       spans.append(Span(start: start, colon: start + name.count, end: bytes.count))
@@ -34,7 +34,7 @@ package struct HeaderBlock: Sendable {
   }
 
   func forEachValue(for name: String, _ body: (String) -> Void) {
-    let length: Int = name.utf8.count
+    let length = name.utf8.count
     for span in spans where span.colon - span.start == length {
       if bytes.withUnsafeBufferPointer({ $0[span.start..<span.colon].equalsIgnoringCase(name.utf8) }) {
         body(value(in: span))

@@ -36,7 +36,7 @@ public struct Headers: Sendable {
     }
     set {
       edit { fields in
-        let place: Int? = fields.firstIndex { $0.name.equalsIgnoringCase(name) }
+        let place = fields.firstIndex { $0.name.equalsIgnoringCase(name) }
         if place != nil { fields.removeAll { $0.name.equalsIgnoringCase(name) } }
         if let newValue { fields.insert((name, newValue), at: place ?? fields.count) }
       }
@@ -105,7 +105,7 @@ public struct Headers: Sendable {
   }
 
   private mutating func edit(_ change: (inout [Element]) -> Void) {
-    var edited: [Element] = fields
+    var edited = fields
     // Letting go first keeps the array uniquely owned, so that it changes in place.
     storage = .fields([])
     change(&edited)

@@ -5,10 +5,10 @@ package struct MediaType: Sendable {
   private let parameters: String?
 
   package init?(_ text: String) {
-    let (essence, parameters): (String, String?) = text.cut(at: ";")
-    let (type, subtype): (String, String?) = essence.withoutBlanks.lowercased().cut(at: "/")
+    let (essence, parameters) = text.cut(at: ";")
+    let (type, subtype) = essence.withoutBlanks.lowercased().cut(at: "/")
     // Old Java clients made a lone "*" common enough to read as "*/*".
-    guard type.isToken, let subtype: String = subtype ?? (type == "*" ? "*" : nil), subtype.isToken else {
+    guard type.isToken, let subtype = subtype ?? (type == "*" ? "*" : nil), subtype.isToken else {
       return nil
     }
     self.type = type

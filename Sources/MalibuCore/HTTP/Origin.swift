@@ -17,12 +17,12 @@ package struct Origin: Hashable, Sendable, CustomStringConvertible {
   /// Reads `host[:port]`.
   init?(isSecure: Bool, authority: String) {
     let defaultPort: UInt16 = isSecure ? 443 : 80
-    var name: String = authority
+    var name = authority
     var port: UInt16 = defaultPort
     if authority.utf8.last != UInt8(ascii: "]"),
-      let colon: String.Index = authority.utf8.lastIndex(of: UInt8(ascii: ":"))
+      let colon = authority.utf8.lastIndex(of: UInt8(ascii: ":"))
     {
-      let digits: Substring.UTF8View = authority.utf8[colon...].dropFirst()
+      let digits = authority.utf8[colon...].dropFirst()
       name = String(decoding: authority.utf8[..<colon], as: UTF8.self)
       if !digits.isEmpty {
         guard digits.allSatisfy(\.isDigit), let given: UInt16 = UInt16(Substring(digits)), given > 0 else {
@@ -50,16 +50,16 @@ package struct Origin: Hashable, Sendable, CustomStringConvertible {
   package static func canonical(host: String) -> String? {
     // An escaped character takes up to 12 bytes.
     guard host.utf8.count <= 12 * maxHostLength else { return nil }
-    let isBracketed: Bool = host.hasPrefix("[") && host.hasSuffix("]")
-    let name: String? = isBracketed ? ipv6(String(host.dropFirst().dropLast())) : nameOrIPv4(host)
+    let isBracketed = host.hasPrefix("[") && host.hasSuffix("]")
+    let name = isBracketed ? ipv6(String(host.dropFirst().dropLast())) : nameOrIPv4(host)
     return name?.utf8.count ?? 0 <= maxHostLength ? name : nil
   }
 
   private static func nameOrIPv4(_ host: String) -> String? {
-    guard let name: String = ascii(PercentEncoding.unescape(host))?.lowercased(),
+    guard let name = ascii(PercentEncoding.unescape(host))?.lowercased(),
       !name.isEmpty, name.utf8.allSatisfy(PercentEncoding.isUnreserved)
     else { return nil }
-    var address: in_addr = in_addr()
+    var address = in_addr()
     guard name.utf8.first?.isDigit == true, inet_aton(name, &address) != 0 else { return name }
     return text(of: address, family: AF_INET)
   }
@@ -72,10 +72,10 @@ package struct Origin: Hashable, Sendable, CustomStringConvertible {
   }
 
   private static func ipv6(_ literal: String) -> String? {
-    let (digits, zone): (String, String?) = literal.cut(at: "%")
-    var address: in6_addr = in6_addr()
+    let (digits, zone) = literal.cut(at: "%")
+    var address = in6_addr()
     guard !digits.utf8.contains(0), inet_pton(AF_INET6, digits, &address) == 1,
-      let text: String = text(of: address, family: AF_INET6)
+      let text = text(of: address, family: AF_INET6)
     else { return nil }
     guard let zone else { return "[\(text)]" }
     // RFC 6874 writes the zone after an escaped percent sign.

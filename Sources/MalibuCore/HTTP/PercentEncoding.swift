@@ -7,7 +7,7 @@ package enum PercentEncoding {
 
   /// Escapes what a path or query cannot hold. Delimiters and existing escapes stay as they are.
   package static func repair(_ text: String) -> String {
-    let bytes: String.UTF8View = text.utf8
+    let bytes = text.utf8
     if bytes.allSatisfy(isLegal) { return text }
     return escape(bytes) { isLegal(bytes[$0]) || escapedByte(startOf: bytes[$0...]) != nil }
   }
@@ -18,9 +18,9 @@ package enum PercentEncoding {
   /// The bytes that escaped text stands for, whatever their encoding.
   package static func bytes(of text: String) -> [UInt8] {
     var bytes: [UInt8] = []
-    var rest: Substring.UTF8View = text.utf8[...]
-    while let first: UInt8 = rest.first {
-      let escaped: UInt8? = escapedByte(startOf: rest)
+    var rest = text.utf8[...]
+    while let first = rest.first {
+      let escaped = escapedByte(startOf: rest)
       bytes.append(escaped ?? first)
       rest = rest.dropFirst(escaped == nil ? 1 : 3)
     }
@@ -37,8 +37,8 @@ package enum PercentEncoding {
 
   private static func escapedByte(startOf bytes: Substring.UTF8View) -> UInt8? {
     guard bytes.first == UInt8(ascii: "%"),
-      let high: UInt8 = bytes.dropFirst().first?.hexValue,
-      let low: UInt8 = bytes.dropFirst(2).first?.hexValue
+      let high = bytes.dropFirst().first?.hexValue,
+      let low = bytes.dropFirst(2).first?.hexValue
     else { return nil }
     return high << 4 | low
   }
@@ -50,7 +50,7 @@ package enum PercentEncoding {
     var escaped: [UInt8] = []
     escaped.reserveCapacity(bytes.count)
     for index in bytes.indices {
-      let byte: UInt8 = bytes[index]
+      let byte = bytes[index]
       if isKept(index) {
         escaped.append(byte)
       } else {

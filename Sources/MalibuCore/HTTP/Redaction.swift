@@ -5,10 +5,10 @@ import Foundation
 /// It goes by names: `Authorization`, `Cookie`, `X-Api-Key`, `password`, `access_token` and the like.
 public struct Redaction: Sendable {
   /// Hides what looks secret.
-  public static let standard: Redaction = Redaction()
+  public static let standard = Redaction()
 
   /// Hides nothing.
-  public static let off: Redaction = Redaction(names: nil)
+  public static let off = Redaction(names: nil)
 
   /// What stands in for a hidden value.
   package static let mask: String = "REDACTED"
@@ -40,12 +40,12 @@ public struct Redaction: Sendable {
 
   /// Whether the value of a header or parameter with this name is hidden.
   public func hides(_ name: String) -> Bool {
-    let lowercased: String = name.lowercased()
+    let lowercased = name.lowercased()
     guard let names, !shown.contains(lowercased) else { return false }
     // OAuth's authorization code has no more telling name.
     if names.contains(lowercased) || lowercased == "code" { return true }
-    let parts: [String] = Self.parts(of: name)
-    let joined: String = parts.joined()
+    let parts = Self.parts(of: name)
+    let joined = parts.joined()
     return parts.contains(where: Self.words.contains) || Self.fragments.contains { joined.contains($0) }
   }
 
@@ -57,15 +57,15 @@ public struct Redaction: Sendable {
   /// The URL, or any text with one in it, without its password and secret parameters.
   public func apply(toURL text: String) -> String {
     guard names != nil else { return text }
-    let (url, fragment): (String, String?) = Self.hidingUnescapedPassword(in: text).cut(at: "#")
-    let (path, query): (String, String?) = url.cut(at: "?")
+    let (url, fragment) = Self.hidingUnescapedPassword(in: text).cut(at: "#")
+    let (path, query) = url.cut(at: "?")
     return path.replacingOccurrences(of: "://[^/]*@", with: "://\(Self.mask)@", options: .regularExpression)
       + (query.map { "?" + apply(toForm: $0) } ?? "") + (fragment.map { "#" + apply(toForm: $0) } ?? "")
   }
 
   package func apply(toForm pairs: String) -> String {
     pairs.pieces(separatedBy: "&").map { pair in
-      let (name, value): (String, String?) = pair.cut(at: "=")
+      let (name, value) = pair.cut(at: "=")
       return value != nil && hides(PercentEncoding.unescape(name)) ? "\(name)=\(Self.mask)" : pair
     }.joined(separator: "&")
   }
@@ -82,10 +82,10 @@ public struct Redaction: Sendable {
 
   /// A password with a bare `/`, `?` or `#` makes its URL invalid, and so is quoted in an error.
   private static func hidingUnescapedPassword(in text: String) -> String {
-    guard let last: String.Index = text.unicodeScalars.lastIndex(of: "@") else { return text }
+    guard let last = text.unicodeScalars.lastIndex(of: "@") else { return text }
     // Past the last "@" every attempt to match would fail only at the end of the text.
-    let head: String = String(text.unicodeScalars[...last])
-    let colonWithoutPort: String = #"://[^/?#@:\[\s]*:(?!\d*[/?#])[^@]*@"#
+    let head = String(text.unicodeScalars[...last])
+    let colonWithoutPort = #"://[^/?#@:\[\s]*:(?!\d*[/?#])[^@]*@"#
     return head.replacingOccurrences(of: colonWithoutPort, with: "://\(mask)@", options: .regularExpression)
       + String(text.unicodeScalars[last...].dropFirst())
   }

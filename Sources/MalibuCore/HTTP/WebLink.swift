@@ -14,9 +14,9 @@ package struct WebLink: Equatable, Sendable {
 
   /// The links in a field's value, up to the first that is malformed (appendix B).
   package static func links(in field: String) -> [WebLink] {
-    var reader: LinkReader = LinkReader(rest: ArraySlice(field.utf8))
+    var reader = LinkReader(rest: ArraySlice(field.utf8))
     var links: [WebLink] = []
-    while let link: WebLink = reader.link() { links.append(link) }
+    while let link = reader.link() { links.append(link) }
     return links
   }
 }
@@ -27,12 +27,12 @@ private struct LinkReader {
   mutating func link() -> WebLink? {
     while take(",") {}
     guard take("<") else { return nil }
-    let target: String = read(until: ">")
+    let target = read(until: ">")
     guard take(">") else { return nil }
     var parameters: [String: String] = [:]
     while take(";") {
-      let name: String = read(until: "=;, \t").lowercased()
-      let value: String = take("=") ? value() : ""
+      let name = read(until: "=;, \t").lowercased()
+      let value = take("=") ? value() : ""
       if parameters[name] == nil { parameters[name] = value }
     }
     return WebLink(target: target, parameters: parameters)
@@ -41,7 +41,7 @@ private struct LinkReader {
   private mutating func value() -> String {
     guard take("\"") else { return read(until: ";,") }
     var bytes: [UInt8] = []
-    while let byte: UInt8 = rest.popFirst(), byte != UInt8(ascii: "\"") {
+    while let byte = rest.popFirst(), byte != UInt8(ascii: "\"") {
       bytes.append(byte == UInt8(ascii: "\\") ? rest.popFirst() ?? byte : byte)
     }
     return String(decoding: bytes, as: UTF8.self)
@@ -57,7 +57,7 @@ private struct LinkReader {
 
   private mutating func read(until stops: String) -> String {
     rest = rest.drop(while: \.isBlank)
-    let bytes: ArraySlice<UInt8> = rest.prefix { !stops.utf8.contains($0) }
+    let bytes = rest.prefix { !stops.utf8.contains($0) }
     rest.removeFirst(bytes.count)
     return String(decoding: bytes, as: UTF8.self)
   }

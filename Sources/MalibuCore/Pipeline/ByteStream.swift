@@ -50,7 +50,7 @@ public struct ByteStream: AsyncSequence, Sendable {
   /// - Throws: `.responseTooLarge` if there are more than `limit` bytes.
   public func collect(limit: Int = 256 << 20) async throws -> Data {
     if let whole, whole.count <= limit { return whole }
-    var collected: Data = Data()
+    var collected = Data()
     for try await chunk in self {
       guard collected.count + chunk.count <= limit else { throw NetworkError.tooLarge(limit: limit) }
       collected.append(chunk)
@@ -76,8 +76,8 @@ public struct ByteStream: AsyncSequence, Sendable {
 
     /// The next chunk, or `nil` at the end.
     public mutating func next() async throws -> Data? {
-      if let data: Data = pending.take() { return data }
-      while let current: Producer = producer.take(), let chunk: Data = try await current.next() {
+      if let data = pending.take() { return data }
+      while let current = producer.take(), let chunk = try await current.next() {
         producer = current
         if !chunk.isEmpty { return chunk }
       }
@@ -97,12 +97,12 @@ extension ByteStream {
     _ next: @escaping @Sendable (inout AsyncIterator) async throws -> Data?,
     onClose: @escaping @Sendable () -> Void = {}
   ) -> ByteStream {
-    let source: Locked<AsyncIterator?> = Locked(makeAsyncIterator())
+    let source = Locked<AsyncIterator?>(makeAsyncIterator())
     return ByteStream {
-      guard var input: AsyncIterator = source.withLock({ $0.take() }) else {
+      guard var input = source.withLock({ $0.take() }) else {
         throw NetworkError(kind: .invalidRequest, reason: "a stream can be read only once", wasSent: true)
       }
-      let chunk: Data? = try await next(&input)
+      let chunk = try await next(&input)
       if chunk != nil { source.withLock { $0 = input } }
       return chunk
     } close: {

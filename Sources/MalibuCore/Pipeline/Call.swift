@@ -27,7 +27,7 @@ package final class Call: Sendable {
 extension PreparedRequest {
   /// Whether the client's authenticator should sign this request.
   package var wantsClientCredentials: Bool {
-    guard let call: Call = options.call else { return headers["Authorization"] == nil }
+    guard let call = options.call else { return headers["Authorization"] == nil }
     return !call.order.isRefresh && call.base?.origin ?? address.origin == address.origin
       && headers["Authorization"] == nil
   }

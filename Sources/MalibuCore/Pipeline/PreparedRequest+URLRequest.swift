@@ -7,7 +7,7 @@ import Foundation
 extension PreparedRequest {
   /// The request as Foundation's type. A body that is streamed, such as a file, is not in it.
   public var urlRequest: URLRequest {
-    var request: URLRequest = URLRequest(url: url)
+    var request = URLRequest(url: url)
     request.httpMethod = method.rawValue
     request.timeoutInterval = timeout
     request.cachePolicy =
@@ -36,8 +36,8 @@ extension PreparedRequest {
       throw NetworkError(
         kind: .invalidRequest, reason: "httpBodyStream is not supported; set the request's body")
     }
-    let before: Headers = Headers(original.allHTTPHeaderFields ?? [:])
-    let after: Headers = Headers(edited.allHTTPHeaderFields ?? [:])
+    let before = Headers(original.allHTTPHeaderFields ?? [:])
+    let after = Headers(edited.allHTTPHeaderFields ?? [:])
     headers.removeAll { after[$0.name] == nil }
     for (name, value) in after where before[name] != value { headers[name] = value }
     if edited.url != original.url { try setURL(edited.url?.absoluteString ?? "") }

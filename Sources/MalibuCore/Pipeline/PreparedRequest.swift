@@ -62,7 +62,7 @@ public struct PreparedRequest: Sendable {
     method: Request.Method = .get, url: some URLStringConvertible, headers: Headers = [:],
     body: Payload? = nil
   ) throws {
-    let address: HTTPURL = try HTTPURL(absolute: url.urlString)
+    let address = try HTTPURL(absolute: url.urlString)
     self.init(method: method, address: address, headers: headers, body: body, options: Options())
   }
 
@@ -129,7 +129,7 @@ public struct PreparedRequest: Sendable {
     guard method != .head || body == nil else { throw invalid("a HEAD request cannot have a body") }
     guard body?.length ?? 0 >= 0 else { throw invalid("the body's length is negative") }
     guard body?.isSpent != true else { throw OneShotBody.spentError }
-    var size: Int = address.path.utf8.count + (address.query?.utf8.count ?? 0)
+    var size = address.path.utf8.count + (address.query?.utf8.count ?? 0)
     for (name, value) in headers {
       size += name.utf8.count + value.utf8.count + ": \r\n".utf8.count
       guard name.isToken else { throw invalid("\(name.debugDescription) is not a valid header name") }
@@ -143,9 +143,9 @@ public struct PreparedRequest: Sendable {
   }
 
   private mutating func moveUserInfoToHeaders() {
-    guard let userInfo: String = address.userInfo else { return }
+    guard let userInfo = address.userInfo else { return }
     address.userInfo = nil
-    let (user, password): (String, String?) = userInfo.cut(at: ":")
+    let (user, password) = userInfo.cut(at: ":")
     if headers["Authorization"] == nil { headers["Authorization"] = .basic(user, password ?? "") }
   }
 }

@@ -13,10 +13,10 @@ public struct ProxyConfiguration: Sendable, Equatable {
   package let route: Route
 
   /// Follows `http_proxy`, `https_proxy`, `all_proxy` and `no_proxy`.
-  public static let environment: ProxyConfiguration = ProxyConfiguration(route: .environment)
+  public static let environment = ProxyConfiguration(route: .environment)
 
   /// Uses no proxy, whatever the environment says.
-  public static let direct: ProxyConfiguration = ProxyConfiguration(route: .direct)
+  public static let direct = ProxyConfiguration(route: .direct)
 
   /// Uses this proxy, whatever the environment says.
   /// - Parameters:

@@ -11,19 +11,19 @@ package struct ProxyServer: Sendable, Equatable {
 
   /// Reads `[scheme://][user:password@]host[:port]`. A `credential` wins over the one in the text.
   package init?(_ text: String, credential: Credential? = nil) {
-    let url: String = HTTPURL.isAbsolute(text) ? text : "http://" + text
+    let url = HTTPURL.isAbsolute(text) ? text : "http://" + text
     scheme = url.cut(at: ":").head.lowercased()
     // The last "@" ends the password, even one with a "/" that its owner forgot to escape.
-    var pieces: [String] = String(decoding: url.utf8.dropFirst(scheme.utf8.count + 3), as: UTF8.self)
+    var pieces = String(decoding: url.utf8.dropFirst(scheme.utf8.count + 3), as: UTF8.self)
       .pieces(separatedBy: "@")
-    let place: String = (pieces.popLast() ?? "").cut(at: "/").head
-    guard let defaultPort: UInt16 = Self.defaultPorts[scheme],
-      let origin: Origin = Origin(isSecure: false, authority: place)
+    let place = (pieces.popLast() ?? "").cut(at: "/").head
+    guard let defaultPort = Self.defaultPorts[scheme],
+      let origin = Origin(isSecure: false, authority: place)
     else { return nil }
-    let hasPort: Bool = place.utf8.reversed().drop(while: \.isDigit).first == UInt8(ascii: ":")
+    let hasPort = place.utf8.reversed().drop(while: \.isDigit).first == UInt8(ascii: ":")
     authority = "\(origin.host):\(hasPort ? origin.port : defaultPort)"
-    let (user, password): (String, String?) = pieces.joined(separator: "@").cut(at: ":")
-    let written: Credential = Credential(
+    let (user, password) = pieces.joined(separator: "@").cut(at: ":")
+    let written = Credential(
       username: PercentEncoding.unescape(user), password: PercentEncoding.unescape(password ?? ""))
     self.credential = credential ?? (pieces.isEmpty ? nil : written)
   }

@@ -79,14 +79,14 @@ public struct Reply: Sendable {
 extension Reply {
   /// The request's limit, if its reply is to be in memory and is not yet known to be there within it.
   package func limitToCollect(for request: PreparedRequest) -> Int? {
-    guard let limit: Int = request.options.bufferLimit else { return nil }
-    guard let whole: Data = body.whole, whole.count <= limit else { return limit }
+    guard let limit = request.options.bufferLimit else { return nil }
+    guard let whole = body.whole, whole.count <= limit else { return limit }
     return nil
   }
 
   /// This reply with its whole body in memory.
   package func collected(limit: Int) async throws -> Reply {
-    var whole: Reply = self
+    var whole = self
     whole.body = ByteStream(try await body.collect(limit: limit))
     return whole
   }

@@ -50,7 +50,7 @@ private final class Intercepted: Transport {
   }
 
   func send(_ request: PreparedRequest) async throws -> Reply {
-    let step: Intercepted = firstStep(for: request)
+    let step = firstStep(for: request)
     return try await step.interceptor.intercept(request, next: step.next)
   }
 

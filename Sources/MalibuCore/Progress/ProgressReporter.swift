@@ -24,7 +24,7 @@ package final class ProgressReporter: Sendable {
     mutating func takeNews() -> [(Handler, TransferProgress)] {
       var news: [(Handler, TransferProgress)] = []
       for (index, observer) in observers.enumerated() {
-        guard let latest: TransferProgress = observer.direction == .upload ? upload : download,
+        guard let latest = observer.direction == .upload ? upload : download,
           latest.completed > observer.heard
         else { continue }
         observers[index].heard = latest.completed
@@ -39,7 +39,7 @@ package final class ProgressReporter: Sendable {
 
   /// What an observer that names no direction hears.
   private let mainDirection: TransferProgress.Direction
-  private let state: Locked<State> = Locked(State())
+  private let state = Locked(State())
 
   package init(mainDirection: TransferProgress.Direction) { self.mainDirection = mainDirection }
 
@@ -61,13 +61,13 @@ package final class ProgressReporter: Sendable {
 
   /// Reports a body that moved whole, unless its transport has been reporting on it.
   package func reportIfSilent(_ direction: TransferProgress.Direction, size: Int64) {
-    let isSilent: Bool = state.withLock { (direction == .upload ? $0.upload : $0.download) == nil }
+    let isSilent = state.withLock { (direction == .upload ? $0.upload : $0.download) == nil }
     if isSilent { report(TransferProgress(direction, completed: size, total: size)) }
   }
 
   /// Returns once the observers have heard the last counts.
   package func flush() async {
-    guard let pump: Task<Void, Never> = state.withLock({ $0.pump }) else { return }
+    guard let pump = state.withLock({ $0.pump }) else { return }
     // This ends its rests, not its work.
     pump.cancel()
     await pump.value

@@ -8,19 +8,19 @@ extension Request {
     public init(rawValue: String) { self.rawValue = rawValue }
 
     /// GET.
-    public static let get: Method = Method(rawValue: "GET")
+    public static let get = Method(rawValue: "GET")
     /// HEAD.
-    public static let head: Method = Method(rawValue: "HEAD")
+    public static let head = Method(rawValue: "HEAD")
     /// POST.
-    public static let post: Method = Method(rawValue: "POST")
+    public static let post = Method(rawValue: "POST")
     /// PUT.
-    public static let put: Method = Method(rawValue: "PUT")
+    public static let put = Method(rawValue: "PUT")
     /// PATCH.
-    public static let patch: Method = Method(rawValue: "PATCH")
+    public static let patch = Method(rawValue: "PATCH")
     /// DELETE.
-    public static let delete: Method = Method(rawValue: "DELETE")
+    public static let delete = Method(rawValue: "DELETE")
     /// OPTIONS.
-    public static let options: Method = Method(rawValue: "OPTIONS")
+    public static let options = Method(rawValue: "OPTIONS")
 
     /// The method as it is sent.
     public var description: String { rawValue }

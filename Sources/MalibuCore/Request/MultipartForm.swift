@@ -28,14 +28,14 @@ public struct MultipartForm: Sendable {
 
   /// Adds bytes: as a file if they have a `fileName`, and otherwise as a field.
   public mutating func append(data: Data, name: String, fileName: String? = nil, mimeType: String? = nil) {
-    let type: String? = mimeType ?? fileName.map(FileTypes.mediaType)
+    let type = mimeType ?? fileName.map(FileTypes.mediaType)
     parts.append(Part(name: name, fileName: fileName, mimeType: type, content: .bytes(data)))
   }
 
   /// Adds a file, which is read as it is sent. Its name and type default to those of `file`.
   public mutating func append(file: URL, name: String, fileName: String? = nil, mimeType: String? = nil) {
-    let fileName: String = fileName ?? file.lastPathComponent
-    let type: String = mimeType ?? FileTypes.mediaType(of: fileName)
+    let fileName = fileName ?? file.lastPathComponent
+    let type = mimeType ?? FileTypes.mediaType(of: fileName)
     parts.append(Part(name: name, fileName: fileName, mimeType: type, content: .file(file)))
   }
 }

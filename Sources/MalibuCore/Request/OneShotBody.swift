@@ -16,15 +16,15 @@ package final class OneShotBody: Sendable {
     }
 
     func next() async throws -> Data? {
-      let chunk: Data? = try await iterator.next()
+      let chunk = try await iterator.next()
       guard let length else { return chunk }
       count += Int64(chunk?.count ?? 0)
       // The last bytes are held back until the end is seen, or the server would take a cut body as whole.
-      while count == length, chunk != nil, let extra: Data = try await iterator.next() {
+      while count == length, chunk != nil, let extra = try await iterator.next() {
         count += Int64(extra.count)
       }
       guard count <= length, chunk != nil || count == length else {
-        let how: String = count > length ? "is longer than" : "ended after \(count) of"
+        let how = count > length ? "is longer than" : "ended after \(count) of"
         throw NetworkError(
           kind: .invalidRequest, reason: "the streamed body \(how) its stated \(length) bytes")
       }
@@ -39,7 +39,7 @@ package final class OneShotBody: Sendable {
     // A transport would not read a body that it is told is empty, and so not notice that it is not.
     self.length = length == 0 ? nil : length
     opener = Locked {
-      let reader: Reader<Source> = Reader(source, length: length)
+      let reader = Reader(source, length: length)
       return ByteStream { try await reader.next() }
     }
   }
@@ -47,7 +47,7 @@ package final class OneShotBody: Sendable {
   package var isSpent: Bool { opener.withLock { $0 == nil } }
 
   func open() throws -> ByteStream {
-    guard let open: @Sendable () -> ByteStream = opener.withLock({ $0.take() }) else { throw Self.spentError }
+    guard let open = opener.withLock({ $0.take() }) else { throw Self.spentError }
     return open()
   }
 

@@ -1,7 +1,7 @@
 extension Request {
   /// A GET of a URL that a server named, with the settings of this request, which went to `origin`.
   package func following(_ link: HTTPURL, from origin: Origin) -> Request {
-    var next: Request = self
+    var next = self
     next.method = .get
     next.resource = link.string
     next.contentType = .query

@@ -16,7 +16,7 @@ extension Request {
     contentType: ContentType? = nil,
     headers: [String: String] = [:], storePolicy: StorePolicy = .unspecified
   ) -> Request {
-    let type: ContentType = contentType ?? .custom(FileTypes.mediaType(of: file.lastPathComponent))
+    let type = contentType ?? .custom(FileTypes.mediaType(of: file.lastPathComponent))
     return upload(.file(file), resource, method, type, headers, storePolicy)
   }
 
@@ -49,7 +49,7 @@ extension Request {
     _ body: Body?, _ resource: some URLStringConvertible, _ method: Method, _ contentType: ContentType,
     _ headers: [String: String], _ storePolicy: StorePolicy
   ) -> Request {
-    var request: Request = Request(
+    var request = Request(
       method: method, resource: resource, contentType: contentType, headers: headers, storePolicy: storePolicy
     )
     request.body = body

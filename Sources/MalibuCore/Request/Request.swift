@@ -90,7 +90,7 @@ public struct Request: Sendable {
 
   /// A copy with these parameters and headers, which replace any of the same name.
   public func adding(parameters: [String: Any] = [:], headers: [String: String] = [:]) -> Request {
-    var copy: Request = self
+    var copy = self
     copy.parameterTree.merge(Parameter.members(from: parameters)) { _, new in new }
     copy.headers = self.headers.filter { old in !headers.keys.contains { $0.equalsIgnoringCase(old.key) } }
     copy.headers.merge(headers) { _, new in new }

@@ -15,7 +15,7 @@ extension Error {
   /// This error as the pipeline understands it. Middleware may well use URLSession, and mocks often throw
   /// its errors.
   package var asNetworkError: NetworkError? {
-    guard let error: URLError = self as? URLError else { return self as? NetworkError }
+    guard let error = self as? URLError else { return self as? NetworkError }
     switch error.code {
     case .notConnectedToInternet, .cannotFindHost, .cannotConnectToHost, .dnsLookupFailed:
       return NetworkError(kind: .unreachable, underlyingError: error)
@@ -27,7 +27,7 @@ extension Error {
 
   /// This error for a request of which an earlier attempt or hop reached the server.
   package var asSent: any Error {
-    guard var error: NetworkError = asNetworkError else { return self }
+    guard var error = asNetworkError else { return self }
     (error.wasSent, error.isFromRefresh) = (true, false)
     return error
   }

@@ -10,33 +10,33 @@ public struct NetworkError: Error, Sendable {
     private init(_ name: String) { description = name }
 
     /// The request cannot be sent as it is written.
-    public static let invalidRequest: Kind = Kind("invalidRequest")
+    public static let invalidRequest = Kind("invalidRequest")
     /// The host was not found, or no connection to it could be made.
-    public static let unreachable: Kind = Kind("unreachable")
+    public static let unreachable = Kind("unreachable")
     /// Nothing moved for as long as the timeout.
-    public static let timedOut: Kind = Kind("timedOut")
+    public static let timedOut = Kind("timedOut")
     /// The connection ended before the reply was whole.
-    public static let connectionLost: Kind = Kind("connectionLost")
+    public static let connectionLost = Kind("connectionLost")
     /// The handshake failed, or the certificate is not trusted.
-    public static let tls: Kind = Kind("tls")
+    public static let tls = Kind("tls")
     /// The reply is not valid HTTP, or contradicts itself.
-    public static let invalidResponse: Kind = Kind("invalidResponse")
+    public static let invalidResponse = Kind("invalidResponse")
     /// The redirects did not end.
-    public static let tooManyRedirects: Kind = Kind("tooManyRedirects")
+    public static let tooManyRedirects = Kind("tooManyRedirects")
     /// The reply is larger than the limit for it.
-    public static let responseTooLarge: Kind = Kind("responseTooLarge")
+    public static let responseTooLarge = Kind("responseTooLarge")
     /// Validation refused the status.
-    public static let unacceptableStatusCode: Kind = Kind("unacceptableStatusCode")
+    public static let unacceptableStatusCode = Kind("unacceptableStatusCode")
     /// Validation refused the media type.
-    public static let unacceptableContentType: Kind = Kind("unacceptableContentType")
+    public static let unacceptableContentType = Kind("unacceptableContentType")
     /// A value was required and the body is empty.
-    public static let emptyBody: Kind = Kind("emptyBody")
+    public static let emptyBody = Kind("emptyBody")
     /// The body is not the text, JSON or model that was asked for.
-    public static let decoding: Kind = Kind("decoding")
+    public static let decoding = Kind("decoding")
     /// Only a cached reply would do, and there is none.
-    public static let cacheMiss: Kind = Kind("cacheMiss")
+    public static let cacheMiss = Kind("cacheMiss")
     /// A file or database could not be read or written.
-    public static let storage: Kind = Kind("storage")
+    public static let storage = Kind("storage")
   }
 
   /// What went wrong.
@@ -91,7 +91,7 @@ public struct NetworkError: Error, Sendable {
 extension NetworkError: CustomStringConvertible, LocalizedError {
   /// The method, URL, kind and cause. Secret-looking parameters are hidden.
   public var description: String {
-    let opening: String = (response?.request.description ?? subject).map { "\($0) failed" } ?? "Failed"
+    let opening = (response?.request.description ?? subject).map { "\($0) failed" } ?? "Failed"
     return "\(opening) (\(kind)): \(reason)" + (isStored ? "; the request is stored for replay" : "")
   }
 
@@ -102,7 +102,7 @@ extension NetworkError: CustomStringConvertible, LocalizedError {
 extension Error {
   /// This error, naming the request if it is a ``NetworkError`` that names none yet.
   package func about(_ subject: @autoclosure () -> String) -> any Error {
-    guard var error: NetworkError = self as? NetworkError, error.subject == nil else { return self }
+    guard var error = self as? NetworkError, error.subject == nil else { return self }
     error.subject = subject()
     return error
   }

@@ -12,19 +12,19 @@ public final class Response: Sendable {
     public let description: String
 
     /// A server.
-    public static let network: Source = Source(description: "network")
+    public static let network = Source(description: "network")
 
     /// The cache, with a fresh entry.
-    public static let cache: Source = Source(description: "cache")
+    public static let cache = Source(description: "cache")
 
     /// The cache, with an entry that is past its time.
-    public static let expiredCache: Source = Source(description: "expiredCache")
+    public static let expiredCache = Source(description: "expiredCache")
 
     /// The cache, after the server confirmed the entry with a 304.
-    public static let revalidatedCache: Source = Source(description: "revalidatedCache")
+    public static let revalidatedCache = Source(description: "revalidatedCache")
 
     /// A mock.
-    public static let mock: Source = Source(description: "mock")
+    public static let mock = Source(description: "mock")
   }
 
   /// The HTTP status.
@@ -74,7 +74,7 @@ public final class Response: Sendable {
 
   /// The status and headers as Foundation's type, built when read.
   public var httpUrlResponse: HTTPURLResponse {
-    let version: String = metrics.httpVersion ?? "HTTP/1.1"
+    let version = metrics.httpVersion ?? "HTTP/1.1"
     // The only initialiser on Linux is declared failable, yet it has no path that fails.
     // swift-format-ignore: NeverForceUnwrap
     return HTTPURLResponse(
@@ -83,7 +83,7 @@ public final class Response: Sendable {
 
   /// A copy with another body, and with whatever `change` does to the rest.
   package func with(data: Data, change: (inout Reply) -> Void = { _ in }) -> Response {
-    var reply: Reply = Reply(statusCode: statusCode, headers: headers, source: source, metrics: metrics)
+    var reply = Reply(statusCode: statusCode, headers: headers, source: source, metrics: metrics)
     reply.redirects = redirects
     change(&reply)
     return Response(reply, data: data, request: request)

@@ -6,7 +6,7 @@ final class CharsetConverter {
 
   init?(from charset: String) {
     // A slash in the name would pass iconv an option, such as the one that drops bad bytes.
-    guard charset.isToken, let handle: iconv_t = iconv_open("UTF-8", charset), Int(bitPattern: handle) != -1
+    guard charset.isToken, let handle = iconv_open("UTF-8", charset), Int(bitPattern: handle) != -1
     else {
       return nil
     }
@@ -17,17 +17,16 @@ final class CharsetConverter {
 
   /// The text as UTF-8, or `nil` if `data` is not valid in the encoding.
   func utf8(of data: Data) -> Data? {
-    var (rest, output): (Data, Data) = (data, Data())
+    var (rest, output) = (data, Data())
     return convert(&rest, isLast: true, into: &output) ? output : nil
   }
 
   /// Moves whole characters from `input` to `output`, and gives `false` if it stopped at one that is invalid.
   func convert(_ input: inout Data, isLast: Bool, into output: inout Data) -> Bool {
-    var unread: Int = input.count
-    let code: Int32 = input.withUnsafeBytes { bytes in
-      var source: UnsafeMutablePointer<CChar>? = UnsafeMutablePointer(
-        mutating: bytes.bindMemory(to: CChar.self).baseAddress)
-      var code: Int32 = unread > 0 ? E2BIG : 0
+    var unread = input.count
+    let code = input.withUnsafeBytes { bytes in
+      var source = UnsafeMutablePointer(mutating: bytes.bindMemory(to: CChar.self).baseAddress)
+      var code = unread > 0 ? E2BIG : 0
       while code == E2BIG { code = step(&source, &unread, into: &output) }
       // Some encodings hold a letter back in case an accent follows; no input flushes it.
       source = nil
@@ -44,9 +43,9 @@ final class CharsetConverter {
     -> Int32
   {
     withUnsafeTemporaryAllocation(of: CChar.self, capacity: 1 << 16) { buffer in
-      var target: UnsafeMutablePointer<CChar>? = buffer.baseAddress
-      var room: Int = buffer.count
-      let code: Int32 = iconv(handle, &source, &unread, &target, &room) == -1 ? errno : 0
+      var target = buffer.baseAddress
+      var room = buffer.count
+      let code = iconv(handle, &source, &unread, &target, &room) == -1 ? errno : 0
       output.append(UnsafeBufferPointer(rebasing: buffer.prefix(buffer.count - room)))
       return code
     }

@@ -18,16 +18,16 @@ extension Response {
   package func model<Model: Decodable>(
     _ type: Model.Type, decoder: (any BodyDecoding)?, rootKeys: [String]
   ) throws -> Model {
-    let decoder: any BodyDecoding = decoder ?? recipient?.decoder ?? JSONDecoder()
-    let isJSON: Bool = decoder is JSONDecoder || headers.mediaType?.isJSON == true
+    let decoder = decoder ?? recipient?.decoder ?? JSONDecoder()
+    let isJSON = decoder is JSONDecoder || headers.mediaType?.isJSON == true
     if isJSON ? TextDecoding.isEmpty(data) : data.isEmpty {
       guard
-        let absent: Model = (Model.self as? any ExpressibleByNilLiteral.Type)?.init(nilLiteral: ()) as? Model
+        let absent = (Model.self as? any ExpressibleByNilLiteral.Type)?.init(nilLiteral: ()) as? Model
       else { throw emptyBodyError }
       return absent
     }
     // Another decoder may read a binary format that the server has mislabelled.
-    let body: Data = decoder is JSONDecoder ? try jsonData() : (isJSON ? try? jsonData() : nil) ?? data
+    let body = decoder is JSONDecoder ? try jsonData() : (isJSON ? try? jsonData() : nil) ?? data
     return try RootKey.$path.withValue(rootKeys) {
       try rootKeys.isEmpty
         ? decode(Model.self, called: Model.self, from: body, with: decoder)
@@ -41,7 +41,7 @@ extension Response {
     do {
       return try decoder.decode(root, from: body)
     } catch let error as DecodingError {
-      let summary: String =
+      let summary =
         UnfitNumber<Root>.summary(of: error, in: body, decoder: decoder)
         ?? error.summary(ofJSON: decoder is JSONDecoder ? body : nil)
       throw NetworkError(
@@ -77,7 +77,7 @@ private struct Envelope<Model: Decodable>: Decodable {
   let model: Model
 
   init(from decoder: any Decoder) throws {
-    var container: KeyedDecodingContainer<RootKey> = try decoder.container(keyedBy: RootKey.self)
+    var container = try decoder.container(keyedBy: RootKey.self)
     for name in RootKey.path.dropLast() {
       container = try container.nestedContainer(keyedBy: RootKey.self, forKey: RootKey(name, in: container))
     }
@@ -111,12 +111,12 @@ extension DecodingError {
   }
 
   private static func path(_ keys: [any CodingKey]) -> String {
-    let steps: String = keys.map { key in key.intValue.map { "[\($0)]" } ?? ".\(key.stringValue)" }.joined()
+    let steps = keys.map { key in key.intValue.map { "[\($0)]" } ?? ".\(key.stringValue)" }.joined()
     return keys.isEmpty ? "the top level" : String(steps.trimmingPrefix("."))
   }
 
   private static func detail(of error: (any Error)?) -> String {
-    let cause: NSError? = error.map { $0 as NSError }
+    let cause = error.map { $0 as NSError }
     return (cause?.userInfo[NSDebugDescriptionErrorKey] as? String).map { " " + $0 } ?? ""
   }
 }

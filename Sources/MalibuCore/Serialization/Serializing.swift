@@ -31,12 +31,12 @@ extension Response {
   /// The body as plain Swift values, if it has the expected shape.
   package func json<Shape>(as shape: Shape.Type, called name: String, rootKeys: [String] = []) throws -> Shape
   {
-    let json: Data = try jsonData()
+    let json = try jsonData()
     let value: Parameter
     do {
       value = Parameter(try JSONSerialization.jsonObject(with: json, options: .fragmentsAllowed)) ?? .null
     } catch {
-      let detail: String = (error as NSError).userInfo[NSDebugDescriptionErrorKey] as? String ?? "\(error)"
+      let detail = (error as NSError).userInfo[NSDebugDescriptionErrorKey] as? String ?? "\(error)"
       throw NetworkError(
         kind: .decoding, reason: "the body is not valid JSON: \(detail)", response: self,
         underlyingError: error)
@@ -47,7 +47,7 @@ extension Response {
         reason: "the JSON is nested more than \(Parameter.maxDepth) deep, or has a number out of range",
         response: self)
     }
-    guard let shaped: Shape = try member(of: value, at: rootKeys).withFractionsAsDoubles.nativeValue as? Shape
+    guard let shaped = try member(of: value, at: rootKeys).withFractionsAsDoubles.nativeValue as? Shape
     else {
       throw NetworkError(kind: .decoding, reason: "the JSON is not \(name)", response: self)
     }
@@ -56,8 +56,8 @@ extension Response {
 
   private func member(of root: Parameter, at keys: [String]) throws -> Parameter {
     try keys.indices.reduce(root) { parent, index in
-      if case .object(let members) = parent, let member: Parameter = members[keys[index]] { return member }
-      let path: String = keys[...index].joined(separator: ".")
+      if case .object(let members) = parent, let member = members[keys[index]] { return member }
+      let path = keys[...index].joined(separator: ".")
       throw NetworkError(kind: .decoding, reason: "the key \(path) is missing", response: self)
     }
   }

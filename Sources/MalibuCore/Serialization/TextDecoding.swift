@@ -27,13 +27,13 @@ package enum TextDecoding {
   ]
 
   package static func text(of data: Data, charset: String?) throws(Failure) -> String {
-    let (name, markLength): (String, Int) = encoding(of: data, label: charset, content: .anyText)
+    let (name, markLength) = encoding(of: data, label: charset, content: .anyText)
     return try decode(data.dropFirst(markLength), as: name)
   }
 
   /// JSON is UTF-8 by RFC 8259, so the label only counts for bytes that are not.
   package static func utf8(ofJSON data: Data, charset: @autoclosure () -> String?) throws(Failure) -> Data {
-    let (name, markLength): (String, Int) = encoding(of: data, label: nil, content: .structured)
+    let (name, markLength) = encoding(of: data, label: nil, content: .structured)
     guard name == "utf-8", markLength == 0 else {
       return Data(try decode(data.dropFirst(markLength), as: name).utf8)
     }
@@ -42,11 +42,11 @@ package enum TextDecoding {
 
   /// The encoding of a body that starts with `data`: by its byte-order mark, its label or its zeros.
   static func encoding(of data: Data, label: String?, content: Content) -> (name: String, markLength: Int) {
-    if let mark: (bytes: [UInt8], charset: String) = marks.first(where: { data.starts(with: $0.bytes) }) {
+    if let mark = marks.first(where: { data.starts(with: $0.bytes) }) {
       return (mark.charset, mark.bytes.count)
     }
-    let order: String = data.first == 0 ? "be" : "le"
-    let name: String = label?.trimmingCharacters(in: ["'", "\"", " "]).lowercased() ?? ""
+    let order = data.first == 0 ? "be" : "le"
+    let name = label?.trimmingCharacters(in: ["'", "\"", " "]).lowercased() ?? ""
     if content == .anyText, !name.isEmpty {
       return (name == "utf-16" || name == "utf-32" ? name + order : name, 0)
     }
@@ -77,12 +77,12 @@ package enum TextDecoding {
   private static func isUTF8(_ label: String) -> Bool { supersets[label] ?? label == "utf-8" }
 
   private static func decode(_ data: Data, as label: String) throws(Failure) -> String {
-    let converters: [CharsetConverter] = converters(from: label)
+    let converters = converters(from: label)
     for converter in converters {
-      if let text: String = converter.utf8(of: data).flatMap(validUTF8) { return text }
+      if let text = converter.utf8(of: data).flatMap(validUTF8) { return text }
     }
     // Text in any other encoding is all but never valid UTF-8 by chance.
-    if converters.isEmpty, let text: String = validUTF8(data) { return text }
+    if converters.isEmpty, let text = validUTF8(data) { return text }
     guard converters.isEmpty, !isUTF8(label) else { throw Failure(notValid: label) }
     throw Failure(reason: "the charset \(label) is unknown, and the body is not valid utf-8")
   }

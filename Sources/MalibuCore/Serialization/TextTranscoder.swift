@@ -13,7 +13,7 @@ package struct TextTranscoder {
   /// The first is in use, and the rest are for when it meets bytes that it does not know.
   private var converters: ArraySlice<CharsetConverter> = []
   /// Too little to tell the encoding by, or a part of a character.
-  private var held: Data = Data()
+  private var held = Data()
 
   package init(charset label: String?, content: TextDecoding.Content) {
     self.label = label
@@ -22,14 +22,14 @@ package struct TextTranscoder {
 
   /// The UTF-8 that `chunk` completes. Pass `nil` at the end of the body.
   package mutating func utf8(adding chunk: Data?) -> Data {
-    var input: Data = held.isEmpty ? chunk ?? Data() : held + (chunk ?? Data())
+    var input = held.isEmpty ? chunk ?? Data() : held + (chunk ?? Data())
     held = Data()
     if charset == nil {
       guard chunk == nil || TextDecoding.showsEncoding(input) else {
         held = input
         return Data()
       }
-      let (name, markLength): (String, Int) = TextDecoding.encoding(of: input, label: label, content: content)
+      let (name, markLength) = TextDecoding.encoding(of: input, label: label, content: content)
       charset = name
       converters = TextDecoding.converters(from: name)[...]
       input = input.dropFirst(markLength)
@@ -38,8 +38,8 @@ package struct TextTranscoder {
   }
 
   private mutating func convert(_ input: Data, isLast: Bool) -> Data {
-    var (rest, output): (Data, Data) = (input, Data())
-    while let converter: CharsetConverter = converters.first {
+    var (rest, output) = (input, Data())
+    while let converter = converters.first {
       if converter.convert(&rest, isLast: isLast, into: &output) {
         held = Data(rest)
         return output

@@ -11,7 +11,7 @@ struct UnfitNumber<Root: Decodable>: Decodable {
     do {
       _ = try decoder.singleValueContainer().decode(Root.self)
     } catch {
-      let cause: String = "\(error)"
+      let cause = "\(error)"
       guard cause.hasPrefix("numberIsNotRepresentable") else { return }
       text = cause.pieces(separatedBy: "\"").dropFirst().first
     }
@@ -20,11 +20,11 @@ struct UnfitNumber<Root: Decodable>: Decodable {
   /// Names the first few places in `json` that have the number, or gives `nil` for any other error.
   static func summary(of error: DecodingError, in json: Data, decoder: any BodyDecoding) -> String? {
     guard decoder is JSONDecoder, case .dataCorrupted(let context) = error, context.codingPath.isEmpty,
-      let text: String = try? decoder.decode(Self.self, from: json).text, let number: Double = Double(text)
+      let text = try? decoder.decode(Self.self, from: json).text, let number = Double(text)
     else { return nil }
-    let fault: String = "the number \(text) does not fit its type"
-    let tree: Parameter? = (try? JSONSerialization.jsonObject(with: json)).flatMap { Parameter($0) }
-    let places: [Substring] = paths(to: number, in: tree ?? .null, below: "").map { $0.trimmingPrefix(".") }
+    let fault = "the number \(text) does not fit its type"
+    let tree = (try? JSONSerialization.jsonObject(with: json)).flatMap { Parameter($0) }
+    let places = paths(to: number, in: tree ?? .null, below: "").map { $0.trimmingPrefix(".") }
     guard !places.isEmpty else { return fault }
     return
       "at \(places.prefix(3).joined(separator: " or "))\(places.count > 3 ? " or elsewhere" : ""): \(fault)"

@@ -18,7 +18,7 @@ public struct Backoff: Sendable, Equatable {
 
   /// The wait after `failures` failures in a row, counted from 1.
   package func delay(after failures: Int) -> TimeInterval {
-    let full: TimeInterval = TimeInterval.minimum(initial * pow(2, Double(min(failures, 64) - 1)), maximum)
+    let full = TimeInterval.minimum(initial * pow(2, Double(min(failures, 64) - 1)), maximum)
     return full > 0 ? full * Double.random(in: 0.5...1) : 0
   }
 }
@@ -26,10 +26,10 @@ public struct Backoff: Sendable, Equatable {
 extension Headers {
   /// The wait that `Retry-After` asks for, in seconds or until a date (RFC 9110 §10.2.3).
   package func retryAfter(now: Date) -> TimeInterval? {
-    guard let value: String = values(for: "Retry-After").first, !value.isEmpty else { return nil }
+    guard let value = values(for: "Retry-After").first, !value.isEmpty else { return nil }
     if value.utf8.allSatisfy(\.isDigit) { return TimeInterval(value) }
     // The server's own clock is the better base, since ours may be wrong.
-    let sent: Date = values(for: "Date").first.flatMap { HTTPDate.parse($0, now: now) } ?? now
+    let sent = values(for: "Date").first.flatMap { HTTPDate.parse($0, now: now) } ?? now
     return HTTPDate.parse(value, now: now).map { Swift.max(0, $0.timeIntervalSince(sent)) }
   }
 }

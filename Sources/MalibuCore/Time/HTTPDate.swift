@@ -8,29 +8,29 @@ package enum HTTPDate {
 
   /// Reads a date. `now` decides the century of a two-digit year.
   package static func parse(_ text: String, now: Date) -> Date? {
-    let words: [String] = text.lowercased().withoutBlanks.pieces(separatedBy: " ")
-    guard let weekday: String = words.first, weekday.utf8.count >= 3 else { return nil }
-    let rest: [String] = Array(words.dropFirst())
+    let words = text.lowercased().withoutBlanks.pieces(separatedBy: " ")
+    guard let weekday = words.first, weekday.utf8.count >= 3 else { return nil }
+    let rest = Array(words.dropFirst())
     if !weekday.hasSuffix(",") {
       // Sun Nov  6 08:49:37 1994
-      let fields: [String] = rest.filter { !$0.isEmpty }
+      let fields = rest.filter { !$0.isEmpty }
       guard fields.count == 4 else { return nil }
-      let day: Int? = number(fields[1], digits: 1...2)
+      let day = number(fields[1], digits: 1...2)
       return date(year: number(fields[3], digits: 4...4), month: fields[0], day: day, time: fields[2])
     }
     guard rest.last == "gmt" else { return nil }
     if rest.count == 5 {
       // Sun, 06 Nov 1994 08:49:37 GMT
-      let day: Int? = number(rest[0], digits: 2...2)
+      let day = number(rest[0], digits: 2...2)
       return date(year: number(rest[2], digits: 4...4), month: rest[1], day: day, time: rest[3])
     }
     // Sunday, 06-Nov-94 08:49:37 GMT
-    let parts: [String] = rest[0].pieces(separatedBy: "-")
-    guard rest.count == 3, parts.count == 3, let short: Int = number(parts[2], digits: 2...2) else {
+    let parts = rest[0].pieces(separatedBy: "-")
+    guard rest.count == 3, parts.count == 3, let short = number(parts[2], digits: 2...2) else {
       return nil
     }
-    let latest: Int = 1970 + 50 + Int(min(max(0, now.timeIntervalSince1970), 1e12) / 31_556_952)
-    let day: Int? = number(parts[0], digits: 2...2)
+    let latest = 1970 + 50 + Int(min(max(0, now.timeIntervalSince1970), 1e12) / 31_556_952)
+    let day = number(parts[0], digits: 2...2)
     return date(year: latest - (latest - short) % 100, month: parts[1], day: day, time: rest[1])
   }
 
@@ -42,18 +42,18 @@ package enum HTTPDate {
   /// The moment in UTC, or `nil` if the calendar has no such day or time.
   package static func date(year: Int, month: Int, day: Int, hour: Int, minute: Int, second: Int) -> Date? {
     guard hour < 24, minute < 60, second <= 60 else { return nil }
-    var parts: tm = tm()
+    var parts = tm()
     (parts.tm_year, parts.tm_mon, parts.tm_mday) = (Int32(year - 1900), Int32(month - 1), Int32(day))
-    let midnight: Int = timegm(&parts)
+    let midnight = timegm(&parts)
     // timegm turns 30 February into a day in March.
     guard parts.tm_mday == day else { return nil }
     return Date(timeIntervalSince1970: TimeInterval(midnight + hour * 3600 + minute * 60 + second))
   }
 
   private static func date(year: Int?, month name: String, day: Int?, time: String) -> Date? {
-    let pieces: [String] = time.pieces(separatedBy: ":")
-    let clock: [Int] = pieces.compactMap { number($0, digits: 2...2) }
-    guard let year, let day, name.utf8.count == 3, let month: Int = month(named: name), pieces.count == 3,
+    let pieces = time.pieces(separatedBy: ":")
+    let clock = pieces.compactMap { number($0, digits: 2...2) }
+    guard let year, let day, name.utf8.count == 3, let month = month(named: name), pieces.count == 3,
       clock.count == 3
     else { return nil }
     return date(year: year, month: month, day: day, hour: clock[0], minute: clock[1], second: clock[2])

@@ -82,11 +82,11 @@ extension Response {
   /// Types are told apart here rather than by overloads, so that generic callers get the same answer.
   func value<Value: Decodable>(decoder: (any BodyDecoding)?, rootKeys: [String]) throws -> Value {
     if rootKeys.isEmpty {
-      if Value.self == Data.self, let bytes: Value = data as? Value { return bytes }
-      if Value.self == String.self, let text: Value = try text() as? Value { return text }
+      if Value.self == Data.self, let bytes = data as? Value { return bytes }
+      if Value.self == String.self, let text = try text() as? Value { return text }
     }
-    if let parser: any ResponseParsing.Type = Value.self as? any ResponseParsing.Type,
-      let parsed: Value = try parser.init(response: self) as? Value
+    if let parser = Value.self as? any ResponseParsing.Type,
+      let parsed = try parser.init(response: self) as? Value
     {
       return parsed
     }

@@ -8,7 +8,7 @@ public protocol Validating: Sendable {
 package struct StatusValidator: Validating {
   private let accepts: @Sendable (Int) -> Bool
 
-  package static let success: StatusValidator = StatusValidator { (200..<300).contains($0) }
+  package static let success = StatusValidator { (200..<300).contains($0) }
 
   package init(accepting accepts: @escaping @Sendable (Int) -> Bool) { self.accepts = accepts }
 
@@ -27,9 +27,9 @@ package struct ContentTypeValidator: Validating {
 
   package func validate(_ response: Response) throws {
     guard !response.data.isEmpty else { return }
-    let type: MediaType? = response.headers.mediaType
+    let type = response.headers.mediaType
     guard !ranges.contains(where: { MediaType($0)?.allows(type) == true }) else { return }
-    let found: String = response.headers["Content-Type"] ?? "missing"
+    let found = response.headers["Content-Type"] ?? "missing"
     throw NetworkError(
       kind: .unacceptableContentType,
       reason: "the content type is \(found), not \(ranges.joined(separator: " or "))", response: response)
@@ -42,7 +42,7 @@ package struct DefaultValidator: Validating {
 
   package func validate(_ response: Response) throws {
     try StatusValidator.success.validate(response)
-    guard let accept: String = response.request.headers["Accept"], !accept.isEmpty else { return }
+    guard let accept = response.request.headers["Accept"], !accept.isEmpty else { return }
     try ContentTypeValidator(accepting: [accept]).validate(response)
   }
 }

@@ -8,14 +8,14 @@ enum ContentDecoding {
   private static let maxLayers: Int = 4
 
   static func apply(to reply: inout Reply, answering request: PreparedRequest) async throws {
-    let codings: [String] = reply.headers.members(of: "Content-Encoding").map { $0.lowercased() }
+    let codings = reply.headers.members(of: "Content-Encoding").map { $0.lowercased() }
     guard !codings.isEmpty, reply.body.whole?.isEmpty != true else { return }
     guard codings.count <= maxLayers else { throw invalid("it is compressed more than \(maxLayers) times") }
     for coding in codings.reversed() {
       if ["gzip", "x-gzip", "deflate"].contains(coding) {
         reply.body = inflating(reply.body)
         // Each layer has the limit, since an inner one can be endless padding around nothing.
-        if let limit: Int = request.options.bufferLimit { reply = try await reply.collected(limit: limit) }
+        if let limit = request.options.bufferLimit { reply = try await reply.collected(limit: limit) }
       } else if ["br", "zstd", "compress"].contains(coding) {
         // A caller who asked for the coding by hand wants those bytes; anyone else would get noise.
         if request.headers["Accept-Encoding"]?.lowercased().contains(coding) == true { break }
@@ -29,12 +29,12 @@ enum ContentDecoding {
   }
 
   private static func inflating(_ compressed: ByteStream) -> ByteStream {
-    let inflater: Locked<Inflater> = Locked(Inflater())
+    let inflater = Locked(Inflater())
     return compressed.transformed { input in
       while true {
         try Task.checkCancellation()
-        if let output: Data = try inflater.withLock({ try $0.next() }) { return output }
-        guard let chunk: Data = try await input.next() else {
+        if let output = try inflater.withLock({ try $0.next() }) { return output }
+        guard let chunk = try await input.next() else {
           try inflater.withLock { try $0.finish() }
           return nil
         }

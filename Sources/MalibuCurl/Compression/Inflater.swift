@@ -10,7 +10,7 @@ final class Inflater {
 
   /// zlib keeps this address, so it must not move.
   private let stream: UnsafeMutablePointer<z_stream> = .allocate(capacity: 1)
-  private var input: Data = Data()
+  private var input = Data()
   private var isOpen: Bool = false
   private var isAtEnd: Bool = false
 
@@ -26,8 +26,8 @@ final class Inflater {
   /// The next piece, or `nil` if more input is needed.
   func next() throws -> Data? {
     while try isReady() {
-      let unread: Int = input.count
-      let output: Data = try inflatePiece()
+      let unread = input.count
+      let output = try inflatePiece()
       if !output.isEmpty { return output }
       if input.count == unread { break }
     }
@@ -50,8 +50,8 @@ final class Inflater {
     }
     guard !isOpen else { return true }
     guard input.count >= 2 else { return false }
-    let start: Int = input.prefix(2).reduce(0) { $0 << 8 | Int($1) }
-    let hasHeader: Bool = start == 0x1F8B || (start & 0x0F00 == 0x0800 && start % 31 == 0)
+    let start = input.prefix(2).reduce(0) { $0 << 8 | Int($1) }
+    let hasHeader = start == 0x1F8B || (start & 0x0F00 == 0x0800 && start % 31 == 0)
     guard malibu_inflate_init(stream, hasHeader ? MAX_WBITS + 32 : -MAX_WBITS) == Z_OK else {
       throw ContentDecoding.invalid("zlib has no memory")
     }
@@ -60,11 +60,10 @@ final class Inflater {
   }
 
   private func inflatePiece() throws -> Data {
-    let capacity: Int =
-      stream.pointee.total_out == 0 ? min(Self.pieceSize, 8 * input.count + 256) : Self.pieceSize
-    let offered: Int = min(input.count, Int(Int32.max))
-    var output: Data = Data(count: capacity)
-    let status: Int32 = input.withUnsafeBytes { source in
+    let capacity = stream.pointee.total_out == 0 ? min(Self.pieceSize, 8 * input.count + 256) : Self.pieceSize
+    let offered = min(input.count, Int(Int32.max))
+    var output = Data(count: capacity)
+    let status = input.withUnsafeBytes { source in
       output.withUnsafeMutableBytes { target in
         stream.pointee.next_in = UnsafeMutablePointer(mutating: source.bindMemory(to: UInt8.self).baseAddress)
         stream.pointee.avail_in = UInt32(offered)

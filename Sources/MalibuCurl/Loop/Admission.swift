@@ -6,7 +6,7 @@ import MalibuPromise
 /// libcurl's own queue takes quadratic time to drain and fires timeouts late, so it is kept empty.
 package struct Admission<Item> {
   private final class Host {
-    var waiting: Deque<Item> = Deque()
+    var waiting = Deque<Item>()
     var active: Int = 0
     var isMultiplexed: Bool = false
     var isInLine: Bool = false
@@ -20,7 +20,7 @@ package struct Admission<Item> {
   private var active: Int = 0
   private var hosts: [Origin: Host] = [:]
   /// The hosts that have both a waiting item and room for it. They take turns.
-  private var line: Deque<Host> = Deque()
+  private var line = Deque<Host>()
 
   package init(perHost: Int, total: Int) {
     self.perHost = max(1, perHost)
@@ -28,7 +28,7 @@ package struct Admission<Item> {
   }
 
   package mutating func add(_ item: Item, for origin: Origin) {
-    let host: Host = hosts[origin] ?? Host()
+    let host = hosts[origin] ?? Host()
     if host.active == 0 { hosts[origin] = host }
     host.waiting.append(item)
     lineUp(host)
@@ -36,8 +36,8 @@ package struct Admission<Item> {
 
   /// The next item that may start. It holds its place until ``release(_:)``.
   package mutating func next() -> Item? {
-    guard active < total, let host: Host = line.popFirst() else { return nil }
-    let item: Item? = host.waiting.popFirst()
+    guard active < total, let host = line.popFirst() else { return nil }
+    let item = host.waiting.popFirst()
     host.isInLine = false
     host.active += 1
     active += 1
@@ -46,7 +46,7 @@ package struct Admission<Item> {
   }
 
   package mutating func release(_ origin: Origin) {
-    guard let host: Host = hosts[origin] else { return }
+    guard let host = hosts[origin] else { return }
     host.active -= 1
     active -= 1
     lineUp(host)
@@ -55,7 +55,7 @@ package struct Admission<Item> {
 
   /// Notes that the host speaks HTTP/2, where transfers outnumber connections.
   package mutating func allowMultiplexing(to origin: Origin) {
-    guard let host: Host = hosts[origin], !host.isMultiplexed else { return }
+    guard let host = hosts[origin], !host.isMultiplexed else { return }
     host.isMultiplexed = true
     lineUp(host)
   }
@@ -69,7 +69,7 @@ package struct Admission<Item> {
   }
 
   private mutating func lineUp(_ host: Host) {
-    let limit: Int = host.isMultiplexed ? max(perHost, Self.streamsPerConnection) : perHost
+    let limit = host.isMultiplexed ? max(perHost, Self.streamsPerConnection) : perHost
     guard !host.isInLine, !host.waiting.isEmpty, host.active < limit else { return }
     host.isInLine = true
     line.append(host)

@@ -15,7 +15,7 @@ final class Engine: @unchecked Sendable {
   private var scouts: [Origin: (scout: Transfer, followers: [Transfer])] = [:]
   /// No deadline falls before this, so most turns of the loop look at none.
   private var nextDeadline: Instant = .never
-  private var lingering: Lingering = Lingering()
+  private var lingering = Lingering()
   private var isStopping: Bool = false
 
   init(settings: CurlSettings, inbox: Inbox) throws {
@@ -32,7 +32,7 @@ final class Engine: @unchecked Sendable {
       admit()
       multi.poller?.perform()
       while let (easy, result) = multi.nextFinished() {
-        if let transfer: Transfer = Transfer.owner(of: easy) {
+        if let transfer = Transfer.owner(of: easy) {
           end(transfer, with: transfer.failure(for: result))
         }
       }
@@ -52,7 +52,7 @@ final class Engine: @unchecked Sendable {
   /// Returns when there is something to do.
   private func rest() {
     let start: Instant = .now
-    let polls: Bool = lingering.isWorthwhile(transfers: active.count)
+    let polls = lingering.isWorthwhile(transfers: active.count)
     defer { lingering.note(rest: .now - start, polled: polls) }
     while polls, .now < start + Lingering.duration {
       if multi.poller?.wait(milliseconds: 0) == true || !inbox.isEmpty { return }
@@ -79,12 +79,12 @@ final class Engine: @unchecked Sendable {
 
   private func resume(_ transfer: Transfer, after change: () -> Void) {
     change()
-    if let failure: any Error = transfer.unpause() { end(transfer, with: failure) }
+    if let failure = transfer.unpause() { end(transfer, with: failure) }
     nextDeadline = min(nextDeadline, transfer.deadline)
   }
 
   private func admit() {
-    while let transfer: Transfer = admission.next() {
+    while let transfer = admission.next() {
       // One that was cancelled while it waited is dropped here, which spares searching the queue for it.
       guard !transfer.hasEnded else {
         admission.release(transfer.origin)
@@ -119,8 +119,7 @@ final class Engine: @unchecked Sendable {
   private func attach(_ transfer: Transfer) {
     transfer.mayBeQueued = admission.isMultiplexed(transfer.origin)
     do {
-      let isSetApart: Bool =
-        transfer.request.options.bufferLimit == nil && admission.isCrowded(transfer.origin)
+      let isSetApart = transfer.request.options.bufferLimit == nil && admission.isCrowded(transfer.origin)
       try transfer.attach(to: multi, settings: settings, inAnnex: isSetApart)
     } catch {
       end(transfer, with: error)

@@ -9,11 +9,11 @@ final class EventLoop: Sendable {
 
   init(settings: CurlSettings) throws {
     inbox = try Inbox()
-    let engine: Engine = try Engine(settings: settings, inbox: inbox)
-    let thread: Thread = Thread {
+    let engine = try Engine(settings: settings, inbox: inbox)
+    let thread = Thread {
       malibu_name_this_thread("malibu.curl")
       // libcurl is told to leave signals alone, so a write to a closed socket must not raise one here.
-      var signals: sigset_t = sigset_t()
+      var signals = sigset_t()
       sigemptyset(&signals)
       sigaddset(&signals, SIGPIPE)
       pthread_sigmask(SIG_BLOCK, &signals, nil)
@@ -27,8 +27,8 @@ final class EventLoop: Sendable {
   /// Runs one transfer. Unless the request is buffered, it returns when the headers have arrived.
   func exchange(_ request: PreparedRequest, onFreshConnection: Bool) async throws -> Reply {
     try Task.checkCancellation()
-    let transfer: Transfer = Transfer(request, onFreshConnection: onFreshConnection, inbox: inbox)
-    var reply: Reply = try await waiting(for: transfer) { .start(transfer, $0) }
+    let transfer = Transfer(request, onFreshConnection: onFreshConnection, inbox: inbox)
+    var reply = try await waiting(for: transfer) { .start(transfer, $0) }
     if request.options.bufferLimit == nil {
       reply.body = ByteStream {
         try await self.waiting(for: transfer) { .read(transfer, $0) }

@@ -24,7 +24,7 @@ final class Inbox: Sendable {
     var isClosed: Bool = false
   }
 
-  private let state: Locked<State> = Locked(State())
+  private let state = Locked(State())
   private let alarm: Alarm
 
   init() throws { alarm = try Alarm() }
@@ -33,7 +33,7 @@ final class Inbox: Sendable {
   var descriptor: Int32 { alarm.descriptor }
 
   func post(_ command: Command) {
-    let (isClosed, wasAsleep): (Bool, Bool) = state.withLock { state in
+    let (isClosed, wasAsleep) = state.withLock { state in
       if !state.isClosed { state.commands.append(command) }
       defer { state.isAsleep = false }
       return (state.isClosed, state.isAsleep)
@@ -77,7 +77,7 @@ private final class Alarm: Sendable {
       input = descriptor
       guard descriptor >= 0 else { throw NetworkError.lacking("an event loop") }
     #else
-      var ends: [Int32] = [-1, -1]
+      var ends = [-1, -1]
       guard pipe(&ends) == 0 else { throw NetworkError.lacking("an event loop") }
       for end in ends { _ = (fcntl(end, F_SETFD, FD_CLOEXEC), fcntl(end, F_SETFL, O_NONBLOCK)) }
       (descriptor, input) = (ends[0], ends[1])

@@ -4,7 +4,7 @@ import Foundation
 struct Instant: Comparable, Sendable {
   private let seconds: TimeInterval
 
-  static let never: Instant = Instant(seconds: .infinity)
+  static let never = Instant(seconds: .infinity)
   static var now: Instant { Instant(seconds: TimeInterval(DispatchTime.now().uptimeNanoseconds) / 1e9) }
 
   /// Rounded up, so that a wait does not end just short of the moment and spin.

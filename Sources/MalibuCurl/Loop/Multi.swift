@@ -9,16 +9,16 @@ final class Multi {
   /// A second pool of connections. libcurl looks through all of a host's for each request, so a crowd of
   /// streams, which hold theirs for long, is kept out of the first.
   let annex: UnsafeMutableRawPointer
-  let sockets: Sockets = Sockets()
+  let sockets = Sockets()
   let tls: TLSPolicy
   let routing: Routing
-  var handles: HandlePool = HandlePool()
+  var handles = HandlePool()
   private(set) var poller: (any Poller)?
 
   init(settings: CurlSettings, inbox: Inbox) throws {
-    guard Library.isReady, let handle: UnsafeMutableRawPointer = curl_multi_init(),
-      let share: UnsafeMutableRawPointer = curl_share_init(),
-      let annex: UnsafeMutableRawPointer = curl_share_init()
+    guard Library.isReady, let handle = curl_multi_init(),
+      let share = curl_share_init(),
+      let annex = curl_share_init()
     else { throw NetworkError.lacking("a libcurl handle") }
     self.handle = handle
     self.share = share
@@ -29,7 +29,7 @@ final class Multi {
     _ = malibu_share(annex, CURL_LOCK_DATA_CONNECT)
     // The engine keeps to this limit itself. libcurl needs it too, or it opens a connection for each
     // request past a server's HTTP/2 stream limit.
-    let perHost: Int = min(max(1, settings.maxConnectionsPerHost), Sockets.budget)
+    let perHost = min(max(1, settings.maxConnectionsPerHost), Sockets.budget)
     try require(malibu_multi_set_long(handle, CURLMOPT_MAX_HOST_CONNECTIONS, perHost))
     try require(malibu_multi_set_long(handle, CURLMOPT_MAX_TOTAL_CONNECTIONS, Sockets.budget))
     try require(
@@ -53,8 +53,8 @@ final class Multi {
   /// The next transfer that libcurl has finished, and its result.
   func nextFinished() -> (easy: UnsafeMutableRawPointer, result: CURLcode)? {
     var remaining: Int32 = 0
-    while let message: CURLMsg = curl_multi_info_read(handle, &remaining)?.pointee {
-      if message.msg == CURLMSG_DONE, let easy: UnsafeMutableRawPointer = message.easy_handle {
+    while let message = curl_multi_info_read(handle, &remaining)?.pointee {
+      if message.msg == CURLMSG_DONE, let easy = message.easy_handle {
         return (easy, message.data.result)
       }
     }

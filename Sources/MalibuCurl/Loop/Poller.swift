@@ -25,7 +25,7 @@ final class PortablePoller: Poller {
 
   func wait(milliseconds: Int32) -> Bool {
     var count: Int32 = 0
-    var alarm: curl_waitfd = curl_waitfd(fd: inbox.descriptor, events: Int16(CURL_WAIT_POLLIN), revents: 0)
+    var alarm = curl_waitfd(fd: inbox.descriptor, events: Int16(CURL_WAIT_POLLIN), revents: 0)
     curl_multi_poll(multi, &alarm, 1, milliseconds, &count)
     if alarm.revents != 0 { inbox.silence() }
     return count > 0
@@ -55,7 +55,7 @@ final class PortablePoller: Poller {
       guard epoll >= 0, control(EPOLL_CTL_ADD, alarm, events: EPOLLIN.rawValue | EPOLLET.rawValue) else {
         throw NetworkError.lacking("an event loop")
       }
-      let this: UnsafeMutableRawPointer = Unmanaged.passUnretained(self).toOpaque()
+      let this = Unmanaged.passUnretained(self).toOpaque()
       try require(malibu_multi_set_pointer(multi, CURLMOPT_SOCKETDATA, this))
       try require(malibu_multi_set_pointer(multi, CURLMOPT_TIMERDATA, this))
       try require(
@@ -74,7 +74,7 @@ final class PortablePoller: Poller {
     deinit { if epoll >= 0 { close(epoll) } }
 
     func wait(milliseconds: Int32) -> Bool {
-      let limit: Int32 = min(milliseconds, timer?.millisecondsFromNow ?? .max)
+      let limit = min(milliseconds, timer?.millisecondsFromNow ?? .max)
       readyCount = max(0, Int(epoll_wait(epoll, &events, Int32(events.count), limit)))
       return readyCount > 0 || timer.map { $0 <= .now } == true
     }
@@ -82,14 +82,14 @@ final class PortablePoller: Poller {
     func perform() {
       var running: Int32 = 0
       for event in events[..<readyCount] where event.data.fd != alarm {
-        let isReadable: Bool = event.events & (EPOLLIN.rawValue | EPOLLHUP.rawValue) != 0
-        let actions: Int32 =
+        let isReadable = event.events & (EPOLLIN.rawValue | EPOLLHUP.rawValue) != 0
+        let actions =
           (isReadable ? CURL_CSELECT_IN : 0) | (event.events & EPOLLOUT.rawValue != 0 ? CURL_CSELECT_OUT : 0)
           | (event.events & EPOLLERR.rawValue != 0 ? CURL_CSELECT_ERR : 0)
         curl_multi_socket_action(multi, event.data.fd, actions, &running)
       }
       readyCount = 0
-      if let due: Instant = timer, due <= .now {
+      if let due = timer, due <= .now {
         timer = nil
         curl_multi_socket_action(multi, CURL_SOCKET_TIMEOUT, 0, &running)
       }
@@ -100,7 +100,7 @@ final class PortablePoller: Poller {
         control(EPOLL_CTL_DEL, socket, events: 0)
         return
       }
-      let events: UInt32 =
+      let events =
         (interest & CURL_POLL_IN != 0 ? EPOLLIN.rawValue : 0)
         | (interest & CURL_POLL_OUT != 0 ? EPOLLOUT.rawValue : 0)
       // The resolver closes its sockets unannounced, so a known number may be a new socket.
@@ -112,7 +112,7 @@ final class PortablePoller: Poller {
 
     @discardableResult
     private func control(_ operation: Int32, _ socket: Int32, events: UInt32) -> Bool {
-      var event: epoll_event = epoll_event(events: events, data: epoll_data_t(fd: socket))
+      var event = epoll_event(events: events, data: epoll_data_t(fd: socket))
       return epoll_ctl(epoll, operation, socket, &event) == 0
     }
   }

@@ -11,7 +11,7 @@ final class Sockets {
 
   /// How many sockets one transport may use, which leaves the rest of the process some descriptors.
   static var budget: Int {
-    var limit: rlimit = rlimit()
+    var limit = rlimit()
     #if canImport(Glibc)
       getrlimit(__rlimit_resource_t(RLIMIT_NOFILE.rawValue), &limit)
     #else
@@ -31,10 +31,10 @@ final class Sockets {
   /// libcurl 7 would leave its sockets open in child processes.
   func open(_ address: curl_sockaddr) -> Int32 {
     #if canImport(Glibc)
-      let descriptor: Int32 = socket(
+      let descriptor = socket(
         address.family, address.socktype | Int32(SOCK_CLOEXEC.rawValue), address.protocol)
     #else
-      let descriptor: Int32 = socket(address.family, address.socktype, address.protocol)
+      let descriptor = socket(address.family, address.socktype, address.protocol)
       if descriptor >= 0 { _ = fcntl(descriptor, F_SETFD, FD_CLOEXEC) }
     #endif
     guard descriptor >= 0 else { return descriptor }
@@ -44,7 +44,7 @@ final class Sockets {
 
   func forget(_ descriptor: Int32) {
     unixSockets.remove(descriptor)
-    if let port: Int = ports.removeValue(forKey: descriptor), descriptors[port] == descriptor {
+    if let port = ports.removeValue(forKey: descriptor), descriptors[port] == descriptor {
       descriptors[port] = nil
     }
   }
@@ -55,7 +55,7 @@ final class Sockets {
     guard unixSockets.isEmpty else { return unixSockets.contains(where: malibu_peer_has_closed) }
     if descriptors[localPort] == nil {
       for (descriptor, known) in ports where known == 0 || known == localPort {
-        let port: Int = Self.localPort(of: descriptor)
+        let port = Self.localPort(of: descriptor)
         ports[descriptor] = port
         descriptors[port] = descriptor
       }
@@ -65,8 +65,8 @@ final class Sockets {
 
   private static func localPort(of descriptor: Int32) -> Int {
     // IPv4 and IPv6 addresses keep the port at the same offset.
-    var address: sockaddr_in6 = sockaddr_in6()
-    var size: socklen_t = socklen_t(MemoryLayout<sockaddr_in6>.size)
+    var address = sockaddr_in6()
+    var size = socklen_t(MemoryLayout<sockaddr_in6>.size)
     withUnsafeMutablePointer(to: &address) { pointer in
       pointer.withMemoryRebound(to: sockaddr.self, capacity: 1) { _ = getsockname(descriptor, $0, &size) }
     }

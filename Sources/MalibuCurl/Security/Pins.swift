@@ -11,7 +11,7 @@ struct Pins {
 
   init(_ pins: [String: [String]]) {
     for (key, list) in pins {
-      guard let host: String = Origin.identity(ofHost: key) else {
+      guard let host = Origin.identity(ofHost: key) else {
         strayKey = key
         continue
       }
@@ -28,7 +28,7 @@ struct Pins {
         kind: .tls,
         reason: "the key \(strayKey.debugDescription) in tls.pins must be a host, with no scheme, port or *")
     }
-    guard !lists.isEmpty, let list: [String] = try lists[origin.hostIdentity]?.get() else { return nil }
+    guard !lists.isEmpty, let list = try lists[origin.hostIdentity]?.get() else { return nil }
     // libcurl would ignore the pins.
     guard origin.isSecure else {
       throw NetworkError(kind: .tls, reason: "\(origin.host) has pins, so plain HTTP to it is refused")
@@ -40,7 +40,7 @@ struct Pins {
     guard !list.isEmpty else {
       return .failure(NetworkError(kind: .tls, reason: "the list of pins for \(host) is empty"))
     }
-    guard let bad: String = list.first(where: { !isWellFormed($0) }) else { return .success(list) }
+    guard let bad = list.first(where: { !isWellFormed($0) }) else { return .success(list) }
     return .failure(
       NetworkError(
         kind: .tls,
@@ -49,7 +49,7 @@ struct Pins {
 
   /// libcurl compares pins as text, and takes one without the prefix for the name of a file.
   private static func isWellFormed(_ pin: String) -> Bool {
-    guard let hash: Data = Data(base64Encoded: String(pin.dropFirst(prefix.count))) else { return false }
+    guard let hash = Data(base64Encoded: String(pin.dropFirst(prefix.count))) else { return false }
     return hash.count == 32 && pin == prefix + hash.base64EncodedString()
   }
 }
@@ -67,7 +67,7 @@ extension Origin {
 
   private static func withoutFinalDots(_ host: String) -> String {
     guard host.hasSuffix(".") else { return host }
-    let name: String = String(host.reversed().drop { $0 == "." }.reversed())
+    let name = String(host.reversed().drop { $0 == "." }.reversed())
     // Without its dot, a name such as `127.1.` is an address.
     return canonical(host: name) ?? name
   }

@@ -35,12 +35,12 @@ struct Routing {
 
   func apply(to easy: Easy, for origin: Origin, tls: TLSPolicy) throws {
     if let socketPath { try connect(easy, toSocketAt: socketPath) }
-    guard let proxy: ProxyServer = try (origin.isSecure ? secure : plain)?.get() else {
+    guard let proxy = try (origin.isSecure ? secure : plain)?.get() else {
       return try easy.set(CURLOPT_PROXY, "")
     }
     // This fails in a libcurl without HTTPS proxies, before that can quote the URL.
     if proxy.scheme == "https" { try tls.apply(toProxyOf: easy) }
-    let userInfo: String? = proxy.credential.map {
+    let userInfo = proxy.credential.map {
       PercentEncoding.escape($0.username.utf8) + ":" + PercentEncoding.escape($0.password.utf8) + "@"
     }
     try easy.set(CURLOPT_PROXY, "\(proxy.scheme)://\(userInfo ?? "")\(proxy.authority)")
@@ -49,7 +49,7 @@ struct Routing {
 
   /// libcurl reports a path that is too long as a host that was not found.
   private func connect(_ easy: Easy, toSocketAt path: String) throws {
-    let room: Int = MemoryLayout.size(ofValue: sockaddr_un().sun_path) - 1
+    let room = MemoryLayout.size(ofValue: sockaddr_un().sun_path) - 1
     guard (1...room).contains(path.utf8.count) else {
       throw NetworkError(kind: .unreachable, reason: "a Unix socket's path must have 1 to \(room) bytes")
     }
@@ -64,7 +64,7 @@ struct Routing {
   }
 
   private static func choice(_ server: ProxyServer?, from source: String) -> Choice {
-    let reason: String = "\(source) is not an http, https or SOCKS URL with a valid host and port"
+    let reason = "\(source) is not an http, https or SOCKS URL with a valid host and port"
     return server.map { .success($0) } ?? .failure(NetworkError(kind: .unreachable, reason: reason))
   }
 

@@ -23,7 +23,7 @@ struct TLSPolicy {
   }
 
   func apply(to easy: Easy, for origin: Origin) throws {
-    if let keys: String = try pins.option(for: origin) { try easy.set(CURLOPT_PINNEDPUBLICKEY, keys) }
+    if let keys = try pins.option(for: origin) { try easy.set(CURLOPT_PINNEDPUBLICKEY, keys) }
     guard origin.isSecure else { return }
     try roots.apply(to: easy, file: CURLOPT_CAINFO, folder: CURLOPT_CAPATH)
     try easy.set(CURLOPT_SSLVERSION, minimumVersion)
@@ -41,7 +41,7 @@ struct TLSPolicy {
   private func present(_ certificate: ClientCertificate, on easy: Easy) throws {
     try easy.set(CURLOPT_SSLCERT, certificate.file.path)
     try easy.set(CURLOPT_SSLCERTTYPE, certificate.key == nil ? "P12" : "PEM")
-    if let key: URL = certificate.key { try easy.set(CURLOPT_SSLKEY, key.path) }
+    if let key = certificate.key { try easy.set(CURLOPT_SSLKEY, key.path) }
     // With no password at all, OpenSSL would stop the event thread to ask for one at the terminal.
     try easy.set(CURLOPT_KEYPASSWD, certificate.password ?? "")
   }

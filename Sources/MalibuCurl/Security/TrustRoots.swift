@@ -9,9 +9,9 @@ struct TrustRoots {
 
   /// libcurl adds its default folder to any file, and then does not cache the file, so no default is left.
   init(_ chosen: URL?) {
-    if let path: String = chosen?.path {
-      var status: stat = stat()
-      let isFolder: Bool = stat(path, &status) == 0 && status.st_mode & S_IFMT == S_IFDIR
+    if let path = chosen?.path {
+      var status = stat()
+      let isFolder = stat(path, &status) == 0 && status.st_mode & S_IFMT == S_IFDIR
       (file, folder) = isFolder ? (nil, path) : (path, nil)
     } else {
       folder = Environment.value(of: "SSL_CERT_DIR")
@@ -25,7 +25,7 @@ struct TrustRoots {
       if let path {
         try easy.set(option, path)
       } else {
-        let code: CURLcode = malibu_set_pointer(easy.handle, option, nil)
+        let code = malibu_set_pointer(easy.handle, option, nil)
         if code != CURLE_NOT_BUILT_IN { try easy.check(code, option) }
       }
     }

@@ -27,13 +27,13 @@ extension Easy {
     var suppressed: [String] = []
     if request.method == .head {
       try set(CURLOPT_NOBODY, 1)
-    } else if let body: Data = request.inlineBody {
+    } else if let body = request.inlineBody {
       suppressed = ["Content-Type", "Expect"]
       try set(CURLOPT_POSTFIELDSIZE_LARGE, size: Int64(body.count))
       try (body.isEmpty ? Data([0]) : body).withUnsafeBytes {
         try set(CURLOPT_COPYPOSTFIELDS, pointer: $0.baseAddress)
       }
-    } else if let body: Payload = request.body {
+    } else if let body = request.body {
       suppressed = ["Expect"]
       try set(CURLOPT_UPLOAD, 1)
       try set(CURLOPT_INFILESIZE_LARGE, size: body.length ?? -1)
@@ -52,7 +52,7 @@ extension Easy {
     defer { described = (request.headers, suppressed) }
     for (name, value) in request.headers {
       // "Name;" is how libcurl spells an empty value.
-      let line: String = value.utf8.allSatisfy(\.isBlank) ? name + ";" : name + ": " + value
+      let line = value.utf8.allSatisfy(\.isBlank) ? name + ";" : name + ": " + value
       // Among the others, this one would go through a tunnel to the server.
       try add(headerLine: line, isForProxy: name.equalsIgnoringCase("Proxy-Authorization"))
     }

@@ -14,7 +14,7 @@ final class Easy {
   private let errorBuffer: UnsafeMutablePointer<CChar>
 
   init() throws {
-    guard let handle: UnsafeMutableRawPointer = curl_easy_init() else {
+    guard let handle = curl_easy_init() else {
       throw NetworkError.lacking("a libcurl handle")
     }
     self.handle = handle
@@ -53,8 +53,7 @@ final class Easy {
   /// A line for the proxy is sent to an HTTP proxy, or else to nobody.
   func add(headerLine line: String, isForProxy: Bool = false) throws {
     guard
-      let list: UnsafeMutablePointer<curl_slist> = curl_slist_append(
-        isForProxy ? proxyLines : headerLines, line)
+      let list = curl_slist_append(isForProxy ? proxyLines : headerLines, line)
     else { throw NetworkError.lacking("a header list") }
     if isForProxy { proxyLines = list } else { headerLines = list }
     try set(isForProxy ? CURLOPT_PROXYHEADER : CURLOPT_HTTPHEADER, pointer: list)
@@ -71,7 +70,7 @@ final class Easy {
   /// A refused option can leave libcurl less strict than asked, so none is allowed to fail quietly.
   func check(_ code: CURLcode, _ option: CURLoption) throws {
     guard code != CURLE_OK else { return }
-    let name: String = curl_easy_option_by_id(option).map { String(cString: $0.pointee.name) } ?? "an option"
+    let name = curl_easy_option_by_id(option).map { String(cString: $0.pointee.name) } ?? "an option"
     throw NetworkError(
       kind: .invalidRequest, reason: "libcurl refused \(name): \(String(cString: curl_easy_strerror(code)))")
   }
@@ -85,10 +84,10 @@ final class Easy {
 
   var metrics: Metrics {
     func seconds(_ info: CURLINFO) -> TimeInterval { TimeInterval(malibu_get_offset(handle, info)) / 1e6 }
-    var metrics: Metrics = Metrics()
+    var metrics = Metrics()
     metrics.isReusedConnection = number(CURLINFO_NUM_CONNECTS) == 0
     if !metrics.isReusedConnection {
-      let connected: TimeInterval = seconds(CURLINFO_CONNECT_TIME_T)
+      let connected = seconds(CURLINFO_CONNECT_TIME_T)
       metrics.dns = seconds(CURLINFO_NAMELOOKUP_TIME_T)
       metrics.connect = max(0, connected - metrics.dns)
       metrics.tls = max(0, seconds(CURLINFO_APPCONNECT_TIME_T) - connected)

@@ -12,7 +12,7 @@ struct HandlePool {
 
     /// Gives `nil` for a transfer that is too rare or too long for its handle to be worth keeping.
     init?(_ transfer: Transfer) {
-      let request: PreparedRequest = transfer.request
+      let request = transfer.request
       guard transfer.upload == nil, request.options.bufferLimit != nil, !transfer.isOnFreshConnection else {
         return nil
       }
@@ -26,7 +26,7 @@ struct HandlePool {
   private var count: Int = 0
 
   mutating func take(_ shape: Shape) -> Easy? {
-    guard let easy: Easy = idle[shape]?.popLast() else { return nil }
+    guard let easy = idle[shape]?.popLast() else { return nil }
     count -= 1
     return easy
   }

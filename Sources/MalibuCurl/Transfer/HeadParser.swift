@@ -18,7 +18,7 @@ package struct HeadParser {
   /// Set by the blank line that ends the final block. libcurl reports success without it.
   package private(set) var head: Head?
   private var status: (code: Int, version: String)?
-  private var block: HeaderBlock = HeaderBlock()
+  private var block = HeaderBlock()
   private var size: Int = 0
 
   package init() {}
@@ -32,9 +32,9 @@ package struct HeadParser {
     }
     // libcurl 8 also reports a line that was cut, and a lone CR must not pass for the end of the headers.
     guard head == nil, received.last == UInt8(ascii: "\n") else { return }
-    var end: Int = received.count
+    var end = received.count
     while end > 0, received[end - 1] == "\n" || received[end - 1] == "\r" { end -= 1 }
-    let line: UnsafeBufferPointer<UInt8> = UnsafeBufferPointer(rebasing: received[..<end])
+    let line = UnsafeBufferPointer(rebasing: received[..<end])
     guard let (code, version) = status else {
       status = try Self.status(from: line)
       return
@@ -47,7 +47,7 @@ package struct HeadParser {
       return
     }
     if code >= 200 || code == 101 {
-      let headers: Headers = Headers(block)
+      let headers = Headers(block)
       head = Head(
         statusCode: code, version: version, headers: headers, contentLength: try Self.length(in: headers))
     }
@@ -56,21 +56,20 @@ package struct HeadParser {
   }
 
   private static func status(from line: UnsafeBufferPointer<UInt8>) throws -> (Int, String) {
-    let version: Slice<UnsafeBufferPointer<UInt8>> = line.prefix { !$0.isBlank }
-    let digits: Slice<UnsafeBufferPointer<UInt8>> = line[version.endIndex...].drop(while: \.isBlank).prefix(
-      while: \.isDigit)
+    let version = line.prefix { !$0.isBlank }
+    let digits = line[version.endIndex...].drop(while: \.isBlank).prefix(while: \.isDigit)
     guard digits.count == 3, digits.first != UInt8(ascii: "0") else { throw invalid("it has no status code") }
     return (digits.reduce(0) { $0 * 10 + Int($1 - 0x30) }, String(decoding: version, as: UTF8.self))
   }
 
   /// RFC 9112 §6.3: a reply with two ideas of its length cannot be framed safely.
   private static func length(in headers: Headers) throws -> Int64? {
-    guard let field: String = headers["Content-Length"] else { return nil }
+    guard let field = headers["Content-Length"] else { return nil }
     func number(_ text: String) -> Int64? { text.utf8.allSatisfy(\.isDigit) ? Int64(text) : nil }
-    var length: Int64? = number(field)
+    var length = number(field)
     if length == nil {
-      let stated: Set<Int64?> = Set(field.pieces(separatedBy: ",").map { number($0.withoutBlanks) })
-      guard stated.count == 1, let only: Int64 = stated.first ?? nil else {
+      let stated = Set<Int64?>(field.pieces(separatedBy: ",").map { number($0.withoutBlanks) })
+      guard stated.count == 1, let only = stated.first ?? nil else {
         throw invalid("its Content-Length is \(field)")
       }
       length = only

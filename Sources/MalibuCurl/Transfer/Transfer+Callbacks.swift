@@ -9,7 +9,7 @@ extension Transfer {
 
   /// The pointers are unretained: a handle is used only while its `Easy` lives.
   static func installCallbacks(on easy: Easy, sockets: Sockets) throws {
-    let this: UnsafeMutableRawPointer = Unmanaged.passUnretained(easy).toOpaque()
+    let this = Unmanaged.passUnretained(easy).toOpaque()
     for option in Self.contextOptions { try easy.set(option, pointer: this) }
     try easy.set(CURLOPT_HEADERFUNCTION) { bytes, _, count, this in
       unwrap(this, as: Easy.self)?.transfer?.receive(line: UnsafeRawBufferPointer(start: bytes, count: count))
@@ -50,7 +50,7 @@ extension Transfer {
   private func openSocket(for address: curl_sockaddr) -> Int32? {
     if mayBeQueued { noteProgress(isReply: false) }
     mayBeQueued = false
-    let descriptor: Int32? = sockets?.open(address)
+    let descriptor = sockets?.open(address)
     if descriptor == CURL_SOCKET_BAD, errno != EAFNOSUPPORT { socketFailure = errno }
     return descriptor
   }
@@ -60,7 +60,7 @@ extension Transfer {
   private func maySend(from localPort: Int) -> Bool {
     if !request.method.isIdempotent || upload != nil {
       if sendCount > 0 {
-        let isRepeatable: Bool = request.method.isIdempotent && !isOnFreshConnection
+        let isRepeatable = request.method.isIdempotent && !isOnFreshConnection
         fault = isRepeatable ? StaleConnection(wasSent: true) : lostBeforeReply
         return false
       }
@@ -94,10 +94,10 @@ extension Transfer {
 
   private func receive(line: UnsafeRawBufferPointer) -> Int {
     noteProgress(isReply: true)
-    let hadHead: Bool = parser.isDone
+    let hadHead = parser.isDone
     do {
       try parser.read(line.bindMemory(to: UInt8.self))
-      if !hadHead, parser.isDone, let head: HeadParser.Head = parser.head { try receive(head) }
+      if !hadHead, parser.isDone, let head = parser.head { try receive(head) }
       return line.count
     } catch {
       fault = error
@@ -107,8 +107,8 @@ extension Transfer {
 
   private func receive(_ head: HeadParser.Head) throws {
     if head.version == "HTTP/2" { inbox.post(.multiplex(origin)) }
-    guard let limit: Int = request.options.bufferLimit else { return answerCaller() }
-    guard let length: Int64 = head.contentLength, request.method != .head, head.statusCode != 304 else {
+    guard let limit = request.options.bufferLimit else { return answerCaller() }
+    guard let length = head.contentLength, request.method != .head, head.statusCode != 304 else {
       return
     }
     guard length <= limit else { throw NetworkError.tooLarge(limit: limit) }
@@ -117,7 +117,7 @@ extension Transfer {
   }
 
   private func receive(chunk: UnsafeRawBufferPointer) -> Int {
-    if let limit: Int = request.options.bufferLimit {
+    if let limit = request.options.bufferLimit {
       guard body.count + chunk.count <= limit else {
         fault = NetworkError.tooLarge(limit: limit)
         return 0
@@ -136,7 +136,7 @@ extension Transfer {
   /// The body of a redirect or a refusal is not the one that the caller is waiting for. A streamed body's
   /// reader does its own counting.
   private func reportDownload() {
-    guard request.options.bufferLimit != nil, let head: HeadParser.Head = parser.head, head.statusCode < 300
+    guard request.options.bufferLimit != nil, let head = parser.head, head.statusCode < 300
     else { return }
     request.options.call?.progress?.report(
       TransferProgress(.download, completed: Int64(body.count), total: head.contentLength))

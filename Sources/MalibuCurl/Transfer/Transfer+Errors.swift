@@ -4,7 +4,7 @@ import MalibuCore
 
 extension Transfer {
   var timeoutError: NetworkError {
-    let stage: String = parser.head != nil ? "more of the body" : hasConnected ? "a reply" : "a connection"
+    let stage = parser.head != nil ? "more of the body" : hasConnected ? "a reply" : "a connection"
     return NetworkError(kind: .timedOut, reason: "waited \(request.timeout) seconds for \(stage)")
   }
 
@@ -19,7 +19,7 @@ extension Transfer {
     if let socketFailure, !hasConnected { return NetworkError.lacking("a socket", code: socketFailure) }
     if let refusedTunnel { return refusedTunnel }
     // libcurl would blame the host's name, or the file of certificates.
-    if !hasConnected, let code: Int32 = Sockets.shortage {
+    if !hasConnected, let code = Sockets.shortage {
       return NetworkError.lacking("a connection", code: code)
     }
     // libcurl wanted to send the body again because a pooled connection had died.
@@ -32,11 +32,10 @@ extension Transfer {
       return NetworkError(
         kind: .invalidResponse, reason: "the reply is not valid HTTP: a header line has 100 KiB or more")
     }
-    let message: String = easy?.message(for: result) ?? ""
-    let kind: NetworkError.Kind = kind(of: result, message: message)
-    let system: Int32 = Int32(clamping: easy?.number(CURLINFO_OS_ERRNO) ?? 0)
-    let cause: String =
-      result == CURLE_COULDNT_CONNECT && system != 0 ? " (\(SystemError.text(system)))" : ""
+    let message = easy?.message(for: result) ?? ""
+    let kind = kind(of: result, message: message)
+    let system = Int32(clamping: easy?.number(CURLINFO_OS_ERRNO) ?? 0)
+    let cause = result == CURLE_COULDNT_CONNECT && system != 0 ? " (\(SystemError.text(system)))" : ""
     // A failed attempt to reconnect says nothing about the attempt that was written.
     return kind == .unreachable && hasConnected
       ? lostBeforeReply : NetworkError(kind: kind, reason: message + cause)
@@ -44,10 +43,10 @@ extension Transfer {
 
   /// The code and words that libcurl has for this differ from version to version.
   private var refusedTunnel: NetworkError? {
-    guard !hasConnected, let status: Int = easy?.number(CURLINFO_HTTP_CONNECTCODE), status >= 300 else {
+    guard !hasConnected, let status = easy?.number(CURLINFO_HTTP_CONNECTCODE), status >= 300 else {
       return nil
     }
-    let hint: String = status == 401 || status == 407 ? "; its credential is missing or wrong" : ""
+    let hint = status == 401 || status == 407 ? "; its credential is missing or wrong" : ""
     return NetworkError(
       kind: .unreachable, reason: "the proxy refused the tunnel with status \(status)\(hint)")
   }

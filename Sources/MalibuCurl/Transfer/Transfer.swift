@@ -25,8 +25,8 @@ final class Transfer: @unchecked Sendable {
   private var lastProgress: Instant = .never
 
   // The callbacks' state.
-  var parser: HeadParser = HeadParser()
-  var body: Data = Data()
+  var parser = HeadParser()
+  var body = Data()
   var upload: Upload?
   var bytesGiven: Int64 = 0
   /// How often libcurl has been let write the request. Its error codes do not tell.
@@ -76,7 +76,7 @@ final class Transfer: @unchecked Sendable {
   func attach(to multi: Multi, settings: CurlSettings, inAnnex: Bool) throws {
     if request.inlineBody == nil { upload = request.body.map(Upload.init) }
     shape = HandlePool.Shape(self)
-    let easy: Easy = try shape.flatMap { multi.handles.take($0) } ?? newHandle(on: multi, settings: settings)
+    let easy = try shape.flatMap { multi.handles.take($0) } ?? newHandle(on: multi, settings: settings)
     if inAnnex { try easy.set(CURLOPT_SHARE, pointer: multi.annex) }
     try easy.describe(request)
     easy.transfer = self
@@ -86,7 +86,7 @@ final class Transfer: @unchecked Sendable {
   }
 
   private func newHandle(on multi: Multi, settings: CurlSettings) throws -> Easy {
-    let easy: Easy = try Easy()
+    let easy = try Easy()
     try easy.configure(with: settings, for: origin, on: multi)
     try Self.installCallbacks(on: easy, sockets: multi.sockets)
     if isOnFreshConnection { try easy.set(CURLOPT_FRESH_CONNECT, 1) }
@@ -100,7 +100,7 @@ final class Transfer: @unchecked Sendable {
     // libcurl 7 sends an HTTP/2 stream's reset only when the connection is next used, and the server works
     // on until then. This closes the connection instead, unless other streams are using it.
     if failure != nil, hasConnected { try? easy?.set(CURLOPT_FORBID_REUSE, 1) }
-    if let easy: Easy = easy.take() {
+    if let easy = easy.take() {
       curl_multi_remove_handle(multi.handle, easy.handle)
       easy.transfer = nil
       if failure == nil, let shape { multi.handles.keep(easy, for: shape) }
@@ -114,15 +114,15 @@ final class Transfer: @unchecked Sendable {
 
   /// Hands over the reply: with its body if it is buffered, and otherwise with the body still to come.
   func answerCaller() {
-    guard let head: HeadParser.Head = parser.head,
-      let caller: UnsafeContinuation<Reply, any Error> = caller.take()
+    guard let head = parser.head,
+      let caller = caller.take()
     else { return }
-    var metrics: Metrics = easy?.metrics ?? Metrics()
+    var metrics = easy?.metrics ?? Metrics()
     metrics.httpVersion = head.version
     metrics.queue = admitted - created
     metrics.firstByte = (firstByte ?? admitted) - admitted
     metrics.total = lastProgress - admitted
-    let whole: ByteStream = ByteStream(request.options.bufferLimit == nil ? Data() : takeBody())
+    let whole = ByteStream(request.options.bufferLimit == nil ? Data() : takeBody())
     caller.resume(
       returning: Reply(statusCode: head.statusCode, headers: head.headers, body: whole, metrics: metrics))
   }
@@ -157,7 +157,7 @@ final class Transfer: @unchecked Sendable {
     pauses = 0
     lastProgress = .now
     // The callbacks run inside this call, and libcurl 7 would forget that one of them failed.
-    let result: CURLcode = curl_easy_pause(easy.handle, CURLPAUSE_CONT)
+    let result = curl_easy_pause(easy.handle, CURLPAUSE_CONT)
     return result == CURLE_OK ? fault : failure(for: result)
   }
 
@@ -167,7 +167,7 @@ final class Transfer: @unchecked Sendable {
   }
 
   private func markedIfSent(_ error: any Error) -> any Error {
-    guard var known: NetworkError = error as? NetworkError else { return error }
+    guard var known = error as? NetworkError else { return error }
     known.wasSent = sendCount > 0
     return known.about(request.description)
   }

@@ -32,7 +32,7 @@ struct Upload {
       writer.resume(returning: true)
     }
     guard !current.isEmpty else { return isWhole ? .end : .starved }
-    let count: Int = current.copyBytes(to: buffer, count: min(buffer.count, current.count))
+    let count = current.copyBytes(to: buffer, count: min(buffer.count, current.count))
     current = current.dropFirst(count)
     return .bytes(count)
   }
@@ -44,7 +44,7 @@ struct Upload {
   mutating func stop() {
     offered.take()?.writer.resume(returning: false)
     // Cancelling runs the body's own cancellation handlers, which may be user code.
-    if let reader: Task<Void, Never> = reader.take() { Workers.run { reader.cancel() } }
+    if let reader = reader.take() { Workers.run { reader.cancel() } }
   }
 
   private static func read(_ payload: Payload, for transfer: Transfer) -> Task<Void, Never> {

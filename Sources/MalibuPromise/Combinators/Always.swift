@@ -27,7 +27,7 @@ extension Promise {
   ///
   /// It is for bookkeeping that must keep the order in which promises settle, and must not run user code.
   package func onSettle(_ body: @escaping @Sendable ((any Error)?) -> Void) {
-    let handler: Handler = Handler(at: .anywhere) { outcome in
+    let handler = Handler(at: .anywhere) { outcome in
       if case .failure(let error) = outcome { body(error) } else { body(nil) }
     }
     core.add(handler, wantsOutcome: false)

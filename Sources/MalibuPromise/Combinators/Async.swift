@@ -4,7 +4,7 @@ extension Promise {
   /// Cancelling the promise cancels that task.
   public convenience init(_ work: @escaping @Sendable () async throws -> Value) {
     self.init()
-    let task: Task<Void, Never> = Task {
+    let task = Task {
       do {
         resolve(try await work())
       } catch {
@@ -25,10 +25,10 @@ extension Promise {
   /// Cancelling the task that awaits it cancels the promise.
   public var value: Value {
     get async throws {
-      if let outcome: Outcome = core.state.withLock({ $0.turn == .free ? $0.outcome : nil }) {
+      if let outcome = core.state.withLock({ $0.turn == .free ? $0.outcome : nil }) {
         return try outcome.get(as: Value.self)
       }
-      let outcome: Outcome = await withTaskCancellationHandler {
+      let outcome = await withTaskCancellationHandler {
         await withUnsafeContinuation { continuation in
           core.add(Handler(at: .anywhere) { continuation.resume(returning: $0) }, wantsOutcome: true)
         }

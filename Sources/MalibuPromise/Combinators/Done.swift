@@ -11,7 +11,7 @@ extension Promise {
   @discardableResult
   @_disfavoredOverload
   public func done(on queue: DispatchQueue? = nil, _ body: @escaping @Sendable (Value) -> Void) -> Promise {
-    let handler: Handler = Handler(at: Place(queue), for: .value) { outcome in
+    let handler = Handler(at: Place(queue), for: .value) { outcome in
       if case .success = outcome { try? body(outcome.get(as: Value.self)) }
     }
     core.add(handler, wantsOutcome: true)

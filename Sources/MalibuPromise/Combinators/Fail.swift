@@ -14,8 +14,8 @@ extension Promise {
     policy: FailurePolicy = .notCancelled,
     _ body: @escaping @Sendable (any Error) -> Void
   ) -> Promise {
-    let handler: Handler = Handler(at: Place(queue), for: .error(policy)) { outcome in
-      if let error: any Error = outcome.error, policy.includes(error) { body(error) }
+    let handler = Handler(at: Place(queue), for: .error(policy)) { outcome in
+      if let error = outcome.error, policy.includes(error) { body(error) }
     }
     core.add(handler, wantsOutcome: false)
     return self

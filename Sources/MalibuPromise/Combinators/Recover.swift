@@ -49,7 +49,7 @@ extension Promise {
     on queue: DispatchQueue?, _ advance: @escaping @Sendable (any Error, Promise<Value>) throws -> Void
   ) -> Promise<Value> {
     link(at: Place(queue), for: .error(.notCancelled)) { outcome, next in
-      if let error: any Error = outcome.error { try advance(error, next) }
+      if let error = outcome.error { try advance(error, next) }
     }
   }
 }

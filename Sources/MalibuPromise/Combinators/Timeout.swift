@@ -6,10 +6,10 @@ extension Promise {
   /// Running out of time cancels the work behind it, unless another branch wants it. A negative or NaN time
   /// has run out already; an infinite one never does.
   public func timeout(_ seconds: TimeInterval) -> Promise<Value> {
-    let next: Promise<Value> = Promise(attachment: attachment)
-    let handler: Handler = Handler { next.core.settle($0) }
+    let next = Promise(attachment: attachment)
+    let handler = Handler { next.core.settle($0) }
     next.core.depend(on: core, through: handler)
-    let timer: Workers.Timer = Workers.after(seconds) {
+    let timer = Workers.after(seconds) {
       // An outcome that came in time still counts when slow handlers stand ahead of this link.
       next.core.settle(self.core.outcome ?? .failure(PromiseError.timedOut), abandoningSources: true)
     }

@@ -7,9 +7,9 @@ extension Promise {
   /// promise's `on: .main` handlers and those after it; inside one of its handlers, that one and the rest.
   @available(*, noasync, message: "Await 'value' instead.")
   public func wait() throws -> Value {
-    let isOnMain: Bool = MainQueue.isCurrent
-    let wake: DispatchSemaphore = DispatchSemaphore(value: 0)
-    let mustBlock: Bool = core.state.withLock { state in
+    let isOnMain = MainQueue.isCurrent
+    let wake = DispatchSemaphore(value: 0)
+    let mustBlock = core.state.withLock { state in
       if state.turn == .running(on: pthread_self()) { return false }
       guard isOnMain else { return true }
       state.mainWaiter = wake
@@ -19,7 +19,7 @@ extension Promise {
       core.add(Handler(at: .anywhere) { _ in wake.signal() }, wantsOutcome: true)
       wake.wait()
     }
-    guard let outcome: Outcome = core.outcome else {
+    guard let outcome = core.outcome else {
       preconditionFailure("Only a settled promise runs handlers or wakes a waiter.")
     }
     return try outcome.get(as: Value.self)

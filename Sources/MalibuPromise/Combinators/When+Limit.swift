@@ -36,13 +36,13 @@ private final class Batch<Input: Sendable, Value: Sendable, Part: Sendable>: Sen
   }
 
   func run(limit: Int) -> Promise<[Part]> {
-    let width: Int = min(max(limit, 1), waiting.value.count)
-    let lanes: [Promise<Void>] = (0..<width).map { _ in lane() }
+    let width = min(max(limit, 1), waiting.value.count)
+    let lanes = (0..<width).map { _ in lane() }
     return when(lanes).then { (_: [Void]) -> [Part] in self.parts.value.compactMap { $0 } }
   }
 
   private func lane() -> Promise<Void> {
-    let claim: (Int, Input?) = waiting.withLock { ($0.startIndex, $0.popFirst()) }
+    let claim = waiting.withLock { ($0.startIndex, $0.popFirst()) }
     guard case (let index, let input?) = claim else { return Promise(value: ()) }
     return when(settled: [attempt(input)]).then { (outcomes: [Result<Value, any Error>]) -> Promise<Void> in
       try self.keep(outcomes[0], at: index)
@@ -60,7 +60,7 @@ private final class Batch<Input: Sendable, Value: Sendable, Part: Sendable>: Sen
 
   private func keep(_ outcome: Result<Value, any Error>, at index: Int) throws {
     do {
-      let kept: Part = try part(outcome)
+      let kept = try part(outcome)
       parts.withLock { $0[index] = kept }
     } catch {
       // The inputs are returned so that they are released outside the lock.

@@ -24,7 +24,7 @@ public func when<Key: Sendable, Value>(
 
 /// Makes a promise for two values of any types. It fails on the first error.
 public func when<A, B>(_ a: Promise<A>, _ b: Promise<B>) -> Promise<(A, B)> {
-  let all: Gathering<(A?, B?), (A, B)> = Gathering(count: 2, into: (nil, nil)) { parts in
+  let all = Gathering<(A?, B?), (A, B)>(count: 2, into: (nil, nil)) { parts in
     if case (let a?, let b?) = parts { (a, b) } else { nil }
   }
   all.add(a) { $0.0 = try $1.get() }
@@ -34,7 +34,7 @@ public func when<A, B>(_ a: Promise<A>, _ b: Promise<B>) -> Promise<(A, B)> {
 
 /// Makes a promise for three values of any types. It fails on the first error.
 public func when<A, B, C>(_ a: Promise<A>, _ b: Promise<B>, _ c: Promise<C>) -> Promise<(A, B, C)> {
-  let all: Gathering<(A?, B?, C?), (A, B, C)> = Gathering(count: 3, into: (nil, nil, nil)) { parts in
+  let all = Gathering<(A?, B?, C?), (A, B, C)>(count: 3, into: (nil, nil, nil)) { parts in
     if case (let a?, let b?, let c?) = parts { (a, b, c) } else { nil }
   }
   all.add(a) { $0.0 = try $1.get() }
@@ -47,7 +47,7 @@ public func when<A, B, C>(_ a: Promise<A>, _ b: Promise<B>, _ c: Promise<C>) -> 
 public func when<A, B, C, D>(
   _ a: Promise<A>, _ b: Promise<B>, _ c: Promise<C>, _ d: Promise<D>
 ) -> Promise<(A, B, C, D)> {
-  let all: Gathering<(A?, B?, C?, D?), (A, B, C, D)> = Gathering(count: 4, into: (nil, nil, nil, nil)) {
+  let all = Gathering<(A?, B?, C?, D?), (A, B, C, D)>(count: 4, into: (nil, nil, nil, nil)) {
     if case (let a?, let b?, let c?, let d?) = $0 { (a, b, c, d) } else { nil }
   }
   all.add(a) { $0.0 = try $1.get() }
@@ -63,7 +63,7 @@ private func gather<Value, Part: Sendable, Whole>(
   whole: @escaping @Sendable ([Part]) -> Whole
 ) -> Promise<Whole> {
   let slots: [Part?] = Array(repeating: nil, count: promises.count)
-  let all: Gathering<[Part?], Whole> = Gathering(count: slots.count, into: slots) { parts in
+  let all = Gathering<[Part?], Whole>(count: slots.count, into: slots) { parts in
     whole(parts.compactMap { $0 })
   }
   for (index, promise) in promises.enumerated() {
@@ -76,7 +76,7 @@ private func gather<Key: Sendable, Value, Part: Sendable>(
   _ promises: [Key: Promise<Value>],
   part: @escaping @Sendable (Result<Value, any Error>) throws -> Part
 ) -> Promise<[Key: Part]> {
-  let keys: [Key] = Array(promises.keys)
+  let keys = Array(promises.keys)
   return gather(Array(promises.values), part: part) { parts in
     Dictionary(zip(keys, parts)) { first, _ in first }
   }

@@ -1,6 +1,6 @@
 extension Core {
   func onCancel(_ stop: @escaping @Sendable () -> Void) {
-    let outcome: Outcome? = state.withLock { state in
+    let outcome = state.withLock { state in
       if state.outcome == nil { state.ties.stops.append(stop) }
       return state.outcome
     }
@@ -20,8 +20,8 @@ extension Core {
     // The first source has settled, and a loop made of promises must not keep the value of every round.
     _ = state.withLock { $0.ties.sources.take() }
     source.add(handler, wantsOutcome: true)
-    guard let outcome: Outcome = tie(to: source) else { return }
-    var late: Ties = Ties()
+    guard let outcome = tie(to: source) else { return }
+    var late = Ties()
     late.sources.append(source)
     if outcome.isCancellation { late.abandonSources() } else { late.leaveSources() }
   }
@@ -32,7 +32,7 @@ extension Core {
     state.withLock { state in
       state.demand -= 1
       guard cancelsIfUnwanted, state.demand == 0 else { return nil }
-      var ties: Ties = Ties()
+      var ties = Ties()
       return state.settle(.cancelled, handingOver: &ties) ? ties : nil
     }
   }

@@ -10,7 +10,7 @@ struct Core: Sendable {
 
   /// A pending link. The caller gives `source` the handler that wants its outcome.
   init(source: Core) {
-    var first: CoreState = CoreState(outcome: nil)
+    var first = CoreState(outcome: nil)
     first.ties.sources.append(source)
     state = Locked(first)
   }
@@ -28,9 +28,9 @@ struct Core: Sendable {
   /// Records the first outcome. With `abandoningSources`, those that nobody else wants are cancelled.
   @discardableResult
   func settle(_ outcome: Outcome, abandoningSources: Bool) -> Bool {
-    var ties: Ties = Ties()
+    var ties = Ties()
     guard state.withLock({ $0.settle(outcome, handingOver: &ties) }) else { return false }
-    let isCancelled: Bool = outcome.isCancellation
+    let isCancelled = outcome.isCancellation
     if isCancelled { ties.stopWork() }
     if abandoningSources { ties.abandonSources() } else { ties.leaveSources() }
     // A task's cancellation handler holds that task's lock, under which resuming another can deadlock.

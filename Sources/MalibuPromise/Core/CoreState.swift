@@ -21,11 +21,11 @@ struct CoreState {
   }
 
   private(set) var outcome: Outcome?
-  var handlers: SmallQueue<Handler> = SmallQueue()
+  var handlers = SmallQueue<Handler>()
   var turn: Turn = .free
   /// How many links, `done` handlers and waiters want the outcome.
   var demand: Int = 0
-  var ties: Ties = Ties()
+  var ties = Ties()
   /// Wakes a `wait()` that is blocking the main queue.
   var mainWaiter: DispatchSemaphore?
 
@@ -52,7 +52,7 @@ struct CoreState {
   }
 
   mutating func nextStep(isOnWorker: Bool) -> Step {
-    guard let outcome, let place: Place = handlers.first?.place(for: outcome) else {
+    guard let outcome, let place = handlers.first?.place(for: outcome) else {
       turn = .free
       return .stop
     }
@@ -60,7 +60,7 @@ struct CoreState {
       turn = .taken
       return .moveToWorker
     }
-    guard let handler: Handler = handlers.popFirst() else { return .stop }
+    guard let handler = handlers.popFirst() else { return .stop }
     guard case .queue(let queue, let isMain) = place else {
       turn = .running(on: pthread_self())
       return .run(handler.body, outcome)

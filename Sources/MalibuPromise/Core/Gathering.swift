@@ -1,6 +1,6 @@
 /// Collects the outcomes of several promises into `Parts`, and makes a `Whole` of them when all are in.
 final class Gathering<Parts: Sendable, Whole: Sendable>: Sendable {
-  let promise: Promise<Whole> = Promise()
+  let promise = Promise<Whole>()
 
   private let state: Locked<(parts: Parts, missing: Int)>
   private let assemble: @Sendable (Parts) -> Whole?
@@ -17,9 +17,9 @@ final class Gathering<Parts: Sendable, Whole: Sendable>: Sendable {
     _ input: Promise<Input>,
     store: @escaping @Sendable (inout Parts, Result<Input, any Error>) throws -> Void
   ) {
-    let handler: Handler = Handler { [self] outcome in
+    let handler = Handler { [self] outcome in
       do {
-        let complete: Parts? = try state.withLock { state in
+        let complete = try state.withLock { state in
           try store(&state.parts, outcome.result(of: Input.self))
           state.missing -= 1
           return state.missing == 0 ? state.parts : nil
@@ -33,6 +33,6 @@ final class Gathering<Parts: Sendable, Whole: Sendable>: Sendable {
   }
 
   private func finish(_ parts: Parts) {
-    if let whole: Whole = assemble(parts) { promise.resolve(whole) }
+    if let whole = assemble(parts) { promise.resolve(whole) }
   }
 }

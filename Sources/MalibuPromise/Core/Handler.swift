@@ -14,7 +14,7 @@ struct Handler: Sendable {
   ) {
     self.place = place
     self.trigger = trigger
-    guard let context: any AnyObject & Sendable = Ambient.context else {
+    guard let context = Ambient.context else {
       self.body = body
       return
     }

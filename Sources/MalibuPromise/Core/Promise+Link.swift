@@ -9,8 +9,8 @@ extension Promise {
     for trigger: Trigger,
     advance: @escaping @Sendable (Outcome, Promise<Next>) throws -> Void
   ) -> Promise<Next> {
-    let next: Promise<Next> = Promise<Next>(core: Core(source: core), attachment: attachment)
-    let handler: Handler = Handler(at: place, for: trigger) { outcome in
+    let next = Promise<Next>(core: Core(source: core), attachment: attachment)
+    let handler = Handler(at: place, for: trigger) { outcome in
       guard trigger.matches(outcome) else {
         next.core.settle(outcome)
         return

@@ -10,7 +10,7 @@ struct SmallQueue<Element> {
   }
 
   mutating func popFirst() -> Element? {
-    let taken: Element? = first.take()
+    let taken = first.take()
     if rest != nil { first = rest?.popFirst() }
     return taken
   }

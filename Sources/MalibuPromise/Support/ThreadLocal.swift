@@ -5,7 +5,7 @@ struct ThreadLocal<Object: AnyObject>: Sendable {
   private let key: pthread_key_t
 
   init() {
-    var key: pthread_key_t = pthread_key_t()
+    var key = pthread_key_t()
     pthread_key_create(&key, nil)
     self.key = key
   }
@@ -16,7 +16,7 @@ struct ThreadLocal<Object: AnyObject>: Sendable {
 
   /// Runs `body` with `object` as this thread's value.
   func with<Outcome>(_ object: Object, _ body: () -> Outcome) -> Outcome {
-    let previous: UnsafeMutableRawPointer? = pthread_getspecific(key)
+    let previous = pthread_getspecific(key)
     pthread_setspecific(key, Unmanaged.passUnretained(object).toOpaque())
     defer { pthread_setspecific(key, previous) }
     return withExtendedLifetime(object, body)
@@ -24,7 +24,7 @@ struct ThreadLocal<Object: AnyObject>: Sendable {
 
   /// Gives the value and clears it, so that only one call sees it.
   func take() -> Object? {
-    guard let object: Object = value else { return nil }
+    guard let object = value else { return nil }
     pthread_setspecific(key, nil)
     return object
   }

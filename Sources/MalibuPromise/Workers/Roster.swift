@@ -19,7 +19,7 @@ struct Roster<Job> {
   static var maxLanes: Int { 200 }
 
   private let cores: Int
-  private var jobs: Deque<Job> = Deque()
+  private var jobs = Deque<Job>()
   private var lanes: Int = 0
   /// Those of `lanes` whose thread has yet to ask for a job.
   private var wakingLanes: Int = 0
@@ -54,14 +54,14 @@ struct Roster<Job> {
   }
 
   mutating func tick() -> Orders {
-    guard let last: Mark = mark.take(), !jobs.isEmpty else { return Orders() }
+    guard let last = mark.take(), !jobs.isEmpty else { return Orders() }
     mark = Mark(submitted: submitted, finished: finished)
-    let started: Int64 = submitted - Int64(jobs.count)
+    let started = submitted - Int64(jobs.count)
     // While a lane is still waking the machine is short of CPU, and more threads would not help.
     guard started < last.submitted, wakingLanes == 0 else { return Orders(schedulesTick: true) }
     // If nothing finished, the lanes are blocked rather than busy, and the cores are no limit.
-    let ceiling: Int = finished == last.finished ? Self.maxLanes : cores
-    let extra: Int = max(0, min(lanes, ceiling - lanes, jobs.count))
+    let ceiling = finished == last.finished ? Self.maxLanes : cores
+    let extra = max(0, min(lanes, ceiling - lanes, jobs.count))
     return Orders(lanesToWake: addLanes(extra), schedulesTick: true)
   }
 
@@ -72,7 +72,7 @@ struct Roster<Job> {
   }
 
   private mutating func takeJob() -> Job? {
-    let job: Job? = jobs.popFirst()
+    let job = jobs.popFirst()
     if job == nil { lanes -= 1 }
     return job
   }

@@ -21,10 +21,9 @@ final class WorkerPool: Sendable {
 
   private static let tick: DispatchTimeInterval = .milliseconds(2)
 
-  private let roster: Locked<Roster<Job>> = Locked(
-    Roster(cores: ProcessInfo.processInfo.activeProcessorCount))
-  private let idleLanes: Locked<[DispatchQueue]> = Locked([])
-  private let watchdog: DispatchQueue = DispatchQueue(label: "malibu.watchdog")
+  private let roster = Locked<Roster<Job>>(Roster(cores: ProcessInfo.processInfo.activeProcessorCount))
+  private let idleLanes = Locked<[DispatchQueue]>([])
+  private let watchdog = DispatchQueue(label: "malibu.watchdog")
 
   func submit(_ job: Job) {
     perform(roster.withLock { $0.submit(job) })
@@ -38,10 +37,10 @@ final class WorkerPool: Sendable {
   }
 
   private func wakeLane() {
-    let lane: DispatchQueue = idleLanes.withLock { $0.popLast() } ?? DispatchQueue(label: "malibu.worker")
+    let lane = idleLanes.withLock { $0.popLast() } ?? DispatchQueue(label: "malibu.worker")
     lane.async { [self] in
-      var isFirst: Bool = true
-      while let job: Job = roster.withLock({ isFirst ? $0.firstJob() : $0.nextJob() }) {
+      var isFirst = true
+      while let job = roster.withLock({ isFirst ? $0.firstJob() : $0.nextJob() }) {
         isFirst = false
         job.run()
       }

@@ -12,8 +12,8 @@ extension Workers {
   /// Suspends for `seconds`, read as ``after(_:_:)`` reads them. Throws as soon as the task is cancelled.
   package static func sleep(for seconds: TimeInterval) async throws {
     try Task.checkCancellation()
-    let alarm: Promise<Void> = Promise()
-    let timer: Timer = after(seconds) { alarm.resolve() }
+    let alarm = Promise<Void>()
+    let timer = after(seconds) { alarm.resolve() }
     defer { timer.cancel() }
     try await alarm.value
   }
@@ -27,14 +27,13 @@ extension Workers {
 
     /// About a century: far enough to mean never, near enough that its nanoseconds fit in 64 bits.
     private static let horizon: TimeInterval = 3e9
-    private static let clock: DispatchQueue = DispatchQueue(label: "malibu.clock")
+    private static let clock = DispatchQueue(label: "malibu.clock")
 
-    private let armed: Locked<Armed?> = Locked(nil)
+    private let armed = Locked<Armed?>(nil)
 
     fileprivate init(seconds: TimeInterval, job: @escaping @Sendable () -> Void) {
       if seconds > Self.horizon { return }
-      let source: (any DispatchSourceTimer)? =
-        seconds > 0 ? DispatchSource.makeTimerSource(queue: Self.clock) : nil
+      let source = seconds > 0 ? DispatchSource.makeTimerSource(queue: Self.clock) : nil
       armed.withLock { $0 = Armed(job: job, source: source) }
       guard let source else {
         fire()
@@ -55,7 +54,7 @@ extension Workers {
     }
 
     private func disarm() -> (@Sendable () -> Void)? {
-      let taken: Armed? = armed.withLock { $0.take() }
+      let taken = armed.withLock { $0.take() }
       taken?.source?.cancel()
       return taken?.job
     }

@@ -3,10 +3,10 @@
 /// Jobs start in the order given. They may block: that delays the others by a few milliseconds, until the
 /// pool has grown. An idle pool uses no CPU.
 package enum Workers {
-  private static let pool: WorkerPool = WorkerPool()
-  private static let taskExecutor: Executor = Executor()
+  private static let pool = WorkerPool()
+  private static let taskExecutor = Executor()
   /// Set while `startTask` wants the next job that this thread enqueues to run on the spot.
-  private static let inlineStart: ThreadLocal<Executor> = ThreadLocal()
+  private static let inlineStart = ThreadLocal<Executor>()
 
   /// Runs Swift concurrency's jobs in the same line as those of ``run(_:)``.
   package static var executor: any TaskExecutor { taskExecutor }

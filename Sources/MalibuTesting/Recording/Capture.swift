@@ -7,8 +7,8 @@ struct Capture: Sendable {
   let start: Date
   private(set) var statusCode: Int = 0
   private var headers: Headers = [:]
-  private var metrics: Metrics = Metrics()
-  var body: Data = Data()
+  private var metrics = Metrics()
+  var body = Data()
   var failure: NetworkError.Kind?
 
   init(request: PreparedRequest, start: Date) {
@@ -23,11 +23,11 @@ struct Capture: Sendable {
   }
 
   func entry(through scrubber: inout Scrubber) -> HAR.Entry {
-    let url: String = request.address.origin.description + scrubber.scrub(text: request.address.target)
-    let version: String = metrics.httpVersion ?? "HTTP/1.1"
-    let fields: [HAR.Pair] = scrubber.scrub(headers)
-    let wait: Double = (metrics.firstByte * 1000).rounded()
-    let receive: Double = max(0, (metrics.total * 1000).rounded() - wait)
+    let url = request.address.origin.description + scrubber.scrub(text: request.address.target)
+    let version = metrics.httpVersion ?? "HTTP/1.1"
+    let fields = scrubber.scrub(headers)
+    let wait = (metrics.firstByte * 1000).rounded()
+    let receive = max(0, (metrics.total * 1000).rounded() - wait)
     return HAR.Entry(
       startedDateTime: start.formatted(Date.ISO8601FormatStyle(includingFractionalSeconds: true)),
       time: wait + receive,
@@ -45,9 +45,9 @@ struct Capture: Sendable {
 
   /// A multipart or binary body is left out: it cannot be searched for secrets, and replaying does not need it.
   private func postData(through scrubber: inout Scrubber) -> HAR.Content? {
-    let type: MediaType? = request.headers.mediaType
+    let type = request.headers.mediaType
     guard type?.type != "multipart",
-      let text: String = request.body?.data.flatMap({ String(validating: $0, as: UTF8.self) })
+      let text = request.body?.data.flatMap({ String(validating: $0, as: UTF8.self) })
     else { return nil }
     return HAR.Content(
       mimeType: request.headers["Content-Type"] ?? "",
@@ -56,10 +56,10 @@ struct Capture: Sendable {
 
   /// A body with no secrets keeps its exact bytes.
   private func content(through scrubber: inout Scrubber) -> HAR.Content {
-    let type: MediaType? = headers.mediaType
-    let label: String = headers["Content-Type"] ?? ""
-    if let text: String = try? TextDecoding.text(of: body, charset: type?.parameter("charset")) {
-      let clean: String = scrubber.scrub(body: text, of: type, isReply: true)
+    let type = headers.mediaType
+    let label = headers["Content-Type"] ?? ""
+    if let text = try? TextDecoding.text(of: body, charset: type?.parameter("charset")) {
+      let clean = scrubber.scrub(body: text, of: type, isReply: true)
       if !clean.utf8.elementsEqual(text.utf8) || (type?.mayBeUTF8 != false && body.elementsEqual(text.utf8)) {
         return HAR.Content(size: clean.utf8.count, mimeType: label, text: clean)
       }

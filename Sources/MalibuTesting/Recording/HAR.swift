@@ -113,7 +113,7 @@ extension HAR {
   /// The exchanges in a file's bytes, without the entries that could never answer a request.
   static func exchanges(in data: Data, named name: String) throws -> [RecordedExchange] {
     func failure(_ subject: String, _ error: any Error) -> NetworkError {
-      let cause: String =
+      let cause =
         (error as? DecodingError)?.summary(ofJSON: try? TextDecoding.utf8(ofJSON: data, charset: nil))
         ?? (error as? TextDecoding.Failure)?.reason
         ?? (error as? NetworkError)?.reason ?? "\(error)"
@@ -130,7 +130,7 @@ extension HAR {
       do {
         return try entry.exchange.get()
       } catch {
-        let url: String = entry.url.map { " (\(Redaction.standard.apply(toURL: $0)))" } ?? ""
+        let url = entry.url.map { " (\(Redaction.standard.apply(toURL: $0)))" } ?? ""
         throw failure("entry \(index + 1)\(url) of \(name) is broken", error)
       }
     }

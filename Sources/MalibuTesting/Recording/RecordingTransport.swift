@@ -12,7 +12,7 @@ import Malibu
 public final class RecordingTransport: Transport {
   private let wrapped: any Transport
   private let redaction: Redaction
-  private let captures: Locked<[Capture]> = Locked([])
+  private let captures = Locked<[Capture]>([])
 
   /// Creates a recorder.
   /// - Parameters:
@@ -25,16 +25,16 @@ public final class RecordingTransport: Transport {
 
   /// Sends `request`, and gives the reply as it is, secrets included.
   public func send(_ request: PreparedRequest) async throws -> Reply {
-    let sent: PreparedRequest = try await request.withBodyInMemory()
-    let index: Int = captures.withLock { captures in
+    let sent = try await request.withBodyInMemory()
+    let index = captures.withLock { captures in
       captures.append(Capture(request: sent, start: Date()))
       return captures.count - 1
     }
-    var reply: Reply = try await noting(at: index) { try await wrapped.send(sent) }
+    var reply = try await noting(at: index) { try await wrapped.send(sent) }
     captures.withLock { $0[index].receive(reply) }
     guard reply.body.whole == nil else { return reply }
     reply.body = reply.body.transformed { [self] chunks in
-      let chunk: Data? = try await noting(at: index) { try await chunks.next() }
+      let chunk = try await noting(at: index) { try await chunks.next() }
       captures.withLock { $0[index].body += chunk ?? Data() }
       return chunk
     }
@@ -44,13 +44,13 @@ public final class RecordingTransport: Transport {
   /// Writes all that has been answered or has failed so far, and a stream as far as it has been read.
   /// - Throws: `.storage` if the file cannot be written.
   public func save(to file: URL) throws {
-    let finished: [Capture] = captures.value.filter { $0.statusCode > 0 || $0.failure != nil }
-    var scrubber: Scrubber = Scrubber(redaction)
+    let finished = captures.value.filter { $0.statusCode > 0 || $0.failure != nil }
+    var scrubber = Scrubber(redaction)
     // The first pass finds the secrets, so that the second also removes them where they have no telling name.
     for capture in finished { _ = capture.entry(through: &scrubber) }
     scrubber.finishLearning()
-    let archive: HAR = HAR(log: HAR.Log(entries: finished.map { $0.entry(through: &scrubber) }))
-    let encoder: JSONEncoder = JSONEncoder()
+    let archive = HAR(log: HAR.Log(entries: finished.map { $0.entry(through: &scrubber) }))
+    let encoder = JSONEncoder()
     encoder.outputFormatting = [.prettyPrinted, .sortedKeys, .withoutEscapingSlashes]
     do {
       try FileManager.default.createDirectory(

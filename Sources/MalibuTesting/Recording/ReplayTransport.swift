@@ -10,7 +10,7 @@ import Malibu
 public final class ReplayTransport: Transport {
   private let exchanges: [RecordedExchange]
   private let comparesBodies: Bool
-  private let used: Locked<Set<Int>> = Locked([])
+  private let used = Locked<Set<Int>>([])
 
   /// Reads a recording.
   /// - Parameters:
@@ -36,22 +36,22 @@ public final class ReplayTransport: Transport {
   /// Answers as the server did.
   public func send(_ request: PreparedRequest) async throws -> Reply {
     try Task.checkCancellation()
-    let sent: RequestOutline = RequestOutline(
+    let sent = RequestOutline(
       method: request.method.rawValue, url: request.address,
       body: try await request.withBodyInMemory().body?.data.map { String(decoding: $0, as: UTF8.self) },
       type: request.headers["Content-Type"])
-    let differences: [[String]] = exchanges.map {
+    let differences = exchanges.map {
       $0.request.differences(from: sent, comparingBodies: comparesBodies)
     }
-    let matches: [Int] = exchanges.indices.filter { differences[$0].isEmpty }
-    guard let last: Int = matches.last else { throw mismatch(differences) }
-    let chosen: Int = used.withLock { used in matches.first { used.insert($0).inserted } ?? last }
-    let isConditional: Bool = request.headers["If-None-Match"] ?? request.headers["If-Modified-Since"] != nil
+    let matches = exchanges.indices.filter { differences[$0].isEmpty }
+    guard let last = matches.last else { throw mismatch(differences) }
+    let chosen = used.withLock { used in matches.first { used.insert($0).inserted } ?? last }
+    let isConditional = request.headers["If-None-Match"] ?? request.headers["If-Modified-Since"] != nil
     guard exchanges[chosen].statusCode == 304, !isConditional else {
       return try exchanges[chosen].reply(statusCode: exchanges[chosen].statusCode)
     }
     // Whoever recorded it had the body in a cache, and this client has not.
-    guard let whole: Int = matches.last(where: { $0 <= chosen && exchanges[$0].hasRepresentation }) else {
+    guard let whole = matches.last(where: { $0 <= chosen && exchanges[$0].hasRepresentation }) else {
       throw NetworkError(
         kind: .invalidRequest, reason: "the recording has only a 304 for it; record with an empty cache")
     }
@@ -62,8 +62,8 @@ public final class ReplayTransport: Transport {
     func distance(_ index: Int) -> Int {
       differences[index].count + (differences[index].first == "path" ? 4 : 0)
     }
-    let nearest: String? = exchanges.indices.min { distance($0) < distance($1) }.map { index in
-      let request: RequestOutline = exchanges[index].request
+    let nearest = exchanges.indices.min { distance($0) < distance($1) }.map { index in
+      let request = exchanges[index].request
       return "the nearest is \(request.method) \(Redaction.standard.apply(toURL: request.url.string)), "
         + "with another \(differences[index].joined(separator: " and "))"
     }

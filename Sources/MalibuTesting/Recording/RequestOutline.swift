@@ -15,7 +15,7 @@ struct RequestOutline: Sendable {
     self.url = url
     path = .array(url.path.pieces(separatedBy: "/").map { .string(PercentEncoding.unescape($0)) })
     query = Self.fields(in: url.query ?? "")
-    let type: MediaType? = type.flatMap(MediaType.init)
+    let type = type.flatMap(MediaType.init)
     self.body = body.flatMap { text in
       if type?.type == "multipart" { return nil }
       if type?.isForm == true { return Self.fields(in: text) }
@@ -47,7 +47,7 @@ struct RequestOutline: Sendable {
   }
 
   private static func fields(in form: String) -> Parameter {
-    let pairs: [HAR.Pair] = HAR.Pair.pairs(in: form)
+    let pairs = HAR.Pair.pairs(in: form)
     return .object(Dictionary(grouping: pairs, by: \.name).mapValues { .array($0.map { .string($0.value) }) })
   }
 }
@@ -56,7 +56,7 @@ extension HAR.Pair {
   static func pairs(in form: String) -> [HAR.Pair] {
     form.replacingOccurrences(of: "+", with: " ").pieces(separatedBy: "&").filter { !$0.isEmpty }.map {
       pair in
-      let (name, value): (String, String?) = pair.cut(at: "=")
+      let (name, value) = pair.cut(at: "=")
       return HAR.Pair(name: PercentEncoding.unescape(name), value: PercentEncoding.unescape(value ?? ""))
     }
   }

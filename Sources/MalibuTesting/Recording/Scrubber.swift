@@ -42,7 +42,7 @@ struct Scrubber {
     switch name.lowercased() {
     case "cookie": return value.pieces(separatedBy: ";").map { scrub(cookie: $0) }.joined(separator: ";")
     case "set-cookie":
-      let (cookie, attributes): (String, String?) = value.cut(at: ";")
+      let (cookie, attributes) = value.cut(at: ";")
       return scrub(cookie: cookie) + (attributes.map { ";" + $0 } ?? "")
     // Without a scheme such as "Bearer", it is the token as a reply gave it.
     default: return mask(for: value.cut(at: " ").tail ?? value)
@@ -50,7 +50,7 @@ struct Scrubber {
   }
 
   private mutating func scrub(cookie: String) -> String {
-    let (name, value): (String, String?) = cookie.cut(at: "=")
+    let (name, value) = cookie.cut(at: "=")
     return value.map { name + "=" + mask(for: $0) } ?? mask(for: name)
   }
 
@@ -58,7 +58,7 @@ struct Scrubber {
     guard !secret.isEmpty, !secret.hasPrefix(Redaction.mask) else {
       return secret.isEmpty ? "" : Redaction.mask
     }
-    let mask: String = masks[secret] ?? "\(Redaction.mask)-\(masks.count + 1)"
+    let mask = masks[secret] ?? "\(Redaction.mask)-\(masks.count + 1)"
     masks[secret] = mask
     return mask
   }
@@ -69,15 +69,15 @@ struct Scrubber {
   }
 
   mutating func scrub(text: String) -> String {
-    var clean: String = text
+    var clean = text
     for pattern in Self.patterns {
-      let source: NSString = NSString(string: clean)
+      let source = NSString(string: clean)
       var pieces: [String] = []
-      var end: Int = 0
+      var end = 0
       for match in pattern.matches(in: clean, range: NSRange(0..<source.length)) {
-        let name: String = PercentEncoding.unescape(source.substring(with: match.range(at: 1)))
+        let name = PercentEncoding.unescape(source.substring(with: match.range(at: 1)))
         guard redaction.hides(name == ":" ? "password" : name) else { continue }
-        let value: NSRange = match.range(at: 2)
+        let value = match.range(at: 2)
         pieces.append(source.substring(with: NSRange(end..<value.location)))
         pieces.append(mask(for: PercentEncoding.unescape(source.substring(with: value))))
         end = value.upperBound
@@ -90,16 +90,16 @@ struct Scrubber {
   /// Scans rather than parses, which also covers JSON in lines, in events and in a body that was cut short.
   /// A reply keeps its shape, so that it still decodes: a secret number becomes 0.
   private mutating func scrubJSON(in text: String, isReply: Bool) -> String {
-    var rest: ArraySlice<UInt8> = ArraySlice(text.utf8)
+    var rest = ArraySlice(text.utf8)
     var clean: [UInt8] = []
-    var depth: Int = 0
+    var depth = 0
     /// The depth of the secret member that is being read.
     var secretDepth: Int?
-    while let byte: UInt8 = rest.first {
+    while let byte = rest.first {
       if byte == "\"", depth > 0 {
-        let literal: ArraySlice<UInt8> = Self.takeString(from: &rest)
-        let content: String = String(decoding: literal.dropFirst().dropLast(), as: UTF8.self)
-        let isName: Bool = rest.first { $0 > 0x20 } == UInt8(ascii: ":")
+        let literal = Self.takeString(from: &rest)
+        let content = String(decoding: literal.dropFirst().dropLast(), as: UTF8.self)
+        let isName = rest.first { $0 > 0x20 } == UInt8(ascii: ":")
         if isName, secretDepth == nil, redaction.hides(content),
           !(isReply && Self.plainInReplies.contains(content))
         {
@@ -126,9 +126,9 @@ struct Scrubber {
 
   /// Takes a string with its quotes. A line break ends it, so that a stray quote spoils only its own line.
   private static func takeString(from rest: inout ArraySlice<UInt8>) -> ArraySlice<UInt8> {
-    let start: ArraySlice<UInt8> = rest
+    let start = rest
     rest.removeFirst()
-    while let byte: UInt8 = rest.popFirst(), byte != "\"", byte != "\n" {
+    while let byte = rest.popFirst(), byte != "\"", byte != "\n" {
       if byte == "\\" { _ = rest.popFirst() }
     }
     return start[..<rest.startIndex]

@@ -8,14 +8,14 @@ extension LoopbackServer {
       var latch: Latch?
     }
 
-    private let state: Locked<State> = Locked(State())
+    private let state = Locked(State())
 
     /// Makes a closed gate.
     public init() {}
 
     /// Lets every reply through, now and from now on.
     public func open() {
-      let latch: Latch? = state.withLock { state in
+      let latch = state.withLock { state in
         state.isOpen = true
         return state.latch
       }

@@ -2,7 +2,7 @@ import Malibu
 
 extension Headers {
   func adding(default name: String, _ value: String) -> Headers {
-    var headers: Headers = self
+    var headers = self
     if self[name] == nil { headers.append(value, for: name) }
     return headers
   }

@@ -21,7 +21,7 @@ public final class LoopbackServer: Sendable {
   /// The port that the server listens on.
   public let port: UInt16
 
-  private let journal: Observed<Journal> = Observed(Journal())
+  private let journal = Observed(Journal())
   private let listener: Listener
 
   /// Starts a server that asks `handler` for each reply.
@@ -85,7 +85,7 @@ public final class LoopbackServer: Sendable {
   /// It does not wait for a handler that is still running; that thread ends when the handler returns.
   public func stop() {
     listener.stop()
-    let connections: [Connection] = Array(journal.value.open.values)
+    let connections = Array(journal.value.open.values)
     for connection in connections { connection.hangUp() }
     for connection in connections { connection.join() }
   }

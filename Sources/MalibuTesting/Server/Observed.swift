@@ -17,7 +17,7 @@ package struct Observed<Value: Sendable>: Sendable {
   package var value: Value { state.withLock { $0.value } }
 
   package func update(_ change: (inout Value) -> Void) {
-    let observers: [AsyncStream<Void>.Continuation] = state.withLock { state in
+    let observers = state.withLock { state in
       change(&state.value)
       return Array(state.observers.values)
     }
@@ -29,9 +29,9 @@ package struct Observed<Value: Sendable>: Sendable {
   {
     let (changes, observer): (AsyncStream<Void>, AsyncStream<Void>.Continuation) =
       AsyncStream.makeStream(bufferingPolicy: .bufferingNewest(1))
-    let key: UUID = UUID()
+    let key = UUID()
     state.withLock { $0.observers[key] = observer }
-    let timer: Task<Void, any Error> = Task {
+    let timer = Task {
       try await Task.sleep(for: .milliseconds(timeout.milliseconds))
       observer.finish()
     }

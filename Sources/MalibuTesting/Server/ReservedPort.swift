@@ -31,7 +31,7 @@ extension LoopbackServer {
 
     /// Whether a server listens on the port. Binding tells without a connection that the server would see.
     package var hasListener: Bool {
-      guard let probe: BoundSocket = try? BoundSocket(port: port) else { return true }
+      guard let probe = try? BoundSocket(port: port) else { return true }
       probe.socket.close()
       return false
     }

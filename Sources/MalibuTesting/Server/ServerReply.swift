@@ -61,7 +61,7 @@ extension LoopbackServer.Reply {
 
   /// A reply in UTF-8, typed `text/plain` unless `headers` says otherwise.
   public static func text(_ text: String, status: Int = 200, headers: Headers = [:]) -> Self {
-    let typed: Headers = headers.adding(default: "Content-Type", "text/plain; charset=utf-8")
+    let typed = headers.adding(default: "Content-Type", "text/plain; charset=utf-8")
     return data(Data(text.utf8), status: status, headers: typed)
   }
 
@@ -81,7 +81,7 @@ extension LoopbackServer.Reply {
   public static func chunked(
     _ chunks: [String], status: Int = 200, headers: Headers = [:]
   ) -> Self {
-    let framed: Headers = headers.adding(default: "Transfer-Encoding", "chunked")
+    let framed = headers.adding(default: "Transfer-Encoding", "chunked")
     return [head(status: status, headers: framed), Self(chunks.map(chunk)), lastChunk]
   }
 
@@ -89,12 +89,12 @@ extension LoopbackServer.Reply {
   ///
   /// The byte at offset `n` is `n % 251`. The period is prime, so a lost or repeated block shows.
   public static func generated(count: Int, status: Int = 200, headers: Headers = [:]) -> Self {
-    let length: Int = max(count, 0)
+    let length = max(count, 0)
     return [head(status: status, headers: headers, length: length), Self(.generatedBody(count: length))]
   }
 
   private static func head(status: Int, headers: Headers, length: Int) -> Self {
-    let sized: Headers = headers.adding(default: "Content-Length", String(length))
+    let sized = headers.adding(default: "Content-Length", String(length))
     return head(status: status, headers: Status.allowsBody(status) ? sized : headers)
   }
 }

@@ -25,12 +25,12 @@ struct AuthScheme {
   static func all(in headers: Headers) -> [AuthScheme] {
     var schemes: [AuthScheme] = []
     for var member in headers.members(of: "WWW-Authenticate") {
-      let (word, rest): (String, String?) = member.cut(at: " ")
+      let (word, rest) = member.cut(at: " ")
       if word.isToken, rest?.withoutBlanks.hasPrefix("=") != true {
         schemes.append(AuthScheme(name: word.lowercased()))
         member = rest ?? ""
       }
-      let (name, value): (String, String?) = FieldSyntax.parameter(member)
+      let (name, value) = FieldSyntax.parameter(member)
       if let value, !schemes.isEmpty { schemes[schemes.count - 1].parameters[name] = value }
     }
     return schemes

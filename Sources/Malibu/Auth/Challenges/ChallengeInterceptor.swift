@@ -8,21 +8,21 @@ struct ChallengeInterceptor: Interceptor {
   let ask: @Sendable (Challenge) async throws -> Credential?
 
   func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
-    var reply: Reply = try await next.send(request)
+    var reply = try await next.send(request)
     var last: Credential?
-    var failures: Int = 0
+    var failures = 0
     for _ in 0..<Self.maxAnswers where reply.statusCode == 401 {
       guard let (scheme, digest) = Self.strongest(in: reply.headers) else { break }
       // A stale nonce means that the password was right.
       if last == nil || scheme.parameters["stale"]?.lowercased() != "true" {
-        let challenge: Challenge = Challenge(
+        let challenge = Challenge(
           scheme: digest == nil ? "Basic" : "Digest", realm: scheme.parameters["realm"], url: request.url,
           previousFailures: failures)
-        guard let credential: Credential = try await ask(challenge), credential != last else { break }
+        guard let credential = try await ask(challenge), credential != last else { break }
         (last, failures) = (credential, failures + 1)
       }
-      guard let credential: Credential = last else { break }
-      var answer: PreparedRequest = request
+      guard let credential = last else { break }
+      var answer = request
       answer.headers["Authorization"] =
         digest?.authorization(
           for: credential, method: request.method.rawValue, target: request.address.target,
@@ -39,7 +39,7 @@ struct ChallengeInterceptor: Interceptor {
   }
 
   private static func strongest(in headers: Headers) -> (AuthScheme, DigestAnswer?)? {
-    let offered: [(AuthScheme, DigestAnswer?)] = AuthScheme.all(in: headers).map { ($0, DigestAnswer($0)) }
+    let offered = AuthScheme.all(in: headers).map { ($0, DigestAnswer($0)) }
     return offered.first { $0.1?.isStrong == true } ?? offered.first { $0.1 != nil }
       ?? offered.first { $0.0.name == "basic" }
   }

@@ -10,10 +10,10 @@ struct DigestAnswer {
   /// Gives `nil` for another scheme, another algorithm, or a server that insists on a digest of the body.
   init?(_ scheme: AuthScheme) {
     let (base, session): (Substring, Bool) = {
-      let name: String = scheme.parameters["algorithm"]?.lowercased() ?? "md5"
+      let name = scheme.parameters["algorithm"]?.lowercased() ?? "md5"
       return name.hasSuffix("-sess") ? (name.dropLast("-sess".count), true) : (name[...], false)
     }()
-    guard scheme.name == "digest", let nonce: String = scheme.parameters["nonce"],
+    guard scheme.name == "digest", let nonce = scheme.parameters["nonce"],
       base == "md5" || base == "sha-256",
       scheme.parameters["qop"].map({ FieldSyntax.members(of: $0.lowercased()).contains("auth") }) ?? true
     else { return nil }
@@ -28,21 +28,21 @@ struct DigestAnswer {
   func authorization(for credential: Credential, method: String, target: String, clientNonce: String)
     -> String
   {
-    let realm: String = parameters["realm"] ?? ""
-    var secret: String = hash("\(credential.username):\(realm):\(credential.password)")
+    let realm = parameters["realm"] ?? ""
+    var secret = hash("\(credential.username):\(realm):\(credential.password)")
     if isSession { secret = hash("\(secret):\(nonce):\(clientNonce)") }
-    let hasQuality: Bool = parameters["qop"] != nil
-    let counted: String = hasQuality ? "00000001:\(clientNonce):auth:" : ""
-    let response: String = hash("\(secret):\(nonce):\(counted)\(hash("\(method):\(target)"))")
-    let quoted: [(String, String?)] = [
+    let hasQuality = parameters["qop"] != nil
+    let counted = hasQuality ? "00000001:\(clientNonce):auth:" : ""
+    let response = hash("\(secret):\(nonce):\(counted)\(hash("\(method):\(target)"))")
+    let quoted = [
       ("username", credential.username), ("realm", realm), ("nonce", nonce), ("uri", target),
       ("response", response),
       ("opaque", parameters["opaque"]), ("cnonce", hasQuality || isSession ? clientNonce : nil),
     ]
-    var fields: [String] = quoted.compactMap { name, value in
+    var fields = quoted.compactMap { name, value in
       value.map { "\(name)=\(FieldSyntax.quoted($0))" }
     }
-    if let algorithm: String = parameters["algorithm"] { fields.append("algorithm=\(algorithm)") }
+    if let algorithm = parameters["algorithm"] { fields.append("algorithm=\(algorithm)") }
     if hasQuality { fields += ["qop=auth", "nc=00000001"] }
     return "Digest " + fields.joined(separator: ", ")
   }

@@ -43,27 +43,25 @@ public struct OAuth2Grant: Sendable {
   @Sendable func token(after old: Token?, through transport: any Transport, for waiting: PreparedRequest)
     async throws -> Token
   {
-    let request: PreparedRequest = try request(after: old, for: waiting)
-    let asked: Date = waiting.now
-    let reply: Reply = try await transport.send(request)
-    let response: Response = Response(
-      reply, data: try await reply.body.collect(), request: request)
+    let request = try request(after: old, for: waiting)
+    let asked = waiting.now
+    let reply = try await transport.send(request)
+    let response = Response(reply, data: try await reply.body.collect(), request: request)
     guard response.isSuccess else {
-      let code: String? =
+      let code =
         (try? response.json(as: [String: any Sendable].self, called: "an object"))?["error"] as? String
       throw NetworkError(
         kind: .unacceptableStatusCode,
         reason: "the token request got \(response.statusCode)" + (code.map { " (\($0))" } ?? ""),
         response: response)
     }
-    let fields: [String: any Sendable] = try response.json(
-      as: [String: any Sendable].self, called: "an object")
-    guard let accessToken: String = fields["access_token"] as? String, !accessToken.isEmpty else {
+    let fields = try response.json(as: [String: any Sendable].self, called: "an object")
+    guard let accessToken = fields["access_token"] as? String, !accessToken.isEmpty else {
       throw NetworkError(kind: .decoding, reason: "the reply has no access_token", response: response)
     }
     // Some servers send the lifetime as a string, and the type in lower case, which others then refuse.
-    let lifetime: TimeInterval? = fields["expires_in"].flatMap { TimeInterval("\($0)") }
-    let scheme: String = fields["token_type"] as? String ?? "Bearer"
+    let lifetime = fields["expires_in"].flatMap { TimeInterval("\($0)") }
+    let scheme = fields["token_type"] as? String ?? "Bearer"
     return Token(
       accessToken: accessToken, refreshToken: fields["refresh_token"] as? String,
       expiresAt: lifetime.flatMap { $0.isFinite && $0 > 0 ? asked + $0 : nil },
@@ -71,7 +69,7 @@ public struct OAuth2Grant: Sendable {
   }
 
   private func request(after old: Token?, for waiting: PreparedRequest) throws -> PreparedRequest {
-    var form: [String: String] = parameters
+    var form = parameters
     var headers: Headers = [
       "Accept": "application/json", "Content-Type": "application/x-www-form-urlencoded",
     ]
@@ -79,7 +77,7 @@ public struct OAuth2Grant: Sendable {
     form["grant_type"] = type
     if !scopes.isEmpty { form["scope"] = scopes.joined(separator: " ") }
     if type == "refresh_token" {
-      guard let refreshToken: String = old?.refreshToken else {
+      guard let refreshToken = old?.refreshToken else {
         throw NetworkError(
           kind: .invalidRequest, reason: "there is no refresh token; sign in and call setToken")
       }
@@ -92,15 +90,15 @@ public struct OAuth2Grant: Sendable {
     } else {
       (form["client_id"], form["client_secret"]) = (clientID, clientSecret)
     }
-    var options: PreparedRequest.Options = PreparedRequest.Options()
+    var options = PreparedRequest.Options()
     // A redirect would carry the secrets in the form to wherever it points.
     (options.timeout, options.redirects) = (waiting.timeout, .none)
     options.bufferLimit = 1 << 20
-    let address: HTTPURL =
+    let address =
       try HTTPURL.isAbsolute(tokenUrl)
       ? HTTPURL(absolute: tokenUrl)
       : waiting.options.call?.base?.appending(resource: tokenUrl) ?? HTTPURL(absolute: tokenUrl)
-    let body: Data = FormURLEncoder().encode(checked: form.mapValues(Parameter.string))
+    let body = FormURLEncoder().encode(checked: form.mapValues(Parameter.string))
     return PreparedRequest(
       method: .post, address: address, headers: headers, body: Payload(body), options: options)
   }

@@ -8,14 +8,14 @@ final class RefreshScope: Sendable {
   private init(owner: AnyObject) { self.owner = Locked(ObjectIdentifier(owner)) }
 
   static func run<Value>(for owner: AnyObject, _ body: () async throws -> Value) async rethrows -> Value {
-    let scope: RefreshScope = RefreshScope(owner: owner)
+    let scope = RefreshScope(owner: owner)
     defer { scope.owner.withLock { $0 = nil } }
     return try await Ambient.$context.withValue(scope, operation: body)
   }
 
   static func isActive(for authenticator: (any Authenticator)?) -> Bool {
-    guard let scope: RefreshScope = Ambient.context as? RefreshScope,
-      let authenticator: TokenAuthenticator = authenticator as? TokenAuthenticator
+    guard let scope = Ambient.context as? RefreshScope,
+      let authenticator = authenticator as? TokenAuthenticator
     else { return false }
     return scope.owner.value == ObjectIdentifier(authenticator)
   }

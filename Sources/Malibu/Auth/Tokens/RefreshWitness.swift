@@ -4,7 +4,7 @@
 final class RefreshWitness: Sendable {
   @TaskLocal static var current: RefreshWitness?
 
-  private let failed: Locked<Bool> = Locked(false)
+  private let failed = Locked<Bool>(false)
 
   var sawFailure: Bool { failed.value }
 

@@ -31,9 +31,9 @@ public final class TokenAuthenticator: Authenticator {
   private let renew: Renewal
   /// Whether requests go unsigned while there is no token, rather than fetch one.
   private let waitsForSignIn: Bool
-  private let state: Locked<State> = Locked(State())
+  private let state = Locked(State())
   /// Keeps the store and the state changing together, without holding up requests that only read the state.
-  private let saving: Locked<Void> = Locked(())
+  private let saving = Locked<Void>(())
 
   init(store: any TokenStore, waitsForSignIn: Bool = false, renew: @escaping Renewal) {
     self.waitsForSignIn = waitsForSignIn
@@ -67,8 +67,8 @@ public final class TokenAuthenticator: Authenticator {
 
   /// Signs in as another account, or with `nil` forgets the token. A refresh in progress is ignored.
   public func setToken(_ token: Token?) throws {
-    let overtaken: Promise<Void>? = try saving.withLock { _ in
-      var token: Token? = token
+    let overtaken = try saving.withLock { _ in
+      var token = token
       token?.lineage = nil
       try store.save(token)
       return state.withLock { state in
@@ -81,16 +81,16 @@ public final class TokenAuthenticator: Authenticator {
 
   /// Stands for the first token and all that renewed it.
   public var account: String {
-    let current: State = (try? loaded()) ?? state.value
+    let current = (try? loaded()) ?? state.value
     return waitsForSignIn && current.token == nil ? "" : current.lineage
   }
 
   /// Signs and sends `request`, and after a 401 does so once more with a new token.
   public func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
-    var seen: State = try loaded()
+    var seen = try loaded()
     if waitsForSignIn, seen.token == nil, seen.refresh == nil { return try await next.send(request) }
-    let account: String = seen.lineage
-    let isExpiring: Bool = seen.token?.expiresAt.map { $0 - seen.leeway <= request.now } ?? false
+    let account = seen.lineage
+    let isExpiring = seen.token?.expiresAt.map { $0 - seen.leeway <= request.now } ?? false
     if seen.token == nil || isExpiring || seen.refresh != nil {
       seen = try await refreshed(since: seen.epoch, for: request, next: next, wasSent: false)
       guard seen.lineage == account else {
@@ -98,12 +98,12 @@ public final class TokenAuthenticator: Authenticator {
           kind: .invalidRequest, reason: "the account changed while the request waited for a token")
       }
     }
-    let reply: Reply = try await next.send(Self.sign(request, with: seen.token))
+    let reply = try await next.send(Self.sign(request, with: seen.token))
     // After a redirect to another origin, the 401 is not about this token.
     guard reply.statusCode == 401, reply.request?.headers["Authorization"] != nil || reply.redirects.isEmpty,
       reply.request?.method ?? request.method == request.method
     else { return reply }
-    let fresh: State = try await refreshed(since: seen.epoch, for: request, next: next, wasSent: true)
+    let fresh = try await refreshed(since: seen.epoch, for: request, next: next, wasSent: true)
     // One account's request is never made in another's name.
     guard fresh.lineage == account else { return reply }
     reply.body.close()
@@ -116,7 +116,7 @@ public final class TokenAuthenticator: Authenticator {
 
   /// Fetches a token unless there is one.
   func signIn(for request: PreparedRequest, next: any Transport) async throws {
-    let seen: State = try loaded()
+    let seen = try loaded()
     guard seen.token == nil,
       try await refreshed(since: seen.epoch, for: request, next: next, wasSent: false).token == nil
     else { return }
@@ -124,20 +124,20 @@ public final class TokenAuthenticator: Authenticator {
   }
 
   static func sign(_ request: PreparedRequest, with token: Token?) -> PreparedRequest {
-    var signed: PreparedRequest = request
+    var signed = request
     signed.headers["Authorization"] = token.map { "\($0.tokenType) \($0.accessToken)" }
     return signed
   }
 
   private static func withLineage(_ token: Token) -> Token {
-    var token: Token = token
+    var token = token
     token.lineage = token.lineage ?? SHA256.hex(of: token.accessToken)
     return token
   }
 
   private func loaded() throws -> State {
     if case let current = state.value, current.isLoaded { return current }
-    let stored: Token? = try store.load().map(Self.withLineage)
+    let stored = try store.load().map(Self.withLineage)
     return state.withLock { state in
       if !state.isLoaded { (state.token, state.isLoaded) = (stored, true) }
       return state
@@ -148,8 +148,8 @@ public final class TokenAuthenticator: Authenticator {
   private func refreshed(since epoch: Int, for request: PreparedRequest, next: any Transport, wasSent: Bool)
     async throws -> State
   {
-    let (shared, isMine, old): (Promise<Void>?, Bool, State) = state.withLock { state in
-      let isMine: Bool = state.refresh == nil && state.epoch == epoch
+    let (shared, isMine, old) = state.withLock { state in
+      let isMine = state.refresh == nil && state.epoch == epoch
       // A `done` handler wants the outcome, so callers who give up do not cancel it for the rest.
       if isMine { state.refresh = Promise().done { _ in } }
       return (state.refresh, isMine, state)
@@ -159,10 +159,10 @@ public final class TokenAuthenticator: Authenticator {
     }
     do {
       try await shared?.then { _ in }.value
-      if shared == nil, let failure: any Error = old.lastFailure { throw failure }
+      if shared == nil, let failure = old.lastFailure { throw failure }
     } catch {
       RefreshWitness.current?.noteFailure()
-      guard var failure: NetworkError = error.asNetworkError else { throw error }
+      guard var failure = error.asNetworkError else { throw error }
       (failure.wasSent, failure.isFromRefresh) = (wasSent, true)
       throw failure
     }
@@ -179,7 +179,7 @@ public final class TokenAuthenticator: Authenticator {
     } catch {
       failure = error
     }
-    let lifetime: TimeInterval = token?.expiresAt?.timeIntervalSince(request.now) ?? .infinity
+    let lifetime = token?.expiresAt?.timeIntervalSince(request.now) ?? .infinity
     saving.withLock { _ in
       guard state.withLock({ $0.epoch == old.epoch }) else { return }
       // The server may have retired the old token, so the new one is kept in memory even if saving fails.
@@ -196,16 +196,16 @@ public final class TokenAuthenticator: Authenticator {
   private func renewed(from old: State, for request: PreparedRequest, next: any Transport) async throws
     -> Token
   {
-    var current: Token? = old.token
+    var current = old.token
     // Another process that shares the store may have renewed the token, and used up this one's refresh token.
-    if let stored: Token = try? store.load(), stored.lineage == old.lineage,
+    if let stored = try? store.load(), stored.lineage == old.lineage,
       stored.accessToken != current?.accessToken,
       old.lastFailure == nil
     {
       if stored.expiresAt.map({ $0 > request.now }) ?? true { return stored }
       current = stored
     }
-    var token: Token = try await RefreshScope.run(for: self) { try await renew(current, next, request) }
+    var token = try await RefreshScope.run(for: self) { try await renew(current, next, request) }
     token.refreshToken = token.refreshToken ?? current?.refreshToken
     token.lineage = old.lineage
     return token

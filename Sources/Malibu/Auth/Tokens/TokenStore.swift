@@ -45,8 +45,8 @@ public struct FileTokenStore: TokenStore {
   public func load() throws -> Token? {
     guard try PrivateFiles.exists(file) else { return nil }
     do {
-      let data: Data = try Data(contentsOf: file)
-      let version: Int = try JSONDecoder().decode(Version.self, from: data).version
+      let data = try Data(contentsOf: file)
+      let version = try JSONDecoder().decode(Version.self, from: data).version
       guard version == 1 else {
         throw NetworkError(
           kind: .storage, reason: "\(file.path) has format version \(version); update Malibu to open it")

@@ -10,7 +10,7 @@ package struct CacheControl: Sendable {
 
   /// §5.4: `Pragma` counts only in a request, and only without `Cache-Control`.
   package init(ofRequest headers: Headers) {
-    let stated: [String] = headers.members(of: "Cache-Control")
+    let stated = headers.members(of: "Cache-Control")
     directives =
       (stated.isEmpty ? headers.members(of: "Pragma").filter { $0.equalsIgnoringCase("no-cache") } : stated)
       .map(FieldSyntax.parameter)

@@ -21,7 +21,7 @@ enum Revalidation {
 
   /// §4.3.4: whether a 304 is about the stored reply. One with no validator is, if the cache asked.
   static func confirms(_ notModified: Headers, _ entry: CacheEntry, wasAsked: Bool) -> Bool {
-    if let tag: String = notModified["ETag"], let stored: String = entry.headers["ETag"] {
+    if let tag = notModified["ETag"], let stored = entry.headers["ETag"] {
       return opaque(tag) == opaque(stored)
     }
     return wasAsked || (notModified["Last-Modified"].map { $0 == entry.headers["Last-Modified"] } ?? false)
@@ -41,7 +41,7 @@ enum Revalidation {
     if case let tags = request.members(of: "If-None-Match"), !tags.isEmpty {
       return tags.contains { $0 == "*" || opaque($0) == entry.headers["ETag"].map(opaque) }
     }
-    guard let since: Date = request["If-Modified-Since"].flatMap({ HTTPDate.parse($0, now: entry.received) })
+    guard let since = request["If-Modified-Since"].flatMap({ HTTPDate.parse($0, now: entry.received) })
     else { return false }
     return entry.lastModified ?? entry.date <= since
   }

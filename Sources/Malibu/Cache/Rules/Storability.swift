@@ -28,15 +28,15 @@ enum Storability {
 
   /// §3. A reply that could be neither fresh nor validated is not worth its room.
   static func allows(status: Int, headers: Headers) -> Bool {
-    let control: CacheControl = CacheControl(headers)
+    let control = CacheControl(headers)
     // §5.2.2.3: a cache that understands the status ignores the no-store that comes with must-understand.
-    let isForbidden: Bool =
+    let isForbidden =
       control.has("must-understand") ? !understood.contains { $0.contains(status) } : control.has("no-store")
     guard !isForbidden, status >= 200, !neverStored.contains(status),
       !headers.members(of: "Vary").contains("*")
     else { return false }
     if control.has("max-age") || headers["Expires"] != nil { return true }
-    let isUseful: Bool =
+    let isUseful =
       headers["ETag"] != nil || headers["Last-Modified"] != nil || control.has("stale-if-error")
       || control.has("stale-while-revalidate")
     return isUseful && allowsHeuristics(status: status, control: control)
@@ -55,8 +55,8 @@ enum Storability {
 
   /// §3.1.
   static func storedFields(of headers: Headers) -> Headers {
-    let named: [String] = headers.members(of: "Connection") + CacheControl(headers).uncachedFields
-    var stored: Headers = headers
+    let named = headers.members(of: "Connection") + CacheControl(headers).uncachedFields
+    var stored = headers
     stored.removeAll { field in
       named.contains(where: field.name.equalsIgnoringCase)
         || unstoredFields.contains(where: field.name.equalsIgnoringCase)
@@ -66,11 +66,11 @@ enum Storability {
 
   /// §3.2: the fields after a 304 or a HEAD.
   static func fields(_ stored: Headers, updatedBy newer: Headers) -> Headers {
-    var changes: Headers = newer
+    var changes = newer
     changes.removeAll { field in fieldsOfTheBytes.contains { $0.equalsIgnoringCase(field.name) } }
     // nginx weakens the tag of a body that it compresses, but not the tag in its 304.
     if stored["ETag"] != nil { changes["ETag"] = nil }
-    var updated: Headers = stored
+    var updated = stored
     // Both date the old message, and would make the new one look as old.
     (updated["Age"], updated["Date"]) = (nil, nil)
     updated.override(with: changes)
@@ -80,7 +80,7 @@ enum Storability {
   /// §4.4: what a successful unsafe request makes out of date. Another origin has no say in that.
   static func invalidated(by reply: Reply, to request: PreparedRequest) -> [HTTPURL] {
     guard !request.method.isSafe, (200..<400).contains(reply.statusCode) else { return [] }
-    let named: [HTTPURL] = ["Location", "Content-Location"].compactMap { name in
+    let named = ["Location", "Content-Location"].compactMap { name in
       reply.headers[name].flatMap { try? request.address.resolving($0) }
     }
     return [request.address] + named.filter { $0.origin == request.address.origin }

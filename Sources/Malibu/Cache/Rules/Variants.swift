@@ -5,9 +5,9 @@ enum Variants {
 
   /// Stands for the request's values of the fields that `reply` varies on. It is a digest, since they may be secret.
   static func name(of request: Headers, varyingAs reply: Headers) -> String {
-    let fields: [String] = Set(reply.members(of: "Vary").map { $0.lowercased() }).sorted()
+    let fields = Set(reply.members(of: "Vary").map { $0.lowercased() }).sorted()
     guard !fields.isEmpty else { return "" }
-    let lines: [String] = fields.map { field in
+    let lines = fields.map { field in
       // A field that is absent matches only one that is absent, not one that is empty.
       request[field] == nil
         ? field : field + ":" + normalized(request.members(of: field), of: field).joined(separator: ",")
@@ -17,7 +17,7 @@ enum Variants {
 
   private static func normalized(_ members: [String], of field: String) -> [String] {
     guard unordered.contains(field) || field == "accept-language" else { return members }
-    let plain: [String] = members.map { $0.lowercased().filter { $0 != " " && $0 != "\t" } }
+    let plain = members.map { $0.lowercased().filter { $0 != " " && $0 != "\t" } }
     // Servers often read languages of equal weight in order.
     return unordered.contains(field) ? plain.sorted() : plain
   }

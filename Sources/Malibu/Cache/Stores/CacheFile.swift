@@ -3,7 +3,7 @@ import MalibuStorage
 
 /// A disk cache's database. docs/caching.md describes the format.
 struct CacheFile: Sendable {
-  private static let schema: Schema = Schema(
+  private static let schema = Schema(
     name: "cache", survivesPowerLoss: false,
     migrations: [
       """
@@ -75,7 +75,7 @@ struct CacheFile: Sendable {
     switch change {
     case .store(let entry, let key, let size, _):
       try apply(.remove(.variant(entry.variant, of: key)), uses: uses, to: database)
-      let expires: TimeInterval = entry.expires?.timeIntervalSince1970 ?? .infinity
+      let expires = entry.expires?.timeIntervalSince1970 ?? .infinity
       try database.run(
         "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)", .text(key.resource), .text(key.account),
         .text(entry.variant),
@@ -98,10 +98,10 @@ struct CacheFile: Sendable {
 
   private static func evict(downTo limit: Int, in database: Database) throws {
     while try size(in: database) > limit {
-      let oldest: [Int64] = try database.query("SELECT rowid FROM entries ORDER BY used LIMIT 1") {
+      let oldest = try database.query("SELECT rowid FROM entries ORDER BY used LIMIT 1") {
         $0.integer(0)
       }
-      guard let row: Int64 = oldest.first else { return }
+      guard let row = oldest.first else { return }
       try database.run("DELETE FROM entries WHERE rowid = ?", .integer(row))
     }
   }
@@ -129,13 +129,13 @@ struct CacheFile: Sendable {
   }
 
   private static func entry(from row: Row) -> CacheEntry? {
-    guard let content: Data = row.blob(3).flatMap(Checksum.open) else { return nil }
+    guard let content = row.blob(3).flatMap(Checksum.open) else { return nil }
     var first: [String] = []
-    var block: HeaderBlock = HeaderBlock()
+    var block = HeaderBlock()
     let bodyStart: Int? = content.withUnsafeBytes { raw in
-      var rest: UnsafeBufferPointer<UInt8> = raw.bindMemory(to: UInt8.self)
-      while let end: Int = rest.firstIndex(of: UInt8(ascii: "\n")) {
-        let line: UnsafeBufferPointer<UInt8> = UnsafeBufferPointer(rebasing: rest[..<end])
+      var rest = raw.bindMemory(to: UInt8.self)
+      while let end = rest.firstIndex(of: UInt8(ascii: "\n")) {
+        let line = UnsafeBufferPointer(rebasing: rest[..<end])
         rest = UnsafeBufferPointer(rebasing: rest[(end + 1)...])
         if line.isEmpty { return raw.count - rest.count }
         if first.isEmpty {
@@ -146,9 +146,9 @@ struct CacheFile: Sendable {
       }
       return nil
     }
-    guard let bodyStart, first.count == 3, let status: Int = Int(first[0]),
-      let requested: Double = Double(first[1]),
-      let received: Double = Double(first[2])
+    guard let bodyStart, first.count == 3, let status = Int(first[0]),
+      let requested = Double(first[1]),
+      let received = Double(first[2])
     else { return nil }
     return CacheEntry(
       variant: row.text(0), statusCode: status, headers: Headers(block),

@@ -35,16 +35,16 @@ final class CacheJournal: Sendable {
   }()
 
   let file: CacheFile
-  private let state: Locked<State> = Locked(State())
-  private let flushing: Locked<Void> = Locked(())
+  private let state = Locked(State())
+  private let flushing = Locked<Void>(())
 
   private init(file: URL) { self.file = CacheFile(at: file) }
 
   static func shared(for file: URL) -> CacheJournal {
-    let path: String = file.standardized.path
+    let path = file.standardized.path
     return all.withLock { all in
-      if let journal: CacheJournal = all[path]?.journal { return journal }
-      let journal: CacheJournal = CacheJournal(file: file)
+      if let journal = all[path]?.journal { return journal }
+      let journal = CacheJournal(file: file)
       all = all.filter { $0.value.journal != nil }
       all[path] = Weak(journal: journal)
       return journal
@@ -53,10 +53,10 @@ final class CacheJournal: Sendable {
 
   func entries(for key: CacheKey) -> [CacheEntry] {
     // Read before the file: a change that is committed in between is then applied twice, which is harmless.
-    let changes: [CacheChange] = state.withLock {
+    let changes = state.withLock {
       ($0.writing[key.resource] ?? []) + ($0.waiting[key.resource] ?? [])
     }
-    var entries: [CacheEntry] = (try? file.entries(for: key)) ?? []
+    var entries = (try? file.entries(for: key)) ?? []
     for change in changes {
       switch change {
       case .store(let entry, key, _, _): entries = entries.filter { $0.variant != entry.variant } + [entry]
@@ -82,7 +82,7 @@ final class CacheJournal: Sendable {
   /// Changes that cannot be written are dropped.
   func flush(then last: CacheChange? = nil) throws {
     try flushing.withLock { _ in
-      let taken: State = state.withLock { state in
+      let taken = state.withLock { state in
         defer { state = State(writing: state.waiting) }
         return state
       }
@@ -92,7 +92,7 @@ final class CacheJournal: Sendable {
   }
 
   private func change(_ edit: (inout State) -> Void) {
-    let (wasScheduled, isFull): (Bool, Bool) = state.withLock { state in
+    let (wasScheduled, isFull) = state.withLock { state in
       edit(&state)
       defer { state.isScheduled = true }
       return (state.isScheduled, state.waitingBytes > Self.maxWaitingBytes)

@@ -38,7 +38,7 @@ public final class DiskCache: Cache {
 
   /// Adds an entry.
   public func store(_ entry: CacheEntry, for key: CacheKey) {
-    let size: Int = entry.size
+    let size = entry.size
     let change: CacheChange =
       size <= maxSize
       ? .store(entry, key, size: size, limit: maxSize) : .remove(.variant(entry.variant, of: key))
@@ -47,7 +47,7 @@ public final class DiskCache: Cache {
 
   /// Removes entries. A selection that spans resources is removed from the file before this returns.
   public func remove(_ selection: CacheSelection) throws {
-    guard let resource: String = selection.onlyResource else {
+    guard let resource = selection.onlyResource else {
       return try journal.flush(then: .remove(selection))
     }
     journal.add(.remove(selection), to: resource)

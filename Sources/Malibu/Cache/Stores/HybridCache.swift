@@ -5,7 +5,7 @@ public struct HybridCache: Cache {
   private let first: any Cache
   private let second: any Cache
   /// Keeps a removal from falling between reading the second cache and copying to the first.
-  private let changing: Locked<Void> = Locked(())
+  private let changing = Locked<Void>(())
 
   /// Creates a cache that writes to both.
   public init(_ first: some Cache, _ second: some Cache) {
@@ -20,7 +20,7 @@ public struct HybridCache: Cache {
 
   /// The first cache's entries, or else the second's, which are then copied to the first.
   public func entries(for key: CacheKey) throws -> [CacheEntry] {
-    if let found: [CacheEntry] = try? first.entries(for: key), !found.isEmpty { return found }
+    if let found = try? first.entries(for: key), !found.isEmpty { return found }
     return try changing.withLock { _ in try promote(key) }
   }
 
@@ -28,7 +28,7 @@ public struct HybridCache: Cache {
   public func store(_ entry: CacheEntry, for key: CacheKey) throws {
     try changing.withLock { _ in
       // Otherwise the new variant would hide those that only the second cache has.
-      var known: [CacheEntry] = (try? first.entries(for: key)) ?? []
+      var known = (try? first.entries(for: key)) ?? []
       if known.isEmpty { known = (try? promote(key)) ?? [] }
       defer { keepInFirst(allOrNoneOf: known + [entry], for: key) }
       try inBoth { try $0.store(entry, for: key) }
@@ -44,7 +44,7 @@ public struct HybridCache: Cache {
   public func size() throws -> Int { max(try first.size(), try second.size()) }
 
   private func promote(_ key: CacheKey) throws -> [CacheEntry] {
-    let found: [CacheEntry] = try second.entries(for: key)
+    let found = try second.entries(for: key)
     for entry in found { try? first.store(entry, for: key) }
     if found.count > 1 { keepInFirst(allOrNoneOf: found, for: key) }
     return found
@@ -52,7 +52,7 @@ public struct HybridCache: Cache {
 
   /// A first cache that had room for only some of a key's variants would hide the rest.
   private func keepInFirst(allOrNoneOf wanted: [CacheEntry], for key: CacheKey) {
-    let kept: [String] = ((try? first.entries(for: key)) ?? []).map(\.variant)
+    let kept = ((try? first.entries(for: key)) ?? []).map(\.variant)
     guard wanted.contains(where: { !kept.contains($0.variant) }) else { return }
     for variant in kept { try? first.remove(.variant(variant, of: key)) }
   }

@@ -52,7 +52,7 @@ public final class MemoryCache: Cache {
   public let defaultExpiration: CacheExpiration
 
   private let maxSize: Int
-  private let shelf: Locked<Shelf> = Locked(Shelf())
+  private let shelf = Locked(Shelf())
 
   /// Creates a cache of at most `maxSize` bytes.
   public init(maxSize: Int = 32 << 20, defaultExpiration: CacheExpiration = .never) {
@@ -63,7 +63,7 @@ public final class MemoryCache: Cache {
   /// The entries under a key.
   public func entries(for key: CacheKey) -> [CacheEntry] {
     shelf.withLock { shelf in
-      guard let node: Node = shelf[key] else { return [] }
+      guard let node = shelf[key] else { return [] }
       shelf.use(node)
       return node.entries
     }
@@ -71,12 +71,12 @@ public final class MemoryCache: Cache {
 
   /// Adds an entry, and evicts others to make room.
   public func store(_ entry: CacheEntry, for key: CacheKey) {
-    let fits: Bool = entry.size <= maxSize
+    let fits = entry.size <= maxSize
     shelf.withLock { shelf in
-      let node: Node = shelf[key] ?? Node(key)
+      let node = shelf[key] ?? Node(key)
       shelf.use(node)
       shelf.set(node.entries.filter { $0.variant != entry.variant } + (fits ? [entry] : []), in: node)
-      while shelf.size > maxSize, let oldest: Node = shelf.oldest {
+      while shelf.size > maxSize, let oldest = shelf.oldest {
         // Other keys go whole: in a hybrid cache, a variant that stayed would hide those that went.
         shelf.set(oldest === node ? Array(node.entries.dropFirst()) : [], in: oldest)
       }
@@ -86,7 +86,7 @@ public final class MemoryCache: Cache {
   /// Removes entries.
   public func remove(_ selection: CacheSelection) {
     shelf.withLock { shelf in
-      let candidates: [Node] =
+      let candidates =
         selection.onlyResource.map { Array((shelf.nodes[$0] ?? [:]).values) }
         ?? shelf.nodes.values.flatMap(\.values)
       for node in candidates {

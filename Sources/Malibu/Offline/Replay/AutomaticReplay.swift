@@ -26,7 +26,7 @@ struct AutomaticReplay {
   /// The wait after a replay that left entries behind.
   mutating func delay(after response: Response?, madeProgress: Bool, now: Date) -> TimeInterval {
     failures = madeProgress ? 1 : failures + 1
-    let asked: TimeInterval? = response?.headers.retryAfter(now: now)
+    let asked = response?.headers.retryAfter(now: now)
     hold =
       asked != nil ? .untilTimer : response != nil && response?.statusCode != 401 ? .untilNewRequest : .none
     return max(backoff.delay(after: failures), min(asked ?? 0, Self.longestRetryAfter), Self.shortestDelay)

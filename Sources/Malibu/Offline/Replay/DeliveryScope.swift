@@ -6,7 +6,7 @@ enum DeliveryScope {
   static func isWithin(_ replayer: Replayer) -> Bool { deliverer?.value == ObjectIdentifier(replayer) }
 
   static func run(for replayer: Replayer, _ callback: () async throws -> Void) async rethrows {
-    let box: Locked<ObjectIdentifier?> = Locked(ObjectIdentifier(replayer))
+    let box = Locked<ObjectIdentifier?>(ObjectIdentifier(replayer))
     defer { box.withLock { $0 = nil } }
     try await $deliverer.withValue(box) { try await callback() }
   }

@@ -1,6 +1,6 @@
 /// The `.offline` requests that have a place in line, and of which it is not yet known whether they need it.
 final class FirstAttempts: Sendable {
-  private let undecided: Locked<[Int64: [Promise<Void>]]> = Locked([:])
+  private let undecided = Locked<[Int64: [Promise<Void>]]>([:])
 
   func begin(_ id: Int64) { undecided.withLock { $0[id] = [] } }
 
@@ -13,7 +13,7 @@ final class FirstAttempts: Sendable {
   func waitForAny(before id: Int64) async throws -> Bool {
     let watcher: Promise<Void>? = undecided.withLock { undecided in
       guard let earlier: Int64 = undecided.keys.lazy.filter({ $0 < id }).max() else { return nil }
-      let watcher: Promise<Void> = Promise()
+      let watcher = Promise<Void>()
       undecided[earlier]?.append(watcher)
       return watcher
     }

@@ -8,7 +8,7 @@ struct ReplayPass {
   let replayer: Replayer
   let ledger: Ledger
   let courier: any Courier
-  private(set) var report: ReplayReport = ReplayReport()
+  private(set) var report = ReplayReport()
   /// The entry whose attempt stopped the pass.
   private(set) var blocker: Int64?
 
@@ -23,15 +23,15 @@ struct ReplayPass {
     report.remaining = try ledger.store.totals().pending
     // A process that stored an entry just before the claim was given back has left it to this one.
     while report.remaining > 0, report.interruption == nil {
-      guard let release: @Sendable () -> Void = try ledger.store.claimReplay() else {
+      guard let release = try ledger.store.claimReplay() else {
         report.interruption = .postponed("another process or client is replaying this store", wasSent: true)
         break
       }
-      var hasFoundAny: Bool = false
+      var hasFoundAny = false
       do {
         defer { release() }
         while report.interruption == nil,
-          let record: RequestRecord = try ledger.store.records(.pending, limit: 1).first
+          let record = try ledger.store.records(.pending, limit: 1).first
         {
           hasFoundAny = true
           try await replay(record)
@@ -45,18 +45,17 @@ struct ReplayPass {
   private mutating func replay(_ record: RequestRecord) async throws {
     try Task.checkCancellation()
     guard !replayer.isPaused else { return report.interruption = .postponed("the offline queue is paused") }
-    guard let entry: StoredRequest = ledger.entry(from: record), try ledger.hasFiles(of: entry, in: record)
+    guard let entry = ledger.entry(from: record), try ledger.hasFiles(of: entry, in: record)
     else {
       guard try ledger.setAside(record) else { return }
       report.damaged.append(record.id)
-      let error: NetworkError = NetworkError(
-        kind: .storage, reason: "the stored request is damaged, and was set aside")
+      let error = NetworkError(kind: .storage, reason: "the stored request is damaged, and was set aside")
       replayer.takeWaiter(for: record.id)?.promise.reject(error)
       return
     }
     // An earlier request may yet be stored, and would then be first in line.
     if try await replayer.firstAttempts.waitForAny(before: record.id) { return }
-    let hasLeft: Locked<Bool> = Locked(false)
+    let hasLeft = Locked(false)
     let response: Response
     do {
       response = try await send(entry, storedAs: record) { hasLeft.withLock { $0 = true } }
@@ -75,7 +74,7 @@ struct ReplayPass {
   private func send(
     _ entry: StoredRequest, storedAs record: RequestRecord, onLeaving: @escaping @Sendable () -> Void
   ) async throws -> Response {
-    let role: CourierRole = CourierRole(isReplay: true, context: replayer.context(for: entry.id))
+    let role = CourierRole(isReplay: true, context: replayer.context(for: entry.id))
     return try await courier.send(entry.request, as: role) { [ledger, replayer] exchange in
       // The wait for middleware and a slot can be long, and the store may have been edited meanwhile.
       guard !replayer.isPaused, try ledger.store.records(.pending, limit: 1).first == record else {
@@ -89,8 +88,8 @@ struct ReplayPass {
   private mutating func settle(_ entry: StoredRequest, storedAs sent: RequestRecord, with response: Response)
     async throws
   {
-    let outcome: ReplayReport.Outcome = ReplayReport.Outcome(id: entry.id, statusCode: response.statusCode)
-    let attempts: Int = min(entry.attempts, .max - 1) + 1
+    let outcome = ReplayReport.Outcome(id: entry.id, statusCode: response.statusCode)
+    let attempts = min(entry.attempts, .max - 1) + 1
     switch Verdict(response) {
     case .delivered:
       do {
@@ -105,12 +104,12 @@ struct ReplayPass {
       report.delivered.append(outcome)
     case .tryLater(let isCounted) where !isCounted || attempts < replayer.maxAttempts:
       if isCounted { try ledger.store.change(entry.id) { $0?.attempts = attempts } }
-      let reason: String = "the status is \(response.statusCode)"
+      let reason = "the status is \(response.statusCode)"
       return stop(
         at: entry, because: NetworkError(kind: .unacceptableStatusCode, reason: reason, response: response))
     case .refused, .tryLater:
-      let reply: Data = try Archive.reply(from: response)
-      let isFailed: Bool = try ledger.update(entry.id, announcing: .failed) { record in
+      let reply = try Archive.reply(from: response)
+      let isFailed = try ledger.update(entry.id, announcing: .failed) { record in
         (record.state, record.attempts, record.reply) = (.failed, attempts, reply)
         // A replacement has not been refused: it has not been sent yet.
         return record.content == sent.content
@@ -122,7 +121,7 @@ struct ReplayPass {
   }
 
   private mutating func stop(at entry: StoredRequest, because cause: NetworkError) {
-    var cause: NetworkError = cause
+    var cause = cause
     cause.subject = courier.subject(of: entry.request)
     cause.isStored = true
     (report.interruption, blocker) = (cause, entry.id)
@@ -137,9 +136,8 @@ extension NetworkError {
   )
     -> NetworkError
   {
-    let detail: String = cause.map { ": " + (($0 as? NetworkError)?.reason ?? "\($0)") } ?? ""
-    var error: NetworkError = NetworkError(
-      kind: kind, reason: reason + detail, underlyingError: cause, wasSent: wasSent)
+    let detail = cause.map { ": " + (($0 as? NetworkError)?.reason ?? "\($0)") } ?? ""
+    var error = NetworkError(kind: kind, reason: reason + detail, underlyingError: cause, wasSent: wasSent)
     error.isStored = true
     return error
   }

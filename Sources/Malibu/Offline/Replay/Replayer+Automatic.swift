@@ -2,7 +2,7 @@ import Foundation
 
 extension Replayer {
   func setAutomatic(_ backoff: Backoff?) {
-    let old: Task<Void, Never>? = state.withLock { state in
+    let old = state.withLock { state in
       defer { state.automatic = backoff.map(AutomaticReplay.init) }
       return state.automatic?.timer
     }
@@ -17,7 +17,7 @@ extension Replayer {
 
   /// An entry was stored because its own attempt found no network.
   func noteStored() {
-    let hasTimer: Bool = state.withLock { state in
+    let hasTimer = state.withLock { state in
       state.captureCount += 1
       return state.automatic?.timer != nil
     }
@@ -26,20 +26,20 @@ extension Replayer {
 
   /// Sets the timer for the next automatic replay, or clears it if nothing is left to do.
   func schedule(after report: ReplayReport, isUnfinished: Bool) {
-    guard let captureCount: Int = state.withLock({ $0.automatic == nil ? nil : $0.captureCount }) else {
+    guard let captureCount = state.withLock({ $0.automatic == nil ? nil : $0.captureCount }) else {
       return
     }
-    let now: Date = clock.now
+    let now = clock.now
     // An entry may have been stored since the pass last looked, or be stored right after this look.
-    let isEmpty: Bool = !isUnfinished && (try? ledger?.store.totals().pending) == 0
+    let isEmpty = !isUnfinished && (try? ledger?.store.totals().pending) == 0
     let old: Task<Void, Never>? = state.withLock { state in
       guard var automatic: AutomaticReplay = state.automatic else { return nil }
       defer { state.automatic = automatic }
-      let old: Task<Void, Never>? = automatic.timer.take()
+      let old = automatic.timer.take()
       if (isEmpty && state.captureCount == captureCount) || state.isPaused {
         automatic.reset()
       } else {
-        let madeProgress: Bool = !report.delivered.isEmpty
+        let madeProgress = !report.delivered.isEmpty
         automatic.timer = timer(
           automatic.delay(after: report.interruption?.response, madeProgress: madeProgress, now: now))
       }

@@ -20,11 +20,11 @@ final class Replayer: Sendable {
 
   /// `nil` for a client that has nowhere to store requests.
   let ledger: Ledger?
-  let events: Broadcast<OfflineStore.Event> = Broadcast()
-  let firstAttempts: FirstAttempts = FirstAttempts()
+  let events = Broadcast<OfflineStore.Event>()
+  let firstAttempts = FirstAttempts()
   let maxAttempts: Int
   let clock: any TimeSource
-  let state: Locked<State> = Locked(State())
+  let state = Locked(State())
 
   init(store: (any RequestStore)?, configuration: OfflineConfiguration, clock: any TimeSource) {
     ledger = store.map { [events] in
@@ -64,7 +64,7 @@ final class Replayer: Sendable {
       return Promise(
         error: NetworkError(kind: .invalidRequest, reason: "replay() cannot be called from onDelivery"))
     }
-    let promise: Promise<ReplayReport> = Promise()
+    let promise = Promise<ReplayReport>()
     state.withLock { $0.nextReports.append(promise) }
     promise.onCancel { [weak self] in self?.stopIfUnwanted() }
     start()
@@ -82,7 +82,7 @@ final class Replayer: Sendable {
       _ = takeWaiter(for: ticket.id)
       throw error
     }
-    let isHeld: Bool = state.withLock { state in
+    let isHeld = state.withLock { state in
       state.waiters[ticket.id]?.isCommitted = true
       return state.automatic?.hold == .untilTimer
     }
@@ -100,12 +100,12 @@ final class Replayer: Sendable {
   /// Meanwhile they do not count as committed, or a pass that finds them gone would report them as stored.
   @discardableResult
   func withdraw(_ ids: [Int64], by remove: () throws -> Bool) throws -> Bool {
-    let held: [Int64] = state.withLock { state in
-      let held: [Int64] = ids.filter { state.waiters[$0]?.isCommitted == true }
+    let held = state.withLock { state in
+      let held = ids.filter { state.waiters[$0]?.isCommitted == true }
       for id in held { state.waiters[id]?.isCommitted = false }
       return held
     }
-    let outcome: Result<Bool, any Error> = Result(catching: remove)
+    let outcome = Result(catching: remove)
     if case .success(true) = outcome {
       for ticket in ids.compactMap(takeWaiter) { ticket.promise.cancel() }
     } else if !held.isEmpty {
@@ -118,7 +118,7 @@ final class Replayer: Sendable {
   }
 
   func cancelAll() {
-    let old: State = state.withLock { state in
+    let old = state.withLock { state in
       defer { (state.waiters, state.nextReports, state.isWanted) = ([:], [], false) }
       return state
     }
@@ -129,13 +129,13 @@ final class Replayer: Sendable {
 
   /// Begins a pass, or if one is running has another follow it.
   func start() {
-    guard let ledger, let courier: any Courier = courier else { return }
+    guard let ledger, let courier = courier else { return }
     state.withLock { state in
       state.isWanted = state.current != nil
       guard state.current == nil else { return }
-      let (reports, sweeps): ([Promise<ReplayReport>], Bool) = (state.nextReports, !state.hasSwept)
+      let (reports, sweeps) = (state.nextReports, !state.hasSwept)
       (state.nextReports, state.hasSwept) = ([], true)
-      let task: Task<Void, Never> = Workers.startTask {
+      let task = Workers.startTask {
         if sweeps { ledger.sweep() }
         await self.run(ReplayPass(replayer: self, ledger: ledger, courier: courier), for: reports)
       }
@@ -144,15 +144,15 @@ final class Replayer: Sendable {
   }
 
   private func run(_ pass: ReplayPass, for reports: [Promise<ReplayReport>]) async {
-    var pass: ReplayPass = pass
-    let known: [Int64] = waitingIDs
+    var pass = pass
+    let known = waitingIDs
     var failure: (any Error)?
     do {
       try await pass.run()
     } catch {
       failure = error
     }
-    let cause: NetworkError? =
+    let cause =
       failure.map {
         .postponed(
           "the replay stopped", kind: ($0 as? NetworkError)?.kind ?? .unreachable, by: $0, wasSent: true)
@@ -160,13 +160,13 @@ final class Replayer: Sendable {
       ?? pass.report.interruption
     schedule(after: pass.report, isUnfinished: cause != nil)
     // Requests that came during a failed attempt are behind it, and trying again at once would be no use.
-    let stranded: [Int64] = pass.blocker != nil ? waitingIDs : known
-    let tickets: [Ticket] = Task.isCancelled ? [] : stranded.compactMap(takeCommittedWaiter)
+    let stranded = pass.blocker != nil ? waitingIDs : known
+    let tickets = Task.isCancelled ? [] : stranded.compactMap(takeCommittedWaiter)
     // The pass's own hooks may have nudged it, so going on after a failure could go on for ever.
-    let hasFailed: Bool = pass.blocker != nil || failure != nil
-    let goesOn: Bool = state.withLock { state in
+    let hasFailed = pass.blocker != nil || failure != nil
+    let goesOn = state.withLock { state in
       state.current = nil
-      let isNudged: Bool = state.isWanted && !hasFailed
+      let isNudged = state.isWanted && !hasFailed
       return isNudged || !state.nextReports.isEmpty || state.waiters.values.contains(where: \.isCommitted)
     }
     for ticket in tickets { ticket.promise.reject(error(for: ticket, after: pass, cause: cause)) }
@@ -180,8 +180,7 @@ final class Replayer: Sendable {
   }
 
   private func error(for ticket: Ticket, after pass: ReplayPass, cause: NetworkError?) -> any Error {
-    var error: NetworkError =
-      cause ?? .postponed("another process or client has taken over its delivery", wasSent: true)
+    var error = cause ?? .postponed("another process or client has taken over its delivery", wasSent: true)
     if pass.blocker != nil, pass.blocker != ticket.id {
       error = .postponed("it waits behind an earlier request", kind: error.kind, by: error)
     }
@@ -195,7 +194,7 @@ final class Replayer: Sendable {
   }
 
   private func stopIfUnwanted() {
-    let now: State = state.value
+    let now = state.value
     guard now.waiters.isEmpty, let (task, reports) = now.current, !reports.isEmpty else { return }
     if reports.allSatisfy({ $0.result != nil }) { task.cancel() }
   }

@@ -20,7 +20,7 @@ enum Verdict: Equatable {
 
   /// A server points to what it made. A captive portal points to its own login page.
   private static func staysAtOrigin(_ response: Response) -> Bool {
-    let address: HTTPURL = response.request.address
+    let address = response.request.address
     return response.headers["Location"].flatMap { try? address.resolving($0) }?.origin == address.origin
   }
 }

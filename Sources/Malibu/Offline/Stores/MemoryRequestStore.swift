@@ -6,11 +6,11 @@ public final class MemoryRequestStore: RequestStore {
     var records: [Int64: RequestRecord] = [:]
     /// Sorted, and a slice so that taking from the front is cheap.
     var pendingIDs: ArraySlice<Int64> = []
-    var totals: StoreTotals = StoreTotals()
+    var totals = StoreTotals()
     var isClaimed: Bool = false
 
     mutating func set(_ record: RequestRecord?, for id: Int64) {
-      let old: RequestRecord? = records[id]
+      let old = records[id]
       records[id] = record
       if old?.state == .pending, record?.state != .pending {
         if pendingIDs.first == id { pendingIDs.removeFirst() } else { pendingIDs.removeAll { $0 == id } }
@@ -31,7 +31,7 @@ public final class MemoryRequestStore: RequestStore {
   /// A temporary folder, created when a file is stored and removed with the store.
   public let folder: URL = FileManager.default.temporaryDirectory.appendingPathComponent("malibu-\(UUID())")
 
-  private let contents: Locked<Contents> = Locked(Contents())
+  private let contents = Locked(Contents())
 
   /// Creates an empty store.
   public init() {}
@@ -53,7 +53,7 @@ public final class MemoryRequestStore: RequestStore {
   @discardableResult
   public func change(_ id: Int64, _ edit: (inout RequestRecord?) throws -> Void) throws -> Bool {
     try contents.withLock { contents in
-      var record: RequestRecord? = contents.records[id]
+      var record = contents.records[id]
       guard record != nil else { return false }
       try edit(&record)
       contents.set(record, for: id)

@@ -5,7 +5,7 @@ import MalibuStorage
 ///
 /// Nothing is created until the first record is added.
 public final class SQLiteRequestStore: RequestStore {
-  private static let schema: Schema = Schema(
+  private static let schema = Schema(
     name: "offline store", survivesPowerLoss: true,
     migrations: [
       """
@@ -38,7 +38,7 @@ public final class SQLiteRequestStore: RequestStore {
   private let writer: Connection
   /// A connection of its own, so that reading never waits for a commit to reach the disk.
   private let reader: Connection
-  private let inserts: GroupCommit<(record: RequestRecord, limits: StoreLimits)> = GroupCommit()
+  private let inserts = GroupCommit<(record: RequestRecord, limits: StoreLimits)>()
 
   /// Creates a store in `folder`, or opens the one that is there.
   public init(folder: URL) {
@@ -53,7 +53,7 @@ public final class SQLiteRequestStore: RequestStore {
       try writer.creating { database in
         try database.transaction {
           try batch.map { record, limits in
-            let totals: StoreTotals = try Self.totals(in: database)
+            let totals = try Self.totals(in: database)
             if case .failure(let refusal) = Result(catching: {
               try limits.check(adding: record.size, to: totals)
             }) {
@@ -75,10 +75,10 @@ public final class SQLiteRequestStore: RequestStore {
   public func change(_ id: Int64, _ edit: (inout RequestRecord?) throws -> Void) throws -> Bool {
     try writer.ifItExists { database in
       try database.transaction {
-        var edited: RequestRecord? = try Self.record(id, in: database)
+        var edited = try Self.record(id, in: database)
         guard edited != nil else { return false }
         try edit(&edited)
-        if let record: RequestRecord = edited {
+        if let record = edited {
           try database.run(
             "UPDATE requests SET state = ?, attempts = ?, size = ?, content = ?, reply = ? WHERE id = ?",
             .text(record.state.rawValue), .integer(Int64(record.attempts)), .integer(record.size),
@@ -116,7 +116,7 @@ public final class SQLiteRequestStore: RequestStore {
   /// Takes a lock on a file, which the system frees the moment its holder dies.
   public func claimReplay() throws -> (@Sendable () -> Void)? {
     try PrivateFiles.createFolder(folder)
-    let file: File = try File(folder.appendingPathComponent("replay.lock"), flags: O_RDWR | O_CREAT)
+    let file = try File(folder.appendingPathComponent("replay.lock"), flags: O_RDWR | O_CREAT)
     guard try file.tryLock() else { return nil }
     return { file.unlock() }
   }
@@ -124,7 +124,7 @@ public final class SQLiteRequestStore: RequestStore {
   private static func totals(in database: Database) throws -> StoreTotals {
     try database.query("SELECT pending, entries - pending, bytes, (SELECT max(id) FROM requests) FROM totals")
     { row in
-      var totals: StoreTotals = StoreTotals()
+      var totals = StoreTotals()
       totals.pending = Int(Int32(clamping: row.integer(0)))
       totals.setAside = Int(Int32(clamping: row.integer(1)))
       (totals.bytes, totals.lastID) = (row.integer(2), row.integer(3))

@@ -27,7 +27,7 @@ final class TransferClaim: Sendable {
 
   /// Only the first ending counts.
   func end(_ ending: Ending) throws {
-    guard let held: File = lock.withLock({ $0.take() }) else { return }
+    guard let held = lock.withLock({ $0.take() }) else { return }
     defer { held.unlock() }
     guard ending != .interrupted else { return }
     try log.remove(transfer.id)
@@ -37,14 +37,14 @@ final class TransferClaim: Sendable {
 
   /// Nobody else knows of the folder that was made for a download with no destination.
   func removeOwnFolder() {
-    guard let folder: URL = try? log.ownFolder(of: transfer.id) else { return }
+    guard let folder = try? log.ownFolder(of: transfer.id) else { return }
     try? FileManager.default.removeItem(at: folder)
   }
 
   /// It is left alone if another download is writing to it.
   private func removePartialFile() {
     guard let partialFile, partialFile.pathExtension == "partial",
-      let file: File = try? File(partialFile, flags: O_WRONLY | O_NOFOLLOW), (try? file.tryLock()) == true
+      let file = try? File(partialFile, flags: O_WRONLY | O_NOFOLLOW), (try? file.tryLock()) == true
     else { return }
     defer { file.unlock() }
     guard (try? file.isStillAtItsPath()) == true else { return }

@@ -7,7 +7,7 @@ import MalibuStorage
 /// transaction, so that a process that is merely looking is never mistaken for one that is running.
 /// docs/background.md describes the format.
 final class TransferLog: Sendable {
-  private static let schema: Schema = Schema(
+  private static let schema = Schema(
     name: "transfer record", survivesPowerLoss: false,
     migrations: [
       """
@@ -25,23 +25,23 @@ final class TransferLog: Sendable {
   init(in dataFolder: URL?, clock: any TimeSource) {
     self.clock = clock
     place = dataFolder.map { data in
-      let folder: URL = data.appendingPathComponent("transfers", isDirectory: true)
+      let folder = data.appendingPathComponent("transfers", isDirectory: true)
       return (folder, Connection(to: folder.appendingPathComponent("transfers.sqlite"), schema: Self.schema))
     }
   }
 
   /// An upload replaces an idle record of the very same request.
   func beginUpload(_ request: Request) throws -> TransferClaim {
-    let identity: Data = try Self.content(of: request, date: Date(timeIntervalSince1970: 0))
+    let identity = try Self.content(of: request, date: Date(timeIntervalSince1970: 0))
     return try begin(request, as: UUID(), to: nil, target: SHA256.hex(of: identity.base64EncodedString()))
   }
 
   /// A download replaces an idle record with the same partial file, which could later overwrite its result.
   func beginDownload(_ request: Request, from url: HTTPURL, to given: URL?) throws -> TransferClaim {
-    let id: UUID = UUID()
-    let destination: URL = try given?.absoluteURL ?? ownFolder(of: id)
+    let id = UUID()
+    let destination = try given?.absoluteURL ?? ownFolder(of: id)
     if given == nil { try PrivateFiles.createFolder(destination) }
-    let partialFile: URL = try DownloadPlace(destination, for: url).partialFile
+    let partialFile = try DownloadPlace(destination, for: url).partialFile
     return try begin(request, as: id, to: destination, target: partialFile.path)
   }
 
@@ -49,7 +49,7 @@ final class TransferLog: Sendable {
   func idleTransfers() throws -> [UnfinishedTransfer] {
     try changeIfItExists { database in
       try Self.entries(in: database, where: "1 = ?", .integer(1)).map(\.transfer).filter { transfer in
-        let lock: File? = try lock(transfer.id)
+        let lock = try lock(transfer.id)
         lock?.unlock()
         return lock != nil
       }
@@ -76,9 +76,8 @@ final class TransferLog: Sendable {
   private func begin(_ request: Request, as id: UUID, to destination: URL?, target: String) throws
     -> TransferClaim
   {
-    let transfer: UnfinishedTransfer = UnfinishedTransfer(
-      id: id, request: request, destination: destination, date: clock.now)
-    let content: Data = try Self.content(of: request, date: transfer.date)
+    let transfer = UnfinishedTransfer(id: id, request: request, destination: destination, date: clock.now)
+    let content = try Self.content(of: request, date: transfer.date)
     return try required().database.creating { database in
       try database.transaction {
         for (old, _) in try Self.entries(in: database, where: "target = ?", .text(target)) {
@@ -88,7 +87,7 @@ final class TransferLog: Sendable {
           "INSERT INTO transfers (id, target, destination, content) VALUES (?, ?, ?, ?)",
           .text(id.uuidString), .text(target), destination.map { .text($0.absoluteString) } ?? .blob(nil),
           .blob(content))
-        guard let claim: TransferClaim = try claim((transfer, target)) else {
+        guard let claim = try claim((transfer, target)) else {
           throw NetworkError(kind: .storage, reason: "the lock of a new transfer is taken")
         }
         return claim
@@ -97,7 +96,7 @@ final class TransferLog: Sendable {
   }
 
   private func claim(_ entry: Entry) throws -> TransferClaim? {
-    let partialFile: URL? = entry.transfer.destination.map { _ in URL(fileURLWithPath: entry.target) }
+    let partialFile = entry.transfer.destination.map { _ in URL(fileURLWithPath: entry.target) }
     return try lock(entry.transfer.id).map {
       TransferClaim(on: entry.transfer, partialFile: partialFile, lock: $0, in: self)
     }
@@ -109,7 +108,7 @@ final class TransferLog: Sendable {
   }
 
   private func lock(_ id: UUID) throws -> File? {
-    let file: File = try File(lockFile(of: id), flags: O_RDWR | O_CREAT)
+    let file = try File(lockFile(of: id), flags: O_RDWR | O_CREAT)
     return try file.tryLock() ? file : nil
   }
 
@@ -148,9 +147,9 @@ extension TransferLog {
   }
 
   private static func entry(from row: Row) -> Entry? {
-    let destination: URL? = URL(string: row.text(2))
-    guard let id: UUID = UUID(uuidString: row.text(0)), row.blob(2) == nil || destination?.isFileURL == true,
-      let (request, date): (Request, Date) = try? RequestArchive.request(
+    let destination = URL(string: row.text(2))
+    guard let id = UUID(uuidString: row.text(0)), row.blob(2) == nil || destination?.isFileURL == true,
+      let (request, date) = try? RequestArchive.request(
         from: row.blob(3) ?? Data(), file: { URL(string: $0) })
     else { return nil }
     return (UnfinishedTransfer(id: id, request: request, destination: destination, date: date), row.text(1))

@@ -19,8 +19,8 @@ final class Connection: Sendable {
 
   let number: Int
   private let socket: Socket
-  private let state: Locked<State> = Locked(State())
-  private let running: DispatchGroup = DispatchGroup()
+  private let state = Locked(State())
+  private let running = DispatchGroup()
 
   init(_ socket: Socket, number: Int) {
     self.socket = socket
@@ -58,7 +58,7 @@ final class Connection: Sendable {
   func receive(until latch: Latch? = nil, seconds: TimeInterval? = nil) throws -> Data {
     socket.wait(for: POLLIN, or: latch, seconds: seconds)
     return try whileOpen { state in
-      guard let bytes: Data = socket.receive() else { throw Ending.closedByClient }
+      guard let bytes = socket.receive() else { throw Ending.closedByClient }
       if !bytes.isEmpty { state.isIdle = false }
       return bytes
     }
@@ -69,11 +69,11 @@ final class Connection: Sendable {
   /// With `endsReply`, the connection turns idle under the same lock as the last write. Otherwise a test could
   /// read the whole reply and still find the connection busy.
   func send(_ bytes: Data, endsReply: Bool = false) throws {
-    var rest: Data = bytes
+    var rest = bytes
     repeat {
       socket.wait(for: POLLOUT)
       try whileOpen { state in
-        guard let count: Int = socket.send(rest) else { throw Ending.closedByClient }
+        guard let count = socket.send(rest) else { throw Ending.closedByClient }
         rest = rest.dropFirst(count)
         state.isIdle = endsReply && rest.isEmpty
       }

@@ -4,7 +4,7 @@ import MalibuCore
 /// The work of a connection's thread: read a request, play its reply, and again until either side closes.
 struct Conversation {
   /// Whole periods of the generated body, so that every block starts alike.
-  private static let pattern: Data = Data((0..<251 * 256).lazy.map { UInt8($0 % 251) })
+  private static let pattern = Data((0..<251 * 256).lazy.map { UInt8($0 % 251) })
 
   private let connection: Connection
   private let reader: RequestReader
@@ -19,7 +19,7 @@ struct Conversation {
   }
 
   func run() {
-    let ending: Connection.Ending = converse()
+    let ending = converse()
     connection.close(ending)
     journal.update {
       $0.open[connection.number] = nil
@@ -31,7 +31,7 @@ struct Conversation {
     do {
       while true { try answer(reader.next()) }
     } catch let malformed as RequestReader.Malformed {
-      let head: String = "HTTP/1.1 400 Bad Request\r\nConnection: close\r\n\r\n"
+      let head = "HTTP/1.1 400 Bad Request\r\nConnection: close\r\n\r\n"
       try? connection.send(Data("\(head)Malformed \(malformed.reason).".utf8))
       return .closedByServer
     } catch {
@@ -40,8 +40,8 @@ struct Conversation {
   }
 
   private func answer(_ arrived: LoopbackServer.Request) throws {
-    var request: LoopbackServer.Request = arrived
-    let reply: LoopbackServer.Reply = try connection.runHandler {
+    var request = arrived
+    let reply = try connection.runHandler {
       journal.update { journal in
         request.number = journal.requests.count + 1
         journal.requests.append(request)
@@ -52,7 +52,7 @@ struct Conversation {
         return .text("The server's handler threw \(error)", status: 500)
       }
     }
-    let actions: [Script.Action] = Script(reply, for: request).actions
+    let actions = Script(reply, for: request).actions
     for (index, action) in actions.enumerated() {
       try perform(action, endsReply: index == actions.count - 1 && !reader.hasUnreadBytes)
     }
@@ -65,14 +65,14 @@ struct Conversation {
       try connection.send(bytes, endsReply: endsReply)
     case .generate(var count):
       while count > 0 {
-        let block: Data = Self.pattern.prefix(count)
+        let block = Self.pattern.prefix(count)
         count -= block.count
         try connection.send(block, endsReply: endsReply && count == 0)
       }
     case .wait(let gate):
-      while let latch: Latch = try gate.latch() { try reader.readAhead(until: latch) }
+      while let latch = try gate.latch() { try reader.readAhead(until: latch) }
     case .pause(let seconds):
-      let end: TimeInterval = Self.now + (seconds ?? .infinity)
+      let end = Self.now + (seconds ?? .infinity)
       while Self.now < end { try reader.readAhead(seconds: end - Self.now) }
     case .close:
       throw Connection.Ending.closedByServer

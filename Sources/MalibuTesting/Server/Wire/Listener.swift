@@ -7,7 +7,7 @@ final class Listener: Sendable {
   private let journal: Observed<Journal>
   /// Wakes the thread; nil once the listener has been told to stop.
   private let alarm: Locked<Latch?>
-  private let running: DispatchGroup = DispatchGroup()
+  private let running = DispatchGroup()
 
   var port: UInt16 { bound.port }
   var url: URL { bound.url }
@@ -17,7 +17,7 @@ final class Listener: Sendable {
     alarm = Locked(try Latch())
     bound = try BoundSocket(port: port)
     guard listen(bound.socket.descriptor, SOMAXCONN) == 0 else {
-      let failure: LoopbackServer.Failure = LoopbackServer.Failure(call: "listen on port \(port)")
+      let failure = LoopbackServer.Failure(call: "listen on port \(port)")
       bound.socket.close()
       throw failure
     }
@@ -32,15 +32,15 @@ final class Listener: Sendable {
   }
 
   private func run(_ handler: @escaping LoopbackServer.Handler) {
-    while let latch: Latch = alarm.value {
+    while let latch = alarm.value {
       bound.socket.wait(for: POLLIN, or: latch)
-      guard let peer: Socket = try? bound.socket.accept() else {
+      guard let peer = try? bound.socket.accept() else {
         // With no descriptor to spare the connection stays queued, and the loop would spin.
         latch.socket.wait(for: POLLIN, seconds: 0.01)
         continue
       }
-      let number: Int = journal.value.connectionCount + 1
-      let connection: Connection = Connection(peer, number: number)
+      let number = journal.value.connectionCount + 1
+      let connection = Connection(peer, number: number)
       journal.update {
         $0.connectionCount = number
         $0.open[number] = connection

@@ -10,7 +10,7 @@ final class RequestReader {
   private static let lineLimit: Int = 1 << 20
 
   private let connection: Connection
-  private var buffer: Data = Data()
+  private var buffer = Data()
 
   init(_ connection: Connection) {
     self.connection = connection
@@ -19,9 +19,9 @@ final class RequestReader {
   var hasUnreadBytes: Bool { !buffer.isEmpty }
 
   func next() throws -> LoopbackServer.Request {
-    let start: [Substring] = try line().split(separator: " ", omittingEmptySubsequences: false)
+    let start = try line().split(separator: " ", omittingEmptySubsequences: false)
     guard start.count == 3, start[2].hasPrefix("HTTP/1.") else { throw Malformed(reason: "request line") }
-    let headers: Headers = try fields()
+    let headers = try fields()
     if headers.lists("100-continue", in: "Expect") {
       try connection.send(Data("HTTP/1.1 100 Continue\r\n\r\n".utf8))
     }
@@ -38,10 +38,10 @@ final class RequestReader {
   private func fields() throws -> Headers {
     var fields: [Headers.Element] = []
     while true {
-      let field: String.UnicodeScalarView = try line().unicodeScalars
+      let field = try line().unicodeScalars
       guard !field.isEmpty else { return Headers(fields) }
-      guard let colon: String.Index = field.firstIndex(of: ":") else { throw Malformed(reason: "header") }
-      let value: String = String(field[colon...].dropFirst())
+      guard let colon = field.firstIndex(of: ":") else { throw Malformed(reason: "header") }
+      let value = String(field[colon...].dropFirst())
       fields.append((String(field[..<colon]), value.trimmingCharacters(in: [" ", "\t"])))
     }
   }
@@ -50,9 +50,9 @@ final class RequestReader {
     guard headers.lists("chunked", in: "Transfer-Encoding") else {
       return try bytes(size(headers["Content-Length"] ?? "0", radix: 10))
     }
-    var body: Data = Data()
+    var body = Data()
     while true {
-      let count: Int = try size(line().prefix { $0 != ";" }, radix: 16)
+      let count = try size(line().prefix { $0 != ";" }, radix: 16)
       guard count > 0 else { break }
       body.append(try bytes(count))
       guard try line().isEmpty else { throw Malformed(reason: "chunk") }
@@ -62,14 +62,14 @@ final class RequestReader {
   }
 
   private func size(_ text: some StringProtocol, radix: Int) throws -> Int {
-    guard let size: Int = Int(text, radix: radix), size >= 0 else { throw Malformed(reason: "length") }
+    guard let size = Int(text, radix: radix), size >= 0 else { throw Malformed(reason: "length") }
     return size
   }
 
   private func line() throws -> String {
     while true {
-      if let end: Int = buffer.firstIndex(of: UInt8(ascii: "\n")) {
-        let line: Data = try bytes(end - buffer.startIndex + 1).dropLast()
+      if let end = buffer.firstIndex(of: UInt8(ascii: "\n")) {
+        let line = try bytes(end - buffer.startIndex + 1).dropLast()
         guard line.last == UInt8(ascii: "\r") else { throw Malformed(reason: "line ending") }
         return String(decoding: line.dropLast(), as: UTF8.self)
       }

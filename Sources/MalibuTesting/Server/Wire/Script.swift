@@ -16,14 +16,14 @@ struct Script {
   private(set) var actions: [Action] = []
 
   init(_ reply: LoopbackServer.Reply, for request: LoopbackServer.Request) {
-    var hasBody: Bool = request.method != "HEAD"
-    var closes: Bool = request.headers.lists("close", in: "Connection")
+    var hasBody = request.method != "HEAD"
+    var closes = request.headers.lists("close", in: "Connection")
     for step in reply.steps {
       switch step {
       case .head(let status, let headers):
         hasBody = request.method != "HEAD" && Status.allowsBody(status)
         closes = closes || headers.lists("close", in: "Connection")
-        let fields: String = headers.map { "\($0.name): \($0.value)\r\n" }.joined()
+        let fields = headers.map { "\($0.name): \($0.value)\r\n" }.joined()
         send(Data("HTTP/1.1 \(status) \(Status.reason(status))\r\n\(fields)\r\n".utf8))
       case .body(let bytes): if hasBody { send(bytes) }
       case .generatedBody(let count): if hasBody && count > 0 { actions.append(.generate(count: count)) }

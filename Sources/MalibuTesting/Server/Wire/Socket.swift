@@ -1,11 +1,11 @@
 import Foundation
 
 #if canImport(Darwin)
-  private let streamType: Int32 = SOCK_STREAM
-  private let sendFlags: Int32 = MSG_DONTWAIT
+  private let streamType = SOCK_STREAM
+  private let sendFlags = MSG_DONTWAIT
 #else
-  private let streamType: Int32 = Int32(SOCK_STREAM.rawValue | SOCK_CLOEXEC.rawValue)
-  private let sendFlags: Int32 = Int32(MSG_DONTWAIT | MSG_NOSIGNAL)
+  private let streamType = Int32(SOCK_STREAM.rawValue | SOCK_CLOEXEC.rawValue)
+  private let sendFlags = Int32(MSG_DONTWAIT | MSG_NOSIGNAL)
 #endif
 
 /// A non-blocking socket that child processes do not inherit and that never raises SIGPIPE. Its owner closes it.
@@ -35,7 +35,7 @@ struct Socket: Sendable {
   }
 
   func accept() throws -> Socket {
-    let peer: Socket = try Socket(adopting: Foundation.accept(descriptor, nil, nil), from: "accept")
+    let peer = try Socket(adopting: Foundation.accept(descriptor, nil, nil), from: "accept")
     peer.set(TCP_NODELAY, to: Int32(1), level: Int32(IPPROTO_TCP))
     return peer
   }
@@ -49,7 +49,7 @@ struct Socket: Sendable {
   /// The bytes that have arrived, which may be none, or nil once the peer is gone.
   func receive() -> Data? {
     withUnsafeTemporaryAllocation(byteCount: 1 << 16, alignment: 1) { buffer in
-      let count: Int = recv(descriptor, buffer.baseAddress, buffer.count, 0)
+      let count = recv(descriptor, buffer.baseAddress, buffer.count, 0)
       if count > 0 { return Data(buffer[..<count]) }
       return count < 0 && Self.mayTryAgain ? Data() : nil
     }
@@ -58,7 +58,7 @@ struct Socket: Sendable {
   /// How many of `bytes` were taken, which may be none, or nil once the peer is gone.
   func send(_ bytes: Data) -> Int? {
     bytes.withUnsafeBytes { buffer in
-      let count: Int = Foundation.send(descriptor, buffer.baseAddress, buffer.count, sendFlags)
+      let count = Foundation.send(descriptor, buffer.baseAddress, buffer.count, sendFlags)
       if count >= 0 { return count }
       return Self.mayTryAgain ? 0 : nil
     }
@@ -66,7 +66,7 @@ struct Socket: Sendable {
 
   /// Waits for `events`, for `latch`, or for `seconds`, whichever is first. A signal may end the wait early.
   func wait(for events: Int32, or latch: Latch? = nil, seconds: TimeInterval? = nil) {
-    var watched: [pollfd] = [
+    var watched = [
       pollfd(fd: descriptor, events: Int16(events), revents: 0),
       pollfd(fd: latch?.socket.descriptor ?? -1, events: Int16(POLLIN), revents: 0),
     ]
@@ -93,20 +93,20 @@ struct BoundSocket: Sendable {
     #if canImport(Darwin)
       socket.set(SO_REUSEPORT, to: Int32(1))
     #endif
-    var address: sockaddr_in = sockaddr_in()
+    var address = sockaddr_in()
     address.sin_family = sa_family_t(AF_INET)
     address.sin_addr.s_addr = UInt32(0x7f00_0001).bigEndian
     address.sin_port = wanted.bigEndian
-    var size: socklen_t = socklen_t(MemoryLayout<sockaddr_in>.size)
-    let descriptor: Int32 = socket.descriptor
-    let isBound: Bool = withUnsafeMutablePointer(to: &address) { pointer in
+    var size = socklen_t(MemoryLayout<sockaddr_in>.size)
+    let descriptor = socket.descriptor
+    let isBound = withUnsafeMutablePointer(to: &address) { pointer in
       pointer.withMemoryRebound(to: sockaddr.self, capacity: 1) {
         bind(descriptor, $0, size) == 0 && getsockname(descriptor, $0, &size) == 0
       }
     }
     port = UInt16(bigEndian: address.sin_port)
-    guard isBound, let url: URL = URL(string: "http://127.0.0.1:\(port)") else {
-      let failure: LoopbackServer.Failure = LoopbackServer.Failure(call: "bind to port \(wanted)")
+    guard isBound, let url = URL(string: "http://127.0.0.1:\(port)") else {
+      let failure = LoopbackServer.Failure(call: "bind to port \(wanted)")
       socket.close()
       throw failure
     }
@@ -134,7 +134,7 @@ final class Latch: Sendable {
 extension LoopbackServer.Failure {
   /// The failure that `errno` describes.
   init(call: String) {
-    let code: Int32 = errno
+    let code = errno
     self.init(description: "\(call) failed: \(String(cString: strerror(code)))")
   }
 }
