@@ -25,6 +25,13 @@ public final class Promise<Value: Sendable>: Sendable {
     self.init(core: Core(outcome: nil), attachment: attachment)
   }
 
+  /// Makes a pending promise that cancels `target` as ``onCancel(_:)`` would, and releases it on settling.
+  package convenience init(attachment: (any AnyObject & Sendable)?, cancelling target: any CancellationTarget)
+  {
+    self.init(attachment: attachment)
+    onCancel { target.cancel() }
+  }
+
   /// Makes a pending promise, to be settled by ``resolve(_:)``, ``reject(_:)`` or ``cancel()``.
   public convenience init() {
     self.init(core: Core(outcome: nil), attachment: nil)
@@ -90,4 +97,9 @@ extension Promise where Value == Void {
   public func resolve() {
     resolve(())
   }
+}
+
+/// The work behind a promise, which stops when the promise is cancelled.
+package protocol CancellationTarget: AnyObject, Sendable {
+  func cancel()
 }

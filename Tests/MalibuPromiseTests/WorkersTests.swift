@@ -3,6 +3,8 @@ import MalibuPromise
 import Testing
 
 @Suite struct WorkersTests {
+  @TaskLocal private static var requestID: Int?
+
   private static func nested(depth: Int, log: Log<Int>) async {
     log.add(threadID())
     if depth > 1 { await nested(depth: depth - 1, log: log) }
@@ -54,6 +56,29 @@ import Testing
       return (threadID(), try inner.wait())
     }
     #expect(caller != worker)
+  }
+
+  @Test(arguments: [true, false], [true, false])
+  func aTaskInheritsTaskLocalsOnlyWhenAsked(inline: Bool, inherits: Bool) async throws {
+    @Sendable func start() -> Task<Void, Never> {
+      let (threads, gate) = (Log<Int>(), Promise<Void>())
+      defer { gate.resolve() }
+      let task = Self.$requestID.withValue(7) {
+        Workers.startTask(inline: inline, inheritsTaskLocals: inherits) {
+          threads.add(threadID())
+          try? await gate.value
+          dispatchPrecondition(condition: .notOnQueue(.main))
+          #expect(Self.requestID == (inherits ? 7 : nil))
+          #expect(
+            withUnsafeCurrentTask { $0?.unownedTaskExecutor } == Workers.executor.asUnownedTaskExecutor())
+        }
+      }
+      #expect(threads.events.contains(threadID()) == inline)
+      return task
+    }
+    await start().value
+    try await blocking(start).value
+    await MainActor.run(body: start).value
   }
 
   @Test func aTimerFiresThoughNobodyKeepsIt() async throws {

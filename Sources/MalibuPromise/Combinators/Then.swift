@@ -34,6 +34,17 @@ extension Promise {
     }
   }
 
+  /// Like `then`, for quick library code.
+  package func transform<Next>(_ body: @escaping @Sendable (Value) throws -> Next) -> Promise<Next> {
+    then(on: nil, body)
+  }
+
+  /// Like `then`, for library code that may take a while.
+  package func thenOnLibraryThread<Next>(_ body: @escaping @Sendable (Value) throws -> Next) -> Promise<Next>
+  {
+    then(on: nil, body)
+  }
+
   /// Makes a promise for what `body` makes of the value on the main actor.
   public func then<Next>(
     on main: MainQueue, _ body: @escaping @MainActor (Value) throws -> Next

@@ -22,14 +22,22 @@ package enum Workers {
   /// Starts a detached task that prefers ``executor``.
   ///
   /// With `inline`, `body` runs on the calling thread, before this returns, until it first suspends.
+  /// With `inheritsTaskLocals`, it gets the caller's task-local values and priority, but never its actor.
   @discardableResult
   package static func startTask(
-    inline: Bool = false, _ body: @escaping @Sendable () async -> Void
+    inline: Bool = false, inheritsTaskLocals: Bool = false, _ body: @escaping @Sendable () async -> Void
   ) -> Task<Void, Never> {
-    guard inline else { return Task.detached(executorPreference: taskExecutor, operation: body) }
-    return inlineStart.with(taskExecutor) {
-      Task.detached(executorPreference: taskExecutor, operation: body)
+    func start() -> Task<Void, Never> {
+      inheritsTaskLocals
+        ? Task(executorPreference: taskExecutor, operation: body)
+        : Task.detached(executorPreference: taskExecutor, operation: body)
     }
+    return inline ? inlineStart.with(taskExecutor, start) : start()
+  }
+
+  /// Runs `job`, which calls no user code, on the library's own threads.
+  package static func runLibraryJob(_ job: @escaping @Sendable () -> Void) {
+    pool.submit(.closure(job))
   }
 
   private final class Executor: TaskExecutor {
