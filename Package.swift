@@ -35,10 +35,7 @@ let package = Package(
     .target(name: "ParserChecks", dependencies: ["TestSupport"], path: "Tests/ParserChecks"),
     .executableTarget(name: "Fuzz", dependencies: ["ParserChecks"], path: "Tests/Fuzz"),
     .executableTarget(name: "Soak", dependencies: ["TestSupport"], path: "Tests/Soak"),
-    .executableTarget(name: "CacheProbe", dependencies: ["Malibu"], path: "Tests/CacheProbe"),
-    .executableTarget(name: "OutboxProbe", dependencies: ["Malibu"], path: "Tests/OutboxProbe"),
-    .executableTarget(name: "ResourceProbe", dependencies: ["Malibu"], path: "Tests/ResourceProbe"),
-    .executableTarget(name: "TransferProbe", dependencies: ["Malibu"], path: "Tests/TransferProbe"),
+    .executableTarget(name: "Probe", dependencies: ["Malibu"], path: "Tests/Probe"),
 
     .testTarget(name: "MalibuPromiseTests", dependencies: ["MalibuPromise"]),
     .testTarget(name: "MalibuTests", dependencies: ["Malibu", "ParserChecks", "TestSupport"]),

@@ -26,8 +26,8 @@ import Testing
 
   private func probe(_ job: String, _ server: LoopbackServer, file: URL?) throws -> ChildProcess {
     try ChildProcess(
-      Executable.built("TransferProbe"),
-      [job, folder.file("data").path, server.url.absoluteString] + (file.map { [$0.path] } ?? []))
+      Executable.built("Probe"),
+      ["transfer", job, folder.file("data").path, server.url.absoluteString] + (file.map { [$0.path] } ?? []))
   }
 
   private func paths(containing text: String) throws -> [String] {

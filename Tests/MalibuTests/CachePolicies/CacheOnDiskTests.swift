@@ -37,7 +37,8 @@ import Testing
 
   private func probe(_ policy: CachePolicy, _ resources: [String]) async throws -> [Substring] {
     let outcome = try await ChildProcess.run(
-      Executable.built("CacheProbe"), [folder.path, server.url.absoluteString, policy.rawValue] + resources)
+      Executable.built("Probe"),
+      ["cache", folder.path, server.url.absoluteString, policy.rawValue] + resources)
     #expect(outcome.status == 0, "\(outcome.errors)")
     return outcome.output.split(separator: "\n")
   }

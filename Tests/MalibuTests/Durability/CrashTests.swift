@@ -14,7 +14,7 @@ import Testing
     -> ChildProcess.Outcome
   {
     try await ChildProcess.run(
-      Executable.built("OutboxProbe"), [command, folder.path, url.absoluteString] + options)
+      Executable.built("Probe"), ["outbox", command, folder.path, url.absoluteString] + options)
   }
 
   private func numbers(storedIn output: String) -> [Int] {
@@ -91,7 +91,7 @@ import Testing
     defer { folder.remove() }
     _ = try await probe("store", folder, server.url)
     let stuck = try ChildProcess(
-      Executable.built("OutboxProbe"), ["replay", folder.path, server.url.absoluteString])
+      Executable.built("Probe"), ["outbox", "replay", folder.path, server.url.absoluteString])
     _ = try await server.waitForRequests(1)
     #expect(try await probe("replay", folder, server.url).output == "delivered 0 damaged 0 remaining 1\n")
     stuck.kill()

@@ -15,7 +15,7 @@ struct SecurityEnvironmentTests {
   private func fetch(_ arguments: [String], with environment: [String: String]) async throws -> String {
     let blank = Dictionary(uniqueKeysWithValues: Self.variables.map { ($0, "") })
     return try await ChildProcess.output(
-      of: Executable.built("ResourceProbe"), ["fetch"] + arguments,
+      of: Executable.built("Probe"), ["resources", "fetch"] + arguments,
       environment: blank.merging(environment) { $1 })
   }
 

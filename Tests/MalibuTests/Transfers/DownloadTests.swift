@@ -152,7 +152,7 @@ import Testing
   @Test func aDiskThatTakesNoMoreIsAStorageError() async throws {
     let server = try LoopbackServer { _ in .generated(count: 1 << 20) }
     let arguments = ["download", folder.path, server.url.absoluteString, "file-limit=100000"]
-    let output = try await ChildProcess.output(of: Executable.built("OutboxProbe"), arguments)
+    let output = try await ChildProcess.output(of: Executable.built("Probe"), ["outbox"] + arguments)
     #expect(output.hasPrefix("refused storage") && contents.isEmpty)
   }
 

@@ -9,7 +9,7 @@ import Testing
     private static let loops = ["epoll", "portable"]
 
     private func probe(_ arguments: String...) async throws -> String {
-      try await ChildProcess.output(of: Executable.built("ResourceProbe"), arguments)
+      try await ChildProcess.output(of: Executable.built("Probe"), ["resources"] + arguments)
     }
 
     private func probeOverTLS(_ check: String, _ loop: String) async throws -> String {

@@ -3,16 +3,11 @@ import Malibu
 
 /// A process for the background tests to kill. It prints `moving` once a download has bytes on disk.
 ///
-///     TransferProbe download FOLDER URL [DESTINATION]
-///     TransferProbe upload FOLDER URL FILE
-@main
-struct TransferProbe {
-  static func main() async throws {
-    let arguments = Array(CommandLine.arguments.dropFirst())
-    var settings = SessionConfiguration.background
-    settings.name = "probe"
-    settings.directory = URL(fileURLWithPath: arguments[1])
-    settings.baseUrl = arguments[2]
+///     Probe transfer download FOLDER URL [DESTINATION]
+///     Probe transfer upload FOLDER URL FILE
+enum TransferProbe {
+  static func run(_ arguments: [String]) async throws {
+    let settings = SessionConfiguration.background.probing(folder: arguments[1], baseUrl: arguments[2])
     let api = Networking<Request>(sessionConfiguration: settings)
     let file = arguments.dropFirst(3).first.map { URL(fileURLWithPath: $0) }
 
@@ -23,7 +18,7 @@ struct TransferProbe {
       _ = try await api.request(.upload(multipart: form, to: "texts", headers: ["X-Shelf": "3"])).value
     } else {
       _ = try await api.download(.get("dump", parameters: ["year": 1965]), to: file)
-        .onProgress { if $0.completed > 0 { FileHandle.standardOutput.write(Data("moving\n".utf8)) } }
+        .onProgress { if $0.completed > 0 { say("moving") } }
         .value
     }
   }

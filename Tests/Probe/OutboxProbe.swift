@@ -3,20 +3,15 @@ import Malibu
 
 /// A process for the durability tests to kill, starve of disk or run several of.
 ///
-///     OutboxProbe store|store-and-send|replay|download FOLDER URL [first=N] [count=N] [dies-after=MICROSECONDS]
+///     Probe outbox store|store-and-send|replay|download FOLDER URL [first=N] [count=N] [dies-after=MICROSECONDS]
 ///       [file-limit=BYTES] [unprivileged=1]
-@main
-struct OutboxProbe {
-  static func main() async throws {
-    let arguments = Array(CommandLine.arguments.dropFirst())
+enum OutboxProbe {
+  static func run(_ arguments: [String]) async throws {
     var options: [String: Int] = [:]
     for pair in arguments.dropFirst(3).map({ $0.split(separator: "=") }) {
       options[String(pair[0])] = Int(pair[1])
     }
-    var settings = SessionConfiguration.default
-    settings.name = "probe"
-    settings.directory = URL(fileURLWithPath: arguments[1])
-    settings.baseUrl = arguments[2]
+    let settings = SessionConfiguration.default.probing(folder: arguments[1], baseUrl: arguments[2])
     let api = Networking<Request>(sessionConfiguration: settings)
     restrict(by: options)
 
@@ -77,7 +72,4 @@ struct OutboxProbe {
       }
     }
   }
-
-  /// Unbuffered, so that a kill loses nothing that was said.
-  private static func say(_ line: String) { FileHandle.standardOutput.write(Data((line + "\n").utf8)) }
 }
