@@ -11,11 +11,12 @@ let package = Package(
   ],
   targets: [
     // The library. Each module imports only those above it.
+    .systemLibrary(name: "CMalibuCrypto", providers: [.apt(["libssl-dev"])]),
     .systemLibrary(name: "CMalibuCurl", providers: [.apt(["libcurl4-openssl-dev"])]),
     .systemLibrary(name: "CMalibuSQLite", providers: [.apt(["libsqlite3-dev"])]),
     .systemLibrary(name: "CMalibuZlib", providers: [.apt(["zlib1g-dev"])]),
     .target(name: "MalibuPromise"),
-    .target(name: "MalibuCore", dependencies: ["MalibuPromise"]),
+    .target(name: "MalibuCore", dependencies: ["MalibuPromise", "CMalibuCrypto"]),
     .target(name: "MalibuStorage", dependencies: ["MalibuCore", "CMalibuSQLite", "CMalibuZlib"]),
     .target(name: "MalibuCurl", dependencies: ["MalibuCore", "CMalibuCurl", "CMalibuZlib"]),
     .target(name: "Malibu", dependencies: ["MalibuCore", "MalibuCurl", "MalibuStorage"]),

@@ -9,11 +9,12 @@ import Malibu
     let arguments = Array(CommandLine.arguments.dropFirst(2))
     switch CommandLine.arguments.dropFirst().first {
     case "cache": try await CacheProbe.run(arguments)
+    case "digests": for text in arguments { say("\(SHA256.hex(of: text)) \(MD5.hex(of: text))") }
     case "outbox": try await OutboxProbe.run(arguments)
     case "resources": try await ResourceProbe(arguments: arguments).run()
     case "transfer": try await TransferProbe.run(arguments)
     default:
-      say("Usage: Probe cache|outbox|resources|transfer ARGUMENT...")
+      say("Usage: Probe cache|digests|outbox|resources|transfer ARGUMENT...")
       exit(2)
     }
   }

@@ -1,4 +1,5 @@
 import Malibu
+import TestSupport
 import Testing
 
 @Suite struct SHA256Tests {
@@ -16,5 +17,22 @@ import Testing
   ])
   func matchesSha256sum(length: Int, digest: String) {
     #expect(SHA256.hex(of: String(repeating: "a", count: length)) == digest)
+  }
+
+  @Test func hashesEveryByteOfUTF8() {
+    #expect(SHA256.hex(of: "é\0a", digits: 16) == "2abae60aa04ead06")
+  }
+
+  /// Requiring FIPS without loading its provider leaves libcrypto's default context with no digest at all.
+  @Test func opensslsPolicyChangesNoStoredNameAndCausesNoTrap() async throws {
+    let policy = try TemporaryFolder().write(
+      "openssl_conf = main\n[main]\nalg_section = algorithms\n[algorithms]\ndefault_properties = fips=yes\n",
+      to: "openssl.cnf")
+    let words = try await ChildProcess.output(
+      of: Executable.built("Probe"), ["digests", "a", "a"], environment: ["OPENSSL_CONF": policy.path]
+    ).split(whereSeparator: \.isWhitespace)
+    try #require(words.count == 4)
+    #expect(words[0] == SHA256.hex(of: "a"))
+    #expect(words[1] != MD5.hex(of: "a") && words[1] != words[3])
   }
 }
