@@ -25,12 +25,12 @@ public final class CookieJar: Sendable {
   private let disk = Locked<Void>(())
   private let file: CookieFile?
   private let clock: any TimeSource
-  private let suffixes: @Sendable () -> (any PublicSuffixes)?
+  private let suffixes: @Sendable () -> PublicSuffixList?
 
   /// Without a folder, everything stays in memory.
   init(
     in folder: URL?, clock: any TimeSource,
-    suffixes: @escaping @Sendable () -> (any PublicSuffixes)? = { PublicSuffixList.system }
+    suffixes: @escaping @Sendable () -> PublicSuffixList? = { PublicSuffixList.system }
   ) {
     file = folder.map(CookieFile.init)
     state = Locked(State(table: CookieTable(tracksChanges: folder != nil), isRead: folder == nil))

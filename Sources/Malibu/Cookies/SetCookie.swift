@@ -25,7 +25,7 @@ struct SetCookie {
   }
 
   /// The cookie, or `nil` if `address` may not set it. `suffixes` is read only for a `Domain`.
-  func cookie(from address: HTTPURL, now: Date, suffixes: () -> (any PublicSuffixes)?) -> Cookie? {
+  func cookie(from address: HTTPURL, now: Date, suffixes: () -> PublicSuffixList?) -> Cookie? {
     guard isSecure ? address.origin.isTrustworthy : !isSameSiteNone,
       let scope = scope(for: CookieHost(address.origin.host), suffixes: suffixes)
     else { return nil }
@@ -43,7 +43,7 @@ struct SetCookie {
     case host, domain
   }
 
-  private func scope(for host: CookieHost, suffixes: () -> (any PublicSuffixes)?) -> Scope? {
+  private func scope(for host: CookieHost, suffixes: () -> PublicSuffixList?) -> Scope? {
     if domain.isEmpty { return .host }
     guard domain.utf8.allSatisfy({ $0 < 0x80 }), host.isWithin(domain) else { return nil }
     guard !host.isAddress, let list = suffixes() else { return .host }

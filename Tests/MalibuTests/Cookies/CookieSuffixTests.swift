@@ -1,5 +1,4 @@
 import Foundation
-import TestSupport
 import Testing
 
 @testable import Malibu
@@ -11,21 +10,18 @@ import Testing
     ("xn--55qx5d.cn", true), ("a.xn--55qx5d.cn", false),
   ]
 
-  @Test(arguments: names) func readsEveryKindOfRule(name: String, isSuffix: Bool) throws {
-    let rules = "// a.co.uk\n\ncom\nco.uk and a remark\r\n*.ck\n!www.ck\n*.kobe.jp\n!city.kobe.jp\n公司.cn\n"
-    let file = try TemporaryFolder().write(rules, to: "list.dat")
-    #expect(try #require(PublicSuffixList(path: file.path)).contains(name) == isSuffix)
+  @Test(arguments: names) func aJarRefusesACookieForEveryKindOfSuffix(name: String, isSuffix: Bool) {
+    let jar = CookieJar(in: nil, clock: SystemClock())
+    try? jar.add(Cookie(name: "a", value: "1", domain: name, isHostOnly: false))
+    #expect(jar.all().isEmpty == isSuffix)
   }
 
-  @Test(.enabled(if: LibPSL() != nil, "libpsl is not installed"), arguments: names)
-  func libpslAndTheSystemsListAgree(name: String, isSuffix: Bool) {
-    #expect([LibPSL()?.contains(name), PublicSuffixList.system?.contains(name)] == [isSuffix, isSuffix])
+  @Test(arguments: names) func libpslKnowsEveryKindOfRule(name: String, isSuffix: Bool) {
+    #expect(PublicSuffixList.system?.contains(name) == isSuffix)
   }
 
-  @Test func aMissingOrEmptyFileIsNoList() throws {
-    let folder = try TemporaryFolder()
-    let files = [folder.file("missing"), try folder.write("// nothing\n", to: "empty")]
-    #expect(files.allSatisfy { PublicSuffixList(path: $0.path) == nil })
+  @Test(arguments: ["libmissing.so.0", "libz.so.1"]) func aMissingOrOtherLibraryIsNoList(name: String) {
+    #expect(PublicSuffixList(library: name) == nil)
   }
 
   @Test func withNoListDomainCookiesAreHostOnlyAndOthersNeverAsk() throws {
