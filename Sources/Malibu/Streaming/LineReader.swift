@@ -13,7 +13,7 @@ struct LineReader: Sendable {
 
   private let keepsUnendedLine: Bool
   /// Locked only so that the reader is `Sendable`.
-  private let transcoder: Locked<TextTranscoder>
+  private let decoder: Locked<TextDecoder>
   private var hasReadAll: Bool = false
   private var chunks: ByteStream.AsyncIterator?
   private var chunk: [UInt8] = []
@@ -22,8 +22,9 @@ struct LineReader: Sendable {
   /// A CR ends its line at once, since the LF that may follow can be long in coming.
   private var isAfterCarriageReturn: Bool = false
 
-  init(_ body: ByteStream, content: TextDecoding.Content, keepsUnendedLine: Bool = true) {
-    transcoder = Locked(TextTranscoder(charset: body.charset, content: content))
+  init(_ body: ByteStream, content: TextDecoder.Content, keepsUnendedLine: Bool = true) {
+    // Events are UTF-8 whatever their label, and a line of JSON is checked against the label when it is decoded.
+    decoder = Locked(TextDecoder(charset: content == .anyText ? body.charset : nil, content: content))
     chunks = body.makeAsyncIterator()
     self.keepsUnendedLine = keepsUnendedLine
   }
@@ -52,13 +53,13 @@ struct LineReader: Sendable {
   mutating func close() { (chunks, chunk, line) = (nil, [], []) }
 
   private mutating func nextText() async throws -> Data? {
-    if let failure = transcoder.withLock({ $0.failure }) {
+    if let failure = decoder.withLock({ $0.failure }) {
       throw NetworkError(kind: .decoding, reason: "line \(count + 1): \(failure.reason)")
     }
     guard !hasReadAll else { return nil }
     let data = try await chunks?.next()
     hasReadAll = data == nil
-    return transcoder.withLock { $0.utf8(adding: data) }
+    return decoder.withLock { $0.utf8(adding: data ?? Data(), isLast: data == nil) }
   }
 
   /// Moves bytes from the chunk to the line, and tells whether the line has ended.

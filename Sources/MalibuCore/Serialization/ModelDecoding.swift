@@ -20,7 +20,7 @@ extension Response {
   ) throws -> Model {
     let decoder = decoder ?? recipient?.decoder ?? JSONDecoder()
     let isJSON = decoder is JSONDecoder || headers.mediaType?.isJSON == true
-    if isJSON ? TextDecoding.isEmpty(data) : data.isEmpty {
+    if isJSON ? TextDecoder.isEmpty(data) : data.isEmpty {
       guard
         let absent = (Model.self as? any ExpressibleByNilLiteral.Type)?.init(nilLiteral: ()) as? Model
       else { throw emptyBodyError }

@@ -22,7 +22,7 @@ extension Response {
   /// The body as text, by its byte-order mark, or else its charset label, or else as UTF-8.
   package func text() throws -> String {
     do {
-      return try TextDecoding.text(of: data, charset: headers.mediaType?.parameter("charset"))
+      return try TextDecoder.text(of: data, charset: headers.mediaType?.parameter("charset"))
     } catch {
       throw NetworkError(kind: .decoding, reason: error.reason, response: self)
     }
@@ -64,9 +64,9 @@ extension Response {
 
   /// The body as UTF-8 with no byte-order mark.
   func jsonData() throws -> Data {
-    guard !TextDecoding.isEmpty(data) else { throw emptyBodyError }
+    guard !TextDecoder.isEmpty(data) else { throw emptyBodyError }
     do {
-      return try TextDecoding.utf8(ofJSON: data, charset: headers.mediaType?.parameter("charset"))
+      return try TextDecoder.utf8(ofJSON: data, charset: headers.mediaType?.parameter("charset"))
     } catch {
       throw NetworkError(kind: .decoding, reason: error.reason, response: self)
     }

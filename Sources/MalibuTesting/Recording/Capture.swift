@@ -58,7 +58,7 @@ struct Capture: Sendable {
   private func content(through scrubber: inout Scrubber) -> HAR.Content {
     let type = headers.mediaType
     let label = headers["Content-Type"] ?? ""
-    if let text = try? TextDecoding.text(of: body, charset: type?.parameter("charset")) {
+    if let text = try? TextDecoder.text(of: body, charset: type?.parameter("charset")) {
       let clean = scrubber.scrub(body: text, of: type, isReply: true)
       if !clean.utf8.elementsEqual(text.utf8) || (type?.mayBeUTF8 != false && body.elementsEqual(text.utf8)) {
         return HAR.Content(size: clean.utf8.count, mimeType: label, text: clean)

@@ -114,15 +114,15 @@ extension HAR {
   static func exchanges(in data: Data, named name: String) throws -> [RecordedExchange] {
     func failure(_ subject: String, _ error: any Error) -> NetworkError {
       let cause =
-        (error as? DecodingError)?.summary(ofJSON: try? TextDecoding.utf8(ofJSON: data, charset: nil))
-        ?? (error as? TextDecoding.Failure)?.reason
+        (error as? DecodingError)?.summary(ofJSON: try? TextDecoder.utf8(ofJSON: data, charset: nil))
+        ?? (error as? TextDecoder.Failure)?.reason
         ?? (error as? NetworkError)?.reason ?? "\(error)"
       return NetworkError(
         kind: .decoding, reason: "\(subject): \(cause)", underlyingError: error, wasSent: false)
     }
     let saved: Saved
     do {
-      saved = try JSONDecoder().decode(Saved.self, from: TextDecoding.utf8(ofJSON: data, charset: nil))
+      saved = try JSONDecoder().decode(Saved.self, from: TextDecoder.utf8(ofJSON: data, charset: nil))
     } catch {
       throw failure("\(name) is not a HAR file", error)
     }

@@ -24,6 +24,9 @@ import Testing
     ([0x82, 0xA0], "; charset=Shift_JIS", "あ"), ([0xC1], "; a=\"b;charset=c\"; charset=koi8-r", "а"),
     ([], "; charset=utf-16", ""), ([0xE9], "", nil), ([0xE9], "; charset=unheard-of", nil),
     ([0xFF, 0xFE, 0xE9], "", nil), ([0x82], "; charset=shift_jis", nil),
+    ([0x80, 0x81, 0xE9, 0x9D], "; charset=iso-8859-1", "€\u{81}é\u{9D}"), ([0x80], "; charset=gbk", "€"),
+    ([0x41], "; charset=windows-1258", "A"), ([0, 0xE9], "; charset=utf-16", "é"),
+    ([0xC3, 0xA9], "; charset=unheard-of", "é"), ([0x41, 0xE9], "; charset=\"ascii//ignore\"", nil),
   ]
 
   @Test(arguments: texts)
@@ -34,11 +37,29 @@ import Testing
   }
 
   @Test(
-    arguments: [String.Encoding.utf8, .utf16LittleEndian, .utf16BigEndian, .utf32BigEndian], ["\u{FEFF}", ""])
+    arguments: [
+      String.Encoding.utf8, .utf16LittleEndian, .utf16BigEndian, .utf32LittleEndian, .utf32BigEndian,
+    ], ["\u{FEFF}", ""])
   func readsJSONInAnyUnicodeEncoding(encoding: String.Encoding, mark: String) async throws {
     let promise = try reply(#require((mark + #"{"id":7}"#).data(using: encoding)))
     #expect(try await promise.decode(using: Book.self).value == Book(id: 7))
     #expect(try await promise.toJsonDictionary().value["id"] as? Int == 7)
+  }
+
+  @Test(
+    arguments: [
+      ([0x22, 0xE9, 0x22], "latin1"), ([0x22, 0xC3, 0xA9, 0x22], "latin1"),
+      ([0x22, 0, 0xE9, 0, 0x22, 0], "utf-8"),
+    ] as [([UInt8], String)])
+  func theLabelOfJSONCountsOnlyForBytesThatAreNotUnicode(bytes: [UInt8], label: String) async throws {
+    #expect(
+      try await reply(bytes, type: "application/json; charset=\(label)").decode(using: String.self).value
+        == "é")
+  }
+
+  @Test func convertsTextThatOutgrowsOneBuffer() async throws {
+    let promise = try reply([UInt8](repeating: 0x80, count: 100_000), type: "text/plain; charset=latin1")
+    #expect(try await promise.toString().value == String(repeating: "€", count: 100_000))
   }
 
   @Test func jsonValuesArePlainSwiftTypes() async throws {

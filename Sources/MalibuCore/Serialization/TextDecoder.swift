@@ -1,0 +1,163 @@
+import Foundation
+
+/// Converts a body to UTF-8, whole or as its chunks arrive. It is not thread-safe.
+///
+/// `encoding(of:)` picks the encoding and iconv converts it, since Foundation on Linux knows few encodings and
+/// cannot continue a character from one chunk to the next.
+package final class TextDecoder {
+  package struct Failure: Error {
+    package let reason: String
+  }
+
+  /// What a body is known to hold.
+  package enum Content {
+    case anyText
+    /// JSON or server-sent events. Both start with an ASCII character, so zero bytes there outrank the label.
+    case structured
+  }
+
+  /// UTF-32LE comes before UTF-16LE because its mark starts with the same two bytes.
+  private static let byteOrderMarks: [(bytes: [UInt8], charset: String)] = [
+    ([0xEF, 0xBB, 0xBF], "utf-8"), ([0xFF, 0xFE, 0, 0], "utf-32le"), ([0, 0, 0xFE, 0xFF], "utf-32be"),
+    ([0xFF, 0xFE], "utf-16le"), ([0xFE, 0xFF], "utf-16be"),
+  ]
+
+  /// Labels that servers use for a larger encoding than the one they name (WHATWG Encoding §4.2).
+  private static let supersets: [String: String] = [
+    "iso-8859-1": "windows-1252", "latin1": "windows-1252", "gb2312": "gb18030",
+    "shift_jis": "cp932", "x-sjis": "cp932", "euc-kr": "cp949", "ks_c_5601-1987": "cp949",
+    "us-ascii": "utf-8", "ascii": "utf-8", "utf8": "utf-8",
+  ]
+
+  /// Set once the body has bytes that are invalid in its encoding. The text before them has been returned.
+  package private(set) var failure: Failure?
+
+  private let label: String
+  private let content: Content
+  /// `nil` until enough bytes have arrived to pick it.
+  private var charset: String?
+  /// `nil` for UTF-8, and for a charset that iconv does not know, which is read as UTF-8.
+  private var converter: iconv_t?
+  /// The start of the body while it is too short to show the encoding, and later any incomplete character.
+  private var pending = Data()
+
+  package init(charset label: String?, content: Content) {
+    self.label = label?.trimmingCharacters(in: ["'", "\"", " "]).lowercased() ?? ""
+    self.content = content
+  }
+
+  deinit { if let converter { iconv_close(converter) } }
+
+  // MARK: Whole bodies
+
+  /// The text of a body. Invalid bytes are an error, and are never replaced.
+  package static func text(of data: Data, charset: String?, content: Content = .anyText) throws(Failure)
+    -> String
+  {
+    let decoder = TextDecoder(charset: charset, content: content)
+    let utf8 = decoder.utf8(adding: data, isLast: true)
+    if let failure = decoder.failure { throw failure }
+    if let text = String(validating: utf8) { return text }
+    guard let name = decoder.charset, name != "utf-8", decoder.converter == nil else {
+      throw Failure(reason: "the body is not valid utf-8")
+    }
+    throw Failure(reason: "the charset \(name) is unknown, and the body is not valid utf-8")
+  }
+
+  /// JSON as UTF-8 with no byte-order mark. It should be that already (RFC 8259 §8.1), so the label counts only
+  /// for bytes that are not.
+  ///
+  /// Foundation cannot be left to do this: `JSONDecoder` refuses UTF-32LE with a mark, and never sees the label.
+  package static func utf8(ofJSON data: Data, charset: @autoclosure () -> String?) throws(Failure) -> Data {
+    if encoding(of: data, label: "", content: .structured) == ("utf-8", 0), String(validating: data) != nil {
+      return data
+    }
+    return Data(try text(of: data, charset: charset(), content: .structured).utf8)
+  }
+
+  /// Whether the body has no text: no bytes, or a byte-order mark alone.
+  static func isEmpty(_ data: Data) -> Bool {
+    data.isEmpty || (data.count <= 4 && byteOrderMarks.contains { data.elementsEqual($0.bytes) })
+  }
+
+  // MARK: Chunks
+
+  /// The UTF-8 that `chunk` completes. A body that is UTF-8 already is passed on without being validated.
+  package func utf8(adding chunk: Data, isLast: Bool) -> Data {
+    var input = pending.isEmpty ? chunk : pending + chunk
+    pending = Data()
+    if charset == nil {
+      // Two bytes that are neither zeros nor part of a mark are enough, so a short first line is not held back.
+      let isNarrow = input.count >= 2 && input.prefix(2).allSatisfy { (1..<0xEF).contains($0) }
+      guard isLast || isNarrow || input.count >= 4 else {
+        pending = input
+        return Data()
+      }
+      let (name, markLength) = Self.encoding(of: input, label: label, content: content)
+      charset = name
+      input = input.dropFirst(markLength)
+      // A slash in the name would pass iconv an option, such as the one that drops invalid bytes.
+      if name != "utf-8", name.isToken, let opened = iconv_open("UTF-8", name), Int(bitPattern: opened) != -1
+      {
+        converter = opened
+      }
+    }
+    return converter.map { convert(input, with: $0, isLast: isLast) } ?? input
+  }
+
+  /// The encoding of a body that starts with `data`: by its byte-order mark, its label, its zeros, or else UTF-8.
+  private static func encoding(of data: Data, label: String, content: Content) -> (
+    name: String, markLength: Int
+  ) {
+    if let mark = byteOrderMarks.first(where: { data.starts(with: $0.bytes) }) {
+      return (mark.charset, mark.bytes.count)
+    }
+    // The zeros around ASCII characters show the width of UTF-16 and UTF-32, and their byte order (RFC 4627 §3).
+    let wide: String? =
+      switch data.prefix(4).map({ $0 == 0 }) {
+      case [false, true, true, true], [true, true, true, false]: "utf-32"
+      case [false, true, false, true], [true, false, true, false]: "utf-16"
+      case let zeros: content == .structured && zeros.prefix(2).contains(true) ? "utf-16" : nil
+      }
+    let labelled = label.isEmpty ? nil : supersets[label] ?? label
+    let name = (content == .structured ? wide ?? labelled : labelled ?? wide) ?? "utf-8"
+    return (name == "utf-16" || name == "utf-32" ? name + (data.first == 0 ? "be" : "le") : name, 0)
+  }
+
+  private func convert(_ input: Data, with converter: iconv_t, isLast: Bool) -> Data {
+    var output = Data()
+    var unread = input.count
+    input.withUnsafeBytes { bytes in
+      withUnsafeTemporaryAllocation(of: CChar.self, capacity: 1 << 16) { buffer in
+        var source = UnsafeMutablePointer(mutating: bytes.bindMemory(to: CChar.self).baseAddress)
+        while unread > 0 || isLast {
+          // Some encodings hold a letter back in case an accent follows. A call with no input flushes it.
+          if unread == 0 { source = nil }
+          var (target, room) = (buffer.baseAddress, buffer.count)
+          let code = iconv(converter, &source, &unread, &target, &room) == -1 ? errno : 0
+          output.append(UnsafeBufferPointer(rebasing: buffer.dropLast(room)))
+          if source == nil || (code == EINVAL && !isLast) { return }
+          if code == EILSEQ, charset == "windows-1252" {
+            // iconv refuses five bytes that ISO-8859-1 and WHATWG Encoding read as the code point of that value.
+            output += [0xC2, bytes[bytes.count - unread]]
+            (source, unread) = (source?.successor(), unread - 1)
+          } else if code != 0, code != E2BIG {
+            failure = Failure(reason: "the body is not valid \(charset ?? label)")
+            return
+          }
+        }
+      }
+    }
+    pending = Data(input.suffix(unread))
+    return output
+  }
+}
+
+extension String {
+  fileprivate init?(validating data: Data) {
+    guard
+      let text = data.withUnsafeBytes({ String(validating: $0.bindMemory(to: UInt8.self), as: UTF8.self) })
+    else { return nil }
+    self = text
+  }
+}
