@@ -99,8 +99,8 @@ package enum RequestArchive {
       storePolicy: policy, cachePolicy: head.cachePolicy.flatMap(CachePolicy.init))
     request.storedBaseUrl = head.baseUrl
     (request.cacheKey, request.cacheGroup) = (head.cacheKey, head.cacheGroup)
-    request.parameterTree = try head.parameters.mapValues { try $0.parameter() }
-    request.queryTree = try head.query.mapValues { try $0.parameter() }
+    request.parameterTree = head.parameters.mapValues(\.parameter)
+    request.queryTree = head.query.mapValues(\.parameter)
     request.timeout = head.timeout.flatMap(Double.init)
     switch try head.body.map(content) {
     case .bytes(let data): request.body = .data(data)

@@ -38,7 +38,7 @@ public struct JsonEncoder: ParameterEncoding {
       }
       json += "}".utf8
     case .data: throw Parameter.failure(key: key(), reason: "JSON has no bytes; send them as Base64 text")
-    case .invalid(let reason): throw Parameter.failure(key: key(), reason: reason)
+    case .invalid, .tooDeep: try value.check(key: key())
     default: json += (value.text ?? "null").utf8
     }
   }

@@ -1,36 +1,58 @@
 import Foundation
+import MalibuPromise
 
 extension Parameter {
-  /// Types each value, and leaves out those that are `nil`.
-  package static func members(from values: [String: Any], depth: Int = 0) -> [String: Parameter] {
-    values.isEmpty ? [:] : values.compactMapValues { Parameter($0, depth: depth + 1) }
+  private struct NestedTooDeep: Error {}
+
+  /// Converts each value, and leaves out those that are `nil`.
+  package static func members(from values: [String: Any]) -> [String: Parameter] {
+    values.isEmpty ? [:] : values.compactMapValues { Parameter($0, depth: 1) }
   }
 
-  /// Types `value`, or gives `nil` for an empty optional.
+  /// Converts `value`, or gives `nil` for an empty optional. The result is never deeper than ``maxDepth``, so
+  /// all other code may recurse over it.
   package init?(_ value: Any, depth: Int = 0) {
+    do {
+      guard let converted = try Self.convert(value, depth: depth) else { return nil }
+      self = converted
+    } catch {
+      self = .tooDeep(DeepValue(value))
+    }
+  }
+
+  private static func convert(_ wrapped: Any, depth: Int) throws -> Parameter? {
+    guard depth <= maxDepth else { throw NestedTooDeep() }
+    var value = wrapped
+    while Swift.type(of: value) is any OptionalValue.Type {
+      guard let inner = (value as? any OptionalValue)?.wrapped else { return nil }
+      value = inner
+    }
     // Types are compared exactly, because casts bridge: an NSNumber of 1 casts to Bool, and true to Int.
     let type = Swift.type(of: value)
-    if depth > Self.maxDepth {
-      self = .invalid(reason: "it is nested more than \(Self.maxDepth) deep")
-    } else if type == String.self, let text = value as? String {
-      self = .string(text)
-    } else if type == Int.self, let number = value as? Int {
-      self = .integer(Int64(number))
-    } else if type == Bool.self, let flag = value as? Bool {
-      self = .bool(flag)
-    } else if type == Double.self, let number = value as? Double {
-      self.init(finite: number)
-    } else if type == [String].self, depth < Self.maxDepth, let texts = value as? [String] {
-      self = .array(texts.map(Parameter.string))
-    } else if type == [String: Any].self, let values = value as? [String: Any] {
-      self = .object(Self.members(from: values, depth: depth))
-    } else if type is any OptionalValue.Type {
-      guard let wrapped = (value as? any OptionalValue)?.wrapped else { return nil }
-      self.init(wrapped, depth: depth)
-    } else if type == AnyHashable.self, let boxed = value as? AnyHashable {
-      self.init(boxed.base, depth: depth + 1)
-    } else {
-      self = Self.scalar(value, of: type) ?? Self.container(value, depth: depth) ?? Self.unsupported(type)
+    if type == String.self, let text = value as? String { return .string(text) }
+    if type == Int.self, let number = value as? Int { return .integer(Int64(number)) }
+    if type == Bool.self, let flag = value as? Bool { return .bool(flag) }
+    if type == Double.self, let number = value as? Double { return Parameter(finite: number) }
+    if type == [String].self, depth < maxDepth, let texts = value as? [String] {
+      return .array(texts.map(Parameter.string))
+    }
+    if type == AnyHashable.self, let boxed = value as? AnyHashable {
+      return try convert(boxed.base, depth: depth + 1)
+    }
+    return try container(value, depth: depth) ?? scalar(value, of: type) ?? unsupported(type)
+  }
+
+  private static func container(_ value: Any, depth: Int) throws -> Parameter? {
+    // In an array a nil keeps its place, since the positions of the others may matter.
+    func element(_ value: Any) throws -> Parameter { try convert(value, depth: depth + 1) ?? .null }
+    switch value {
+    case let values as [String: Any]:
+      return .object(try values.compactMapValues { try convert($0, depth: depth + 1) })
+    case let values as [Any]: return .array(try values.map(element))
+    case let set as any SetValue:
+      return .array(try set.members.map(element).sorted { $0.text ?? "" < $1.text ?? "" })
+    case let named as any RawRepresentable: return try element(named.rawValue)
+    default: return nil
     }
   }
 
@@ -59,7 +81,7 @@ extension Parameter {
     }
   }
 
-  /// Going by the text keeps 0.1 from widening to 0.10000000149011612.
+  /// Converting through the decimal text keeps 0.1 from widening to 0.10000000149011612.
   private init(float: some BinaryFloatingPoint) { self.init(finite: Double("\(float)") ?? .nan) }
 
   private init(decimal: Decimal) {
@@ -67,6 +89,8 @@ extension Parameter {
   }
 
   private static func scalar(_ value: Any, of type: Any.Type) -> Parameter? {
+    // Casting a collection to a class bridges all its levels recursively, so classes are told by their type.
+    if type is NSNull.Type { return .null }
     if type is NSNumber.Type, let number = value as? NSNumber { return Parameter(number: number) }
     switch value {
     case let integer as any BinaryInteger: return Parameter(integer: integer)
@@ -78,21 +102,7 @@ extension Parameter {
     case let data as Data: return .data(data)
     case let url as URL: return .string(url.absoluteString)
     case let uuid as UUID: return .string(uuid.uuidString)
-    case is NSNull: return .null
     case let typed as Parameter: return typed
-    default: return nil
-    }
-  }
-
-  private static func container(_ value: Any, depth: Int) -> Parameter? {
-    // In an array a nil keeps its place, since the positions of the others may matter.
-    func element(_ value: Any) -> Parameter { Parameter(value, depth: depth + 1) ?? .null }
-    switch value {
-    case let values as [String: Any]: return .object(members(from: values, depth: depth))
-    case let values as [Any]: return .array(values.map(element))
-    case let set as any SetValue:
-      return .array(set.members.map(element).sorted { $0.text ?? "" < $1.text ?? "" })
-    case let named as any RawRepresentable: return element(named.rawValue)
     default: return nil
     }
   }
@@ -104,6 +114,27 @@ extension Parameter {
       : "use strings, numbers, Booleans, arrays and dictionaries, or an .encodable body"
     return .invalid(reason: "it is a \(type); \(advice)")
   }
+}
+
+/// Keeps a value that is nested too deep, in order to release it safely.
+///
+/// Swift frees nested collections recursively, so the last reference to one must not end on a small stack.
+/// It is the `underlyingError` of the refusal, so that it outlives the caller's temporary copy.
+package final class DeepValue: Error, Hashable {
+  private let value: Locked<Any?>
+
+  fileprivate init(_ value: Any) { self.value = Locked(value) }
+
+  deinit {
+    let last = Locked(value.withLock { $0.take() })
+    let thread = Thread { last.withLock { $0 = nil } }
+    // Enough for about a million levels. Only the pages that are touched take memory.
+    thread.stackSize = 256 << 20
+    thread.start()
+  }
+
+  package static func == (left: DeepValue, right: DeepValue) -> Bool { left === right }
+  package func hash(into hasher: inout Hasher) { hasher.combine(ObjectIdentifier(self)) }
 }
 
 private protocol OptionalValue {

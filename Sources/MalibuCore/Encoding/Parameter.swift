@@ -14,6 +14,8 @@ package enum Parameter: Hashable, Sendable {
   case object([String: Parameter])
   /// Making a request cannot throw, so the reason waits here until the request is encoded.
   case invalid(reason: String)
+  /// Stands for a whole value that is nested deeper than ``maxDepth``, and is refused as `invalid` is.
+  case tooDeep(DeepValue)
 
   /// Deep enough for any real document, and shallow enough for the recursion on a small stack.
   package static let maxDepth: Int = 128
@@ -31,7 +33,7 @@ package enum Parameter: Hashable, Sendable {
     case .data(let value): value
     case .array(let elements): elements.map(\.nativeValue)
     case .object(let members): members.mapValues(\.nativeValue)
-    case .invalid: self
+    case .invalid, .tooDeep: self
     }
   }
 
@@ -44,7 +46,7 @@ package enum Parameter: Hashable, Sendable {
     case .double(let value): String(value)
     case .decimal(let value): value.description
     case .string(let value): value
-    case .null, .data, .array, .object, .invalid: nil
+    case .null, .data, .array, .object, .invalid, .tooDeep: nil
     }
   }
 
@@ -53,6 +55,8 @@ package enum Parameter: Hashable, Sendable {
     guard !isValid else { return }
     switch self {
     case .invalid(let reason): throw Self.failure(key: key(), reason: reason)
+    case .tooDeep(let value):
+      throw Self.failure(key: key(), reason: "it is nested more than \(Self.maxDepth) deep", cause: value)
     case .array(let elements):
       for (index, element) in elements.enumerated() { try element.check(key: "\(key())[\(index)]") }
     case .object(let members):
@@ -63,7 +67,7 @@ package enum Parameter: Hashable, Sendable {
 
   private var isValid: Bool {
     switch self {
-    case .invalid: false
+    case .invalid, .tooDeep: false
     case .array(let elements): elements.allSatisfy(\.isValid)
     case .object(let members): members.values.allSatisfy(\.isValid)
     default: true
@@ -74,8 +78,10 @@ package enum Parameter: Hashable, Sendable {
     parent.isEmpty ? name : "\(parent)[\(name)]"
   }
 
-  static func failure(key: String, reason: String) -> NetworkError {
-    NetworkError(kind: .invalidRequest, reason: "the parameter \"\(key)\" cannot be encoded: \(reason)")
+  static func failure(key: String, reason: String, cause: (any Error)? = nil) -> NetworkError {
+    NetworkError(
+      kind: .invalidRequest, reason: "the parameter \"\(key)\" cannot be encoded: \(reason)",
+      underlyingError: cause)
   }
 }
 
