@@ -24,7 +24,7 @@ package final class TextDecoder {
 
   /// Labels that servers use for a larger encoding than the one they name (WHATWG Encoding §4.2).
   private static let supersets: [String: String] = [
-    "iso-8859-1": "windows-1252", "latin1": "windows-1252", "gb2312": "gb18030",
+    "iso-8859-1": "windows-1252", "latin1": "windows-1252", "gb2312": "gb18030", "gbk": "gb18030",
     "shift_jis": "cp932", "x-sjis": "cp932", "euc-kr": "cp949", "ks_c_5601-1987": "cp949",
     "us-ascii": "utf-8", "ascii": "utf-8", "utf8": "utf-8",
   ]
@@ -137,9 +137,8 @@ package final class TextDecoder {
           let code = iconv(converter, &source, &unread, &target, &room) == -1 ? errno : 0
           output.append(UnsafeBufferPointer(rebasing: buffer.dropLast(room)))
           if source == nil || (code == EINVAL && !isLast) { return }
-          if code == EILSEQ, charset == "windows-1252" {
-            // iconv refuses five bytes that ISO-8859-1 and WHATWG Encoding read as the code point of that value.
-            output += [0xC2, bytes[bytes.count - unread]]
+          if code == EILSEQ, let character = character(forRefused: bytes[bytes.count - unread]) {
+            output += character.utf8
             (source, unread) = (source?.successor(), unread - 1)
           } else if code != 0, code != E2BIG {
             failure = Failure(reason: "the body is not valid \(charset ?? label)")
@@ -150,6 +149,11 @@ package final class TextDecoder {
     }
     pending = Data(input.suffix(unread))
     return output
+  }
+
+  /// What WHATWG Encoding reads for the few single bytes that iconv refuses.
+  private func character(forRefused byte: UInt8) -> Unicode.Scalar? {
+    charset == "windows-1252" ? Unicode.Scalar(byte) : charset == "gb18030" && byte == 0x80 ? "€" : nil
   }
 }
 

@@ -25,6 +25,7 @@ import Testing
     ([], "; charset=utf-16", ""), ([0xE9], "", nil), ([0xE9], "; charset=unheard-of", nil),
     ([0xFF, 0xFE, 0xE9], "", nil), ([0x82], "; charset=shift_jis", nil),
     ([0x80, 0x81, 0xE9, 0x9D], "; charset=iso-8859-1", "€\u{81}é\u{9D}"), ([0x80], "; charset=gbk", "€"),
+    ([0x94, 0x39, 0xFC, 0x36], "; charset=gbk", "😀"), ([0xFF], "; charset=gbk", nil),
     ([0x41], "; charset=windows-1258", "A"), ([0, 0xE9], "; charset=utf-16", "é"),
     ([0xC3, 0xA9], "; charset=unheard-of", "é"), ([0x41, 0xE9], "; charset=\"ascii//ignore\"", nil),
   ]
