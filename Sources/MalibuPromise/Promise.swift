@@ -1,3 +1,5 @@
+import Foundation
+
 /// A value that arrives later, or the error that came in its place.
 ///
 /// A promise settles once. Its handlers then run once each, one after another in the order they were
@@ -10,77 +12,82 @@
 ///   .fail { error in print(error) }
 /// ```
 public final class Promise<Value: Sendable>: Sendable {
-  let core: Core
+  let core: ValueCore<Value>
 
   /// What the maker of a promise keeps with it. Links made by `then`, `recover` and `timeout` inherit it.
   package let attachment: (any AnyObject & Sendable)?
 
-  init(core: Core, attachment: (any AnyObject & Sendable)?) {
+  init(core: ValueCore<Value>, attachment: (any AnyObject & Sendable)?) {
     self.core = core
     self.attachment = attachment
   }
 
   /// Makes a pending promise that carries `attachment`.
   package convenience init(attachment: (any AnyObject & Sendable)?) {
-    self.init(core: Core(outcome: nil), attachment: attachment)
+    self.init(core: ValueCore(), attachment: attachment)
   }
 
   /// Makes a pending promise that cancels `target` as ``onCancel(_:)`` would, and releases it on settling.
   package convenience init(attachment: (any AnyObject & Sendable)?, cancelling target: any CancellationTarget)
   {
-    self.init(attachment: attachment)
-    onCancel { target.cancel() }
+    self.init(core: ValueCore(target: target), attachment: attachment)
   }
 
   /// Makes a pending promise, to be settled by ``resolve(_:)``, ``reject(_:)`` or ``cancel()``.
   public convenience init() {
-    self.init(core: Core(outcome: nil), attachment: nil)
+    self.init(core: ValueCore(), attachment: nil)
   }
 
   /// Makes a promise that is resolved already.
   @_disfavoredOverload  // A trailing closure is work to run, not a value.
   public convenience init(value: Value) {
-    self.init(core: Core(outcome: Outcome(value: value)), attachment: nil)
+    self.init()
+    resolve(value)
   }
 
   /// Makes a promise that is rejected already.
   public convenience init(error: any Error) {
-    self.init(core: Core(outcome: .failure(error)), attachment: nil)
+    self.init()
+    core.record(error)?.runHandlers()
   }
 
   deinit {
-    core.discardHandlersIfPending()
+    if !core.isSettled { core.discardHandlers() }
   }
 
   /// Settles the promise with a value. Does nothing if it has settled.
   public func resolve(_ value: Value) {
-    core.settle(Outcome(value: value))
+    core.record(value: value)?.runHandlers()
   }
 
   /// Settles the promise with an error. Does nothing if it has settled.
   ///
   /// Rejecting with a `CancellationError` is the same as ``cancel()``.
   public func reject(_ error: any Error) {
-    core.settle(.failure(error))
+    core.reject(error)
   }
 
   /// Settles the promise with a `CancellationError`, and stops the work upstream unless another branch
   /// wants it. Does nothing if the promise has settled.
   public func cancel() {
-    core.settle(.cancelled)
+    core.reject(CancellationError())
   }
 
   /// The outcome, or `nil` while the promise is pending.
   package var result: Result<Value, any Error>? {
-    core.outcome?.result(of: Value.self)
+    core.isSettled ? Result { try core.get() } : nil
   }
 
   /// Settles the promise, and tells whether this call was the one that did.
   @discardableResult
   package func settle(_ result: Result<Value, any Error>) -> Bool {
     switch result {
-    case .success(let value): core.settle(Outcome(value: value))
-    case .failure(let error): core.settle(.failure(error))
+    case .success(let value):
+      let settled = core.record(value: value)
+      settled?.runHandlers()
+      return settled != nil
+    case .failure(let error):
+      return core.reject(error)
     }
   }
 
@@ -88,7 +95,67 @@ public final class Promise<Value: Sendable>: Sendable {
   ///
   /// If the promise is cancelled already, `stop` is called at once. It is released when the promise settles.
   package func onCancel(_ stop: @escaping @Sendable () -> Void) {
-    core.onCancel(stop)
+    core.addTarget(CancellationClosure(stop))
+  }
+}
+
+extension Promise {
+  /// Makes a promise for what `work` returns or throws. It starts at once, in a task of its own.
+  ///
+  /// Cancelling the promise cancels that task.
+  public convenience init(_ work: @escaping @Sendable () async throws -> Value) {
+    self.init()
+    let task = Task {
+      do {
+        resolve(try await work())
+      } catch {
+        reject(error)
+      }
+    }
+    onCancel { task.cancel() }
+  }
+
+  /// Makes a promise for what `work` returns or throws. It starts at once, in a task of its own.
+  public convenience init(_ work: @escaping @Sendable () throws -> Value) {
+    // Without this overload the compiler reads `Promise { 1 }` as `Promise(value:)` given a closure.
+    self.init { () async throws -> Value in try work() }
+  }
+
+  /// The value, once the promise has settled and the handlers added so far have run.
+  ///
+  /// Cancelling the task that awaits it cancels the promise.
+  public var value: Value {
+    get async throws {
+      if core.isSettled, core.state.withLock({ $0.owner == .nobody }) { return try core.get() }
+      await withTaskCancellationHandler {
+        await withUnsafeContinuation { core.add(.resume($0), wantsOutcome: true) }
+      } onCancel: {
+        cancel()
+      }
+      return try core.get()
+    }
+  }
+
+  /// Blocks until the promise has settled and the handlers added so far have run, then gives its value.
+  ///
+  /// It does not wait for handlers that it would itself hold up: on the main thread, the first of this
+  /// promise's `on: .main` handlers and those after it; inside one of its handlers, that one and the rest.
+  @available(*, noasync, message: "Await 'value' instead.")
+  public func wait() throws -> Value {
+    let isOnMain = MainQueue.isCurrent
+    let wake = DispatchSemaphore(value: 0)
+    let mustBlock = core.state.withLock { state in
+      if core.isSettled, state.owner == .nobody { return false }
+      if state.owner == .runningHandler(on: pthread_self()) { return false }
+      guard isOnMain else { return true }
+      state.mainWaiter = wake
+      return state.owner != .mainQueue
+    }
+    if mustBlock {
+      observe(Schedule(), wantsOutcome: true) { _ in wake.signal() }
+      WorkerPool.whileBlocked { wake.wait() }
+    }
+    return try core.get()
   }
 }
 
@@ -102,4 +169,12 @@ extension Promise where Value == Void {
 /// The work behind a promise, which stops when the promise is cancelled.
 package protocol CancellationTarget: AnyObject, Sendable {
   func cancel()
+}
+
+private final class CancellationClosure: CancellationTarget {
+  private let stop: @Sendable () -> Void
+
+  init(_ stop: @escaping @Sendable () -> Void) { self.stop = stop }
+
+  func cancel() { stop() }
 }

@@ -101,7 +101,7 @@ import Testing
   @Test func settlingReleasesTheStopsWithoutCallingThem() {
     let (work, freed) = (Promise<Int>(), Promise<Void>())
     let log = Log<String>()
-    work.onCancel { [witness = Witness(freed)] in log.add("\(witness)") }
+    work.onCancel { [signal = DeinitSignal(freed)] in log.add("\(signal)") }
     work.reject(Failure.first)
     work.onCancel { log.add("late") }
     work.cancel()
@@ -128,7 +128,7 @@ import Testing
   }
 
   @Test func linksInheritTheAttachment() {
-    let attachment = Witness(Promise())
+    let attachment = DeinitSignal(Promise())
     let link = Promise<Int>(attachment: attachment).then { $0 }.recover { _ in 0 }.timeout(.infinity)
     #expect(link.attachment === attachment)
   }

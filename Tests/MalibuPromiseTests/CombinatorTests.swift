@@ -106,7 +106,7 @@ import Testing
 
   @Test func aTimeoutThatIsNotNeededFreesItsValue() async throws {
     let freed = Promise<Void>()
-    _ = try await Promise(value: Witness(freed)).timeout(3_600).value
+    _ = try await Promise(value: DeinitSignal(freed)).timeout(3_600).value
     await #expect(throws: Never.self) { try await freed.timeout(60).value }
   }
 }

@@ -16,6 +16,13 @@ import Testing
     #expect(try await last.value == Self.length)
   }
 
+  @Test func resolvesInPlaceWithABoundedStack() throws {
+    let source = Promise<Int>()
+    let last = (0..<Self.length).reduce(source) { link, _ in link.transform { $0 + 1 } }
+    source.resolve(0)
+    #expect(try last.result?.get() == Self.length)
+  }
+
   @Test func rejects() async {
     let source = Promise<Int>()
     let last = chain(from: source)
@@ -40,7 +47,7 @@ import Testing
   @Test func deallocatesWhilePending() async throws {
     let freed = Promise<Void>()
     try await blocking {
-      _ = chain(from: Promise()).done { [witness = Witness(freed)] _ in _ = witness }
+      _ = chain(from: Promise()).done { [signal = DeinitSignal(freed)] _ in _ = signal }
     }
     #expect(!freed.isPending)
   }

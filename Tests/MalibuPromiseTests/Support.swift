@@ -15,7 +15,7 @@ struct Log<Event: Sendable>: Sendable {
 }
 
 /// Resolves a promise when it is freed.
-final class Witness: Sendable {
+final class DeinitSignal: Sendable {
   private let freed: Promise<Void>
 
   init(_ freed: Promise<Void>) { self.freed = freed }

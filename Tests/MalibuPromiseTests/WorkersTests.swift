@@ -90,7 +90,7 @@ import Testing
   @Test(arguments: [3_600, TimeInterval.infinity])
   func cancellingATimerFreesItsJob(seconds: TimeInterval) {
     let freed = Promise<Void>()
-    let timer = Workers.after(seconds) { [witness = Witness(freed)] in _ = witness }
+    let timer = Workers.after(seconds) { [signal = DeinitSignal(freed)] in _ = signal }
     timer.cancel()
     timer.cancel()
     #expect(!freed.isPending)

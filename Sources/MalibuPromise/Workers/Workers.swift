@@ -1,25 +1,28 @@
-/// The process-wide threads on which handlers run unless they name a queue.
+import Foundation
+
+/// The process-wide threads: one pool for users' handlers, one for tasks and one for the library's own work.
 ///
-/// Jobs start in the order given. They may block: that delays the others by a few milliseconds, until the
-/// pool has grown. An idle pool uses no CPU.
+/// A pool starts its jobs in the order given. They may block: that delays the others of the same pool by a
+/// few milliseconds, until it has grown. An idle pool uses no CPU.
 package enum Workers {
-  private static let pool = WorkerPool()
   private static let taskExecutor = Executor()
-  /// Set while `startTask` wants the next job that this thread enqueues to run on the spot.
+  /// Set while `startTask` wants the next job that this thread enqueues to run in place.
   private static let inlineStart = ThreadLocal<Executor>()
 
-  /// Runs Swift concurrency's jobs in the same line as those of ``run(_:)``.
+  /// Runs Swift concurrency's jobs on the task threads.
   package static var executor: any TaskExecutor { taskExecutor }
 
-  /// Runs `job` on a worker, never on the caller's stack.
+  /// Runs `job` on the threads of users' handlers, never on the caller's stack.
   package static func run(_ job: @escaping @Sendable () -> Void) {
-    pool.submit(.closure(job))
+    WorkerPool.handlers.submit(.closure(job))
   }
 
-  /// Spares each link of a chain the closure that ``run(_:)`` would need.
-  static func runHandlers(of core: Core) { pool.submit(.handlers(core)) }
+  /// Runs `job`, which calls no user code, on the library's own threads, never on the caller's stack.
+  package static func runLibraryJob(_ job: @escaping @Sendable () -> Void) {
+    WorkerPool.library.submit(.closure(job))
+  }
 
-  /// Starts a detached task that prefers ``executor``.
+  /// Starts a task that prefers ``executor``.
   ///
   /// With `inline`, `body` runs on the calling thread, before this returns, until it first suspends.
   /// With `inheritsTaskLocals`, it gets the caller's task-local values and priority, but never its actor.
@@ -35,15 +38,71 @@ package enum Workers {
     return inline ? inlineStart.with(taskExecutor, start) : start()
   }
 
-  /// Runs `job`, which calls no user code, on the library's own threads.
-  package static func runLibraryJob(_ job: @escaping @Sendable () -> Void) {
-    pool.submit(.closure(job))
-  }
-
   private final class Executor: TaskExecutor {
     func enqueue(_ job: consuming ExecutorJob) {
-      let job: WorkerPool.Job = .task(UnownedJob(job), asUnownedTaskExecutor())
-      if Workers.inlineStart.take() != nil { job.run() } else { Workers.pool.submit(job) }
+      let (job, executor) = (UnownedJob(job), asUnownedTaskExecutor())
+      guard Workers.inlineStart.take() == nil else { return job.runSynchronously(on: executor) }
+      WorkerPool.tasks.submit(.task(job, executor))
+    }
+  }
+}
+
+extension Workers {
+  /// Runs `job` on a library thread after `seconds`, whether or not the timer is kept.
+  ///
+  /// A negative or NaN time means now. An infinite time, or one of more than a century, means never.
+  @discardableResult
+  package static func after(_ seconds: TimeInterval, _ job: @escaping @Sendable () -> Void) -> Timer {
+    Timer(seconds: seconds, job: job)
+  }
+
+  /// Suspends for `seconds`, read as ``after(_:_:)`` reads them. Throws as soon as the task is cancelled.
+  package static func sleep(for seconds: TimeInterval) async throws {
+    try Task.checkCancellation()
+    let alarm = Promise<Void>()
+    let timer = after(seconds) { alarm.resolve() }
+    defer { timer.cancel() }
+    try await alarm.value
+  }
+
+  /// A job that runs once, later, unless it is cancelled first.
+  package final class Timer: Sendable {
+    private struct Armed {
+      let job: @Sendable () -> Void
+      let source: (any DispatchSourceTimer)?
+    }
+
+    /// About a century: far enough to mean never, near enough that its nanoseconds fit in 64 bits.
+    private static let horizon: TimeInterval = 3e9
+
+    private let armed = Lock<Armed?>(nil)
+
+    fileprivate init(seconds: TimeInterval, job: @escaping @Sendable () -> Void) {
+      if seconds > Self.horizon { return }
+      let source = seconds > 0 ? DispatchSource.makeTimerSource(queue: WorkerPool.clock) : nil
+      armed.withLock { $0 = Armed(job: job, source: source) }
+      guard let source else {
+        fire()
+        return
+      }
+      source.setEventHandler { self.fire() }
+      source.schedule(deadline: .now() + seconds)
+      source.activate()
+    }
+
+    /// Frees the job without running it. Does nothing if the job has started.
+    package func cancel() {
+      _ = disarm()
+    }
+
+    private func fire() {
+      Workers.runLibraryJob { self.disarm()?() }
+    }
+
+    private func disarm() -> (@Sendable () -> Void)? {
+      let taken = armed.withLock { $0.take() }
+      taken?.source?.cancel()
+      return taken?.job
     }
   }
 }

@@ -26,3 +26,32 @@ package struct Deque<Element> {
 }
 
 extension Deque: Sendable where Element: Sendable {}
+
+/// A first-in, first-out queue that allocates nothing for one element, which is all most promises need.
+struct SmallQueue<Element> {
+  private(set) var first: Element?
+  private var rest: Deque<Element>?
+
+  init(_ first: Element? = nil) { self.first = first }
+
+  var isEmpty: Bool { first == nil }
+  var count: Int { isEmpty ? 0 : 1 + (rest?.count ?? 0) }
+
+  mutating func append(_ element: Element) {
+    guard first != nil else { return first = element }
+    if rest == nil { rest = Deque() }
+    rest?.append(element)
+  }
+
+  mutating func popFirst() -> Element? {
+    let taken = first.take()
+    if rest != nil { first = rest?.popFirst() }
+    return taken
+  }
+
+  /// Gives all the elements and leaves the queue empty.
+  mutating func take() -> SmallQueue {
+    defer { self = SmallQueue() }
+    return self
+  }
+}

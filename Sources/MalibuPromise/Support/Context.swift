@@ -1,6 +1,11 @@
 import Foundation
 
-/// An object that one thread lends to the calls further down its own stack. Keep it in a static property.
+/// A task-local value that also reaches the users' handlers that are added while it is set.
+package enum Ambient {
+  @TaskLocal package static var context: (any AnyObject & Sendable)?
+}
+
+/// An object that is visible to one thread for the duration of a call. Keep it in a static property.
 struct ThreadLocal<Object: AnyObject>: Sendable {
   private let key: pthread_key_t
 
@@ -15,7 +20,7 @@ struct ThreadLocal<Object: AnyObject>: Sendable {
   }
 
   /// Runs `body` with `object` as this thread's value.
-  func with<Outcome>(_ object: Object, _ body: () -> Outcome) -> Outcome {
+  func with<Output>(_ object: Object, _ body: () -> Output) -> Output {
     let previous = pthread_getspecific(key)
     pthread_setspecific(key, Unmanaged.passUnretained(object).toOpaque())
     defer { pthread_setspecific(key, previous) }
