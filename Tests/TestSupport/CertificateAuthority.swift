@@ -21,9 +21,7 @@ package struct CertificateAuthority: Sendable {
     case client = "clientAuth"
   }
 
-  private static let starting: Task<CertificateAuthority, any Error> = Task.detached {
-    try await CertificateAuthority()
-  }
+  private static let starting = Task.detached { try await CertificateAuthority() }
 
   /// The authority's own certificate. Its `file` is what a client or server is told to trust.
   package let root: Certificate

@@ -113,7 +113,7 @@ package final class ChildProcess: Sendable {
 
   /// For what another program does without any signal that could be awaited.
   private func poll(until deed: String, timeLimit: TimeInterval, isDone: () -> Bool) async throws {
-    let start: ContinuousClock.Instant = .now
+    let start = ContinuousClock.now
     while true {
       let hasEnded = status.value != nil
       if isDone() { return }

@@ -11,7 +11,7 @@ package final class Httpbin: Sendable {
 
   /// The system's Python, which sees Debian's packages even when another is first on the `PATH`.
   private static let python = URL(fileURLWithPath: "/usr/bin/python3")
-  private static let starting: Task<Httpbin, any Error> = Task.detached { try await Httpbin() }
+  private static let starting = Task.detached { try await Httpbin() }
 
   private let address: LoopbackServer.ReservedPort
   private let process: ChildProcess

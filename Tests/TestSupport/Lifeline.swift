@@ -10,9 +10,9 @@ import Foundation
 enum Lifeline {
   private static let farEnd: Result<Int32, SetUpError> = {
     #if canImport(Darwin)
-      let type: Int32 = SOCK_STREAM
+      let type = SOCK_STREAM
     #else
-      let type: Int32 = Int32(SOCK_STREAM.rawValue | SOCK_CLOEXEC.rawValue)
+      let type = Int32(SOCK_STREAM.rawValue | SOCK_CLOEXEC.rawValue)
     #endif
     var ends: [Int32] = [-1, -1]
     guard socketpair(AF_UNIX, type, 0, &ends) == 0 else { return .failure(SetUpError("socketpair failed.")) }

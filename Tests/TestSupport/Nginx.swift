@@ -27,7 +27,7 @@ package final class Nginx: Sendable {
   /// Whether tests that need nginx should run. Always true under `make test`.
   package static let isAvailable: Bool = Executable.isAvailable("nginx") && Executable.isAvailable("openssl")
 
-  private static let starting: Task<Nginx, any Error> = Task.detached { try await Nginx() }
+  private static let starting = Task.detached { try await Nginx() }
 
   /// Plain HTTP/1.1. Like the other addresses, it has no final slash.
   package let url: URL

@@ -27,8 +27,7 @@ package struct Observed<Value: Sendable>: Sendable {
   /// Returns once `condition` holds. `subject` names it in the error thrown after `timeout` seconds.
   package func wait(for subject: String, timeout: TimeInterval, until condition: (Value) -> Bool) async throws
   {
-    let (changes, observer): (AsyncStream<Void>, AsyncStream<Void>.Continuation) =
-      AsyncStream.makeStream(bufferingPolicy: .bufferingNewest(1))
+    let (changes, observer) = AsyncStream<Void>.makeStream(bufferingPolicy: .bufferingNewest(1))
     let key = UUID()
     state.withLock { $0.observers[key] = observer }
     let timer = Task {
