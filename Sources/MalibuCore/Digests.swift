@@ -1,6 +1,6 @@
 import CMalibuCrypto
 
-/// SHA-256 (FIPS 180-4), for Digest authentication, and for file names and keys that must not reveal their source.
+/// SHA-256 (FIPS 180-4), for Digest authentication and for names and keys that must hide their source.
 package enum SHA256 {
   /// Fetched from a library context of its own, which ignores openssl.cnf: a change to that file must not
   /// change the names under which data is stored.

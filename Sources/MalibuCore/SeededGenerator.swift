@@ -1,4 +1,4 @@
-/// Random numbers that repeat for a seed, by the SplitMix64 algorithm, so that a failure can be run again.
+/// A deterministic random number generator (SplitMix64), so that a seed reproduces a failure.
 package struct SeededGenerator: RandomNumberGenerator, Sendable {
   private var state: UInt64
 

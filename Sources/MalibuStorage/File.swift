@@ -7,23 +7,24 @@ package final class File: Sendable {
   private let descriptor: Int32
 
   /// Opens a file. One that is created is for its owner alone, unless `mode` says otherwise.
-  package init(_ url: URL, flags: Int32, mode: mode_t = 0o600, blaming kind: NetworkError.Kind = .storage)
+  package init(_ url: URL, flags: Int32, mode: mode_t = 0o600, errorKind kind: NetworkError.Kind = .storage)
     throws
   {
     self.url = url
     descriptor = open(url.path, flags | O_CLOEXEC, mode)
     guard descriptor < 0 else { return }
     let code = errno
-    let mayPass = [EMFILE, ENFILE, ENOMEM, EIO].contains(code)
-    throw NetworkError(kind: mayPass ? .storage : kind, reason: Self.failure("open", url, code: code).reason)
+    let isTransient = [EMFILE, ENFILE, ENOMEM, EIO].contains(code)
+    throw NetworkError(
+      kind: isTransient ? .storage : kind, reason: Self.failure("open", url, code: code).reason)
   }
 
   /// Opens a regular file that a caller wants sent.
-  /// - Throws: `.invalidRequest`, with the path; or `.storage` if the fault is not the file's, and may pass.
+  /// - Throws: `.invalidRequest`, with the path; or `.storage` for a transient failure of the system.
   package static func toSend(_ url: URL) throws -> File {
     guard url.isFileURL else { throw NetworkError(kind: .invalidRequest, reason: "\(url) is not a file URL") }
-    // Opening a pipe would otherwise block until it has a writer.
-    let file = try File(url, flags: O_RDONLY | O_NONBLOCK, blaming: .invalidRequest)
+    // Without O_NONBLOCK, opening a named pipe would block until it has a writer.
+    let file = try File(url, flags: O_RDONLY | O_NONBLOCK, errorKind: .invalidRequest)
     guard try file.status().st_mode & S_IFMT == S_IFREG else {
       throw NetworkError(kind: .invalidRequest, reason: "\(url.path) is not a regular file")
     }
@@ -36,25 +37,27 @@ package final class File: Sendable {
 
   /// The next bytes, or `nil` at the end.
   package func read(upTo limit: Int = 256 << 10) throws -> Data? {
-    var piece = Data(count: limit)
-    let count = try piece.withUnsafeMutableBytes { buffer in
-      try attempt("read") { Foundation.read(descriptor, buffer.baseAddress, limit) }
+    var chunk = Data(count: limit)
+    let count = try chunk.withUnsafeMutableBytes { buffer in
+      try retryingOnInterrupt("read") { Foundation.read(descriptor, buffer.baseAddress, limit) }
     }
-    piece.count = count
-    return count == 0 ? nil : piece
+    chunk.count = count
+    return count == 0 ? nil : chunk
   }
 
   package func write(_ data: Data) throws {
     try data.withUnsafeBytes { whole in
       var rest = whole
       while !rest.isEmpty {
-        let count = try attempt("write") { Foundation.write(descriptor, rest.baseAddress, rest.count) }
+        let count = try retryingOnInterrupt("write") {
+          Foundation.write(descriptor, rest.baseAddress, rest.count)
+        }
         rest = UnsafeRawBufferPointer(rebasing: rest[count...])
       }
     }
   }
 
-  package func empty() throws { try attempt("truncate") { Int(ftruncate(descriptor, 0)) } }
+  package func empty() throws { try retryingOnInterrupt("truncate") { Int(ftruncate(descriptor, 0)) } }
 
   /// Whether ``url`` still names this file, rather than nothing or a newer one.
   package func isStillAtItsPath() throws -> Bool {
@@ -63,7 +66,7 @@ package final class File: Sendable {
     return stat(url.path, &named) == 0 && named.st_ino == opened.st_ino && named.st_dev == opened.st_dev
   }
 
-  package func synchronize() throws { try attempt("flush") { Int(fsync(descriptor)) } }
+  package func synchronize() throws { try retryingOnInterrupt("flush") { Int(fsync(descriptor)) } }
 
   /// Takes the exclusive lock if it is free. The system releases it when its holder dies, however that is.
   package func tryLock() throws -> Bool {
@@ -73,9 +76,10 @@ package final class File: Sendable {
   }
 
   /// Waits for a lock that any number of holders can share.
-  package func lockShared() throws { try attempt("lock") { Int(flock(descriptor, LOCK_SH)) } }
+  package func lockShared() throws { try retryingOnInterrupt("lock") { Int(flock(descriptor, LOCK_SH)) } }
 
-  /// Closing would not do: a child process that is just starting still has a copy of the descriptor.
+  /// Releases the lock. Closing the file might not, because a child process that is being spawned still holds
+  /// a copy of the descriptor.
   package func unlock() { flock(descriptor, LOCK_UN) }
 
   package static func failure(_ action: String, _ url: URL, code: Int32 = errno) -> NetworkError {
@@ -84,16 +88,79 @@ package final class File: Sendable {
 
   private func status() throws -> stat {
     var status = stat()
-    try attempt("examine") { Int(fstat(descriptor, &status)) }
+    try retryingOnInterrupt("examine") { Int(fstat(descriptor, &status)) }
     return status
   }
 
   @discardableResult
-  private func attempt(_ action: String, _ call: () -> Int) throws -> Int {
+  private func retryingOnInterrupt(_ action: String, _ call: () -> Int) throws -> Int {
     while true {
       let result = call()
       if result >= 0 { return result }
       guard errno == EINTR else { throw Self.failure(action, url) }
     }
   }
+}
+
+/// Files that only their owner can read, and that are still there after a power cut.
+package enum PrivateFiles {
+  /// Whether anything is at `url`. It throws if that cannot be known.
+  package static func exists(_ url: URL) throws -> Bool { try exists(path: url.path) }
+
+  static func exists(path: String) throws -> Bool {
+    if access(path, F_OK) == 0 { return true }
+    let code = errno
+    guard code == ENOENT || code == ENOTDIR else {
+      throw File.failure("look for", URL(fileURLWithPath: path), code: code)
+    }
+    return false
+  }
+
+  package static func createFolder(_ url: URL, mode: mode_t = 0o700) throws {
+    guard try !exists(url) else { return }
+    let parent = url.deletingLastPathComponent()
+    if parent.path != url.path { try createFolder(parent, mode: mode) }
+    guard mkdir(url.path, mode) == 0 || errno == EEXIST else { throw File.failure("create", url) }
+    try synchronizeFolder(parent)
+  }
+
+  static func createIfMissing(_ url: URL) throws {
+    guard try !exists(url) else { return }
+    _ = try File(url, flags: O_WRONLY | O_CREAT)
+    try synchronizeFolder(url.deletingLastPathComponent())
+  }
+
+  /// Copies in chunks, and returns the size once the bytes are on disk. The directory entry is durable only
+  /// after ``synchronizeFolder(_:)``.
+  package static func copy(from source: File, to url: URL) throws -> Int64 {
+    let target = try File(url, flags: O_WRONLY | O_CREAT | O_EXCL)
+    var size: Int64 = 0
+    while let chunk = try source.read() {
+      try target.write(chunk)
+      size += Int64(chunk.count)
+    }
+    try target.synchronize()
+    return size
+  }
+
+  /// Writes a temporary file and renames it, so that a crash leaves either the old contents or the new.
+  package static func replace(_ url: URL, with data: Data) throws {
+    let temporary = url.appendingPathExtension(UUID().uuidString)
+    try createFolder(url.deletingLastPathComponent())
+    defer { unlink(temporary.path) }
+    let file = try File(temporary, flags: O_WRONLY | O_CREAT | O_EXCL)
+    try file.write(data)
+    try file.synchronize()
+    guard rename(temporary.path, url.path) == 0 else { throw File.failure("write", url) }
+    try synchronizeFolder(url.deletingLastPathComponent())
+  }
+
+  package static func remove(_ url: URL) throws {
+    guard try exists(url) else { return }
+    guard unlink(url.path) == 0 else { throw File.failure("remove", url) }
+    try synchronizeFolder(url.deletingLastPathComponent())
+  }
+
+  /// Flushes a folder's entries. Without this, a power cut can undo the creation or renaming of a file.
+  package static func synchronizeFolder(_ url: URL) throws { try File(url, flags: O_RDONLY).synchronize() }
 }

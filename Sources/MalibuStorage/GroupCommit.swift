@@ -8,23 +8,23 @@ package final class GroupCommit<Item: Sendable>: Sendable {
   private final class Writer: Sendable {
     let item: Item
     let wake = DispatchSemaphore(value: 0)
-    /// Still `nil` on waking if it is this writer's turn to commit.
+    /// If this is still `nil` when the writer wakes, it is that writer's turn to commit the next batch.
     let outcome = Locked<Result<Void, any Error>?>(nil)
 
     init(_ item: Item) { self.item = item }
   }
 
-  private let line = Locked<(waiting: [Writer], isCommitting: Bool)>(([], false))
+  private let state = Locked<(waiting: [Writer], isCommitting: Bool)>(([], false))
 
   package init() {}
 
   /// Blocks until `item` is committed. `commit` gives an error or `nil` for each item, or throws for all.
   package func submit(_ item: Item, commit: ([Item]) throws -> [(any Error)?]) throws {
     let writer = Writer(item)
-    let mustWait = line.withLock { line in
-      line.waiting.append(writer)
-      defer { line.isCommitting = true }
-      return line.isCommitting
+    let mustWait = state.withLock { state in
+      state.waiting.append(writer)
+      defer { state.isCommitting = true }
+      return state.isCommitting
     }
     if mustWait { writer.wake.wait() }
     if writer.outcome.value == nil { commitAll(with: commit) }
@@ -32,10 +32,7 @@ package final class GroupCommit<Item: Sendable>: Sendable {
   }
 
   private func commitAll(with commit: ([Item]) throws -> [(any Error)?]) {
-    let batch = line.withLock { line in
-      defer { line.waiting = [] }
-      return line.waiting
-    }
+    let batch = state.withLock { exchange(&$0.waiting, with: []) }
     let errors: [(any Error)?]
     do {
       errors = try commit(batch.map(\.item))
@@ -46,9 +43,9 @@ package final class GroupCommit<Item: Sendable>: Sendable {
       writer.outcome.withLock { $0 = error.map { .failure($0) } ?? .success(()) }
       writer.wake.signal()
     }
-    let next = line.withLock { line in
-      line.isCommitting = !line.waiting.isEmpty
-      return line.waiting.first
+    let next = state.withLock { state in
+      state.isCommitting = !state.waiting.isEmpty
+      return state.waiting.first
     }
     next?.wake.signal()
   }

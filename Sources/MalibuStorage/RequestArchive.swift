@@ -45,7 +45,7 @@ package enum RequestArchive {
     "query": .query, "form": .formURLEncoded, "json": .json, "multipart": .multipartFormData,
   ]
 
-  /// A file's bytes are not kept, only what `reference` calls it.
+  /// Encodes a request. An attached file is stored as the name that `reference` returns, not as its bytes.
   package static func content(of request: Request, date: Date, reference: (URL) -> String) throws -> Data {
     var bytes = Data()
     func segment(_ content: BodySegment) -> Segment {
@@ -57,7 +57,7 @@ package enum RequestArchive {
       }
     }
     let knownType = contentTypes.first { $0.value == request.contentType }?.key
-    // JSON has no infinity, and a broken clock is no reason to lose a write.
+    // JSON cannot hold infinity or NaN, and a broken clock must not prevent storing the request.
     let seconds = date.timeIntervalSince1970
     var head = Head(
       date: seconds.isFinite ? seconds : 0, method: request.method.rawValue, baseUrl: request.storedBaseUrl,
@@ -79,13 +79,13 @@ package enum RequestArchive {
     return try pack(head, bytes)
   }
 
-  /// Reads a request and its date. `file` finds the file for a reference, or refuses it with `nil`.
+  /// Decodes a request and its date. `file` maps a stored file name to its URL, or returns `nil` to reject
+  /// it.
   package static func request(from archived: Data, file: (String) -> URL?) throws -> (Request, Date) {
     let (head, bytes): (Head, Data) = try unpack(archived)
     func content(_ segment: Segment) throws -> BodySegment {
       if let url = segment.file.flatMap(file) { return .file(url) }
-      guard let offset = segment.offset, let length = segment.length,
-        (0...bytes.count).contains(offset),
+      guard let offset = segment.offset, let length = segment.length, (0...bytes.count).contains(offset),
         (0...bytes.count - offset).contains(length)
       else { throw Unreadable() }
       return .bytes(Data(bytes.dropFirst(offset).prefix(length)))
@@ -95,8 +95,7 @@ package enum RequestArchive {
     else { throw Unreadable() }
     var request = Request(
       method: Request.Method(rawValue: head.method), resource: head.resource, contentType: type,
-      headers: head.headers,
-      storePolicy: policy, cachePolicy: head.cachePolicy.flatMap(CachePolicy.init))
+      headers: head.headers, storePolicy: policy, cachePolicy: head.cachePolicy.flatMap(CachePolicy.init))
     request.storedBaseUrl = head.baseUrl
     (request.cacheKey, request.cacheGroup) = (head.cacheKey, head.cacheGroup)
     request.parameterTree = head.parameters.mapValues(\.parameter)
@@ -126,10 +125,75 @@ package enum RequestArchive {
   }
 
   package static func unpack<Fields: Decodable>(_ sealed: Data) throws -> (Fields, Data) {
-    guard let content = Checksum.open(sealed),
-      let end = content.firstIndex(of: UInt8(ascii: "\n")),
+    guard let content = Checksum.open(sealed), let end = content.firstIndex(of: UInt8(ascii: "\n")),
       let fields = try? JSONDecoder().decode(Fields.self, from: content[..<end])
     else { throw Unreadable() }
     return (fields, content[end...].dropFirst())
+  }
+}
+
+extension RequestArchive {
+  /// A parameter as a JSON object whose one key is its type; a null has no key.
+  ///
+  /// Fractions are stored as text, so that no JSON library rounds them. Scalars are coded in functions of
+  /// their own, which keeps the recursive frames small enough for the deepest parameters on a small stack.
+  struct Value: Codable {
+    private enum Key: String, CodingKey {
+      case bool, int, uint, double, decimal, string, data, array, object
+    }
+
+    let parameter: Parameter
+
+    init(_ parameter: Parameter) { self.parameter = parameter }
+
+    init(from decoder: any Decoder) throws {
+      let container = try decoder.container(keyedBy: Key.self)
+      if let elements = try container.decodeIfPresent([Value].self, forKey: .array) {
+        parameter = .array(elements.map(\.parameter))
+      } else if let members = try container.decodeIfPresent([String: Value].self, forKey: .object) {
+        parameter = .object(members.mapValues(\.parameter))
+      } else {
+        parameter = try Self.scalar(in: container)
+      }
+    }
+
+    func encode(to encoder: any Encoder) throws {
+      var container = encoder.container(keyedBy: Key.self)
+      switch parameter {
+      case .array(let elements): try container.encode(elements.map(Value.init), forKey: .array)
+      case .object(let members): try container.encode(members.mapValues(Value.init), forKey: .object)
+      default: try encodeScalar(to: &container)
+      }
+    }
+
+    private static func scalar(in container: KeyedDecodingContainer<Key>) throws -> Parameter {
+      if let text = try container.decodeIfPresent(String.self, forKey: .double) {
+        guard let number = Double(text), number.isFinite else { throw Unreadable() }
+        return .double(number)
+      }
+      if let text = try container.decodeIfPresent(String.self, forKey: .decimal) {
+        guard let number = Decimal(string: text) else { throw Unreadable() }
+        return .decimal(number)
+      }
+      if let text = try container.decodeIfPresent(String.self, forKey: .string) { return .string(text) }
+      if let data = try container.decodeIfPresent(Data.self, forKey: .data) { return .data(data) }
+      if let flag = try container.decodeIfPresent(Bool.self, forKey: .bool) { return .bool(flag) }
+      if let number = try container.decodeIfPresent(Int64.self, forKey: .int) { return .integer(number) }
+      return try container.decodeIfPresent(UInt64.self, forKey: .uint).map(Parameter.unsigned) ?? .null
+    }
+
+    /// An invalid parameter never gets here, because its request is refused before it is stored.
+    private func encodeScalar(to container: inout KeyedEncodingContainer<Key>) throws {
+      switch parameter {
+      case .bool(let value): try container.encode(value, forKey: .bool)
+      case .integer(let value): try container.encode(value, forKey: .int)
+      case .unsigned(let value): try container.encode(value, forKey: .uint)
+      case .double: try container.encode(parameter.text, forKey: .double)
+      case .decimal: try container.encode(parameter.text, forKey: .decimal)
+      case .string(let value): try container.encode(value, forKey: .string)
+      case .data(let value): try container.encode(value, forKey: .data)
+      case .null, .array, .object, .invalid, .tooDeep: break
+      }
+    }
   }
 }

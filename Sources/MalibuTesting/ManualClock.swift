@@ -10,8 +10,8 @@ import MalibuPromise
 public final class ManualClock: TimeSource {
   private struct Sleeper {
     let seconds: TimeInterval
-    let wakes: Date
-    let alarm: Promise<Void>
+    let deadline: Date
+    let promise: Promise<Void>
   }
 
   private struct State {
@@ -29,20 +29,21 @@ public final class ManualClock: TimeSource {
   public var now: Date { state.withLock { $0.now } }
 
   /// The lengths of the sleeps in progress, oldest first.
-  public var sleeps: [TimeInterval] { state.value.sleepers.filter { $0.alarm.result == nil }.map(\.seconds) }
+  public var sleeps: [TimeInterval] {
+    state.value.sleepers.filter { $0.promise.result == nil }.map(\.seconds)
+  }
 
   /// Suspends until the clock has been advanced by `seconds`.
   public func sleep(for seconds: TimeInterval) async throws {
     try Task.checkCancellation()
     guard seconds > 0 else { return }
-    let alarm = Promise<Void>()
+    let promise = Promise<Void>()
     let watchers = state.withLock { state in
-      state.sleepers.append(Sleeper(seconds: seconds, wakes: state.now + seconds, alarm: alarm))
-      defer { state.watchers = [] }
-      return state.watchers
+      state.sleepers.append(Sleeper(seconds: seconds, deadline: state.now + seconds, promise: promise))
+      return exchange(&state.watchers, with: [])
     }
     for watcher in watchers { watcher.resolve(seconds) }
-    try await alarm.value
+    try await promise.value
   }
 
   /// Moves the clock on, and wakes the sleepers that are then due.
@@ -50,10 +51,10 @@ public final class ManualClock: TimeSource {
     let due = state.withLock { state in
       let now = state.now + seconds
       state.now = now
-      defer { state.sleepers.removeAll { $0.wakes <= now } }
-      return state.sleepers.filter { $0.wakes <= now }
+      defer { state.sleepers.removeAll { $0.deadline <= now } }
+      return state.sleepers.filter { $0.deadline <= now }
     }
-    for sleeper in due { sleeper.alarm.resolve() }
+    for sleeper in due { sleeper.promise.resolve() }
   }
 
   /// Waits until something sleeps on the clock, and gives the length of that sleep.

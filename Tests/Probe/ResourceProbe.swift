@@ -61,7 +61,7 @@ struct ResourceProbe {
     try await call(warm)
     var limit = rlimit(rlim_cur: 64, rlim_max: 64)
     setrlimit(.init(RLIMIT_NOFILE.rawValue), &limit)
-    var hoard = Array(sequence(first: dup(0)) { _ in dup(0) }.prefix { $0 >= 0 })
+    var spareDescriptors = Array(sequence(first: dup(0)) { _ in dup(0) }.prefix { $0 >= 0 })
     let elsewhere = Request.get(arguments[2].replacingOccurrences(of: "127.0.0.1", with: "localhost"))
     let attempts = [
       makeClient().request(.get("1k.json")).toData(), warm.request(elsewhere).toData(),
@@ -71,7 +71,7 @@ struct ResourceProbe {
     for case .failure(let error as NetworkError) in try await when(settled: attempts).value {
       print(error.kind, error.reason)
     }
-    while let descriptor = hoard.popLast() { close(descriptor) }
+    while let descriptor = spareDescriptors.popLast() { close(descriptor) }
     // There are more requests than descriptors, so most have to wait.
     let eager = makeClient { $0.maxConnectionsPerHost = 1000 }
     _ = try await when((0..<100).map { _ in eager.request(.get("1k.json")) }).value
@@ -135,7 +135,7 @@ private enum Proc {
   }
 
   private static func read(_ file: String) -> String {
-    // These files claim to be empty, and FileHandle believes them.
+    // Files in /proc report a size of 0, so FileHandle would read nothing from them.
     guard let stream = fopen("/proc/self/\(file)", "r") else { return "" }
     defer { fclose(stream) }
     var bytes = [UInt8](repeating: 0, count: 8192)

@@ -2,13 +2,13 @@ import Foundation
 
 /// A new, empty folder.
 ///
-/// It is removed when this process ends, even by a crash, so a test need not keep the value alive or clean up.
+/// It is removed when this process ends, even by a crash, so a test need not retain it or clean up.
 package struct TemporaryFolder: Sendable {
   private static let root = Result<URL, any Error> {
     let root = try makeFolder(in: FileManager.default.temporaryDirectory, prefix: "malibu-")
     // The second try is for a child that wrote one more file while it was being killed.
-    let janitor = #"read _ <&3; rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#
-    _ = try Lifeline.spawn(janitor, arguments: [root.path])
+    let cleanup = #"read _ <&3; rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#
+    _ = try ChildShell.spawn(cleanup, arguments: [root.path])
     return root
   }
 

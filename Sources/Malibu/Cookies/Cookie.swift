@@ -11,7 +11,7 @@ public struct Cookie: Hashable, Sendable {
 
   static let sizeLimit: Int = 4096
   static let attributeLimit: Int = 1024
-  static let longestLife: TimeInterval = 400 * 86_400
+  static let maxLifetime: TimeInterval = 400 * 86_400
 
   /// The name, which is empty if the server sent only a value.
   public var name: String
@@ -25,10 +25,10 @@ public struct Cookie: Hashable, Sendable {
   /// The cookie goes with requests for this path and those below it.
   public var path: String
 
-  /// When the cookie ends, or `nil` for a session cookie, which ends with its client.
+  /// When the cookie expires, or `nil` for a session cookie, which lasts as long as its client.
   public var expires: Date?
 
-  /// Whether hosts below ``domain`` go without the cookie.
+  /// Whether the cookie is sent only to ``domain`` itself, and not to its subdomains.
   public var isHostOnly: Bool
 
   /// Whether the cookie goes only over HTTPS or to loopback.
@@ -57,8 +57,8 @@ public struct Cookie: Hashable, Sendable {
   /// The cookie as it appears in a `Cookie` header.
   var pair: String { name.isEmpty ? value : name + "=" + value }
 
-  /// Why no jar may hold this cookie, wherever it came from.
-  var flaw: String? {
+  /// Why this cookie is invalid whichever host set it, or `nil` if it is valid.
+  var rejectionReason: String? {
     if name.isEmpty && value.isEmpty { return "it has neither a name nor a value" }
     if name.utf8.count + value.utf8.count > Self.sizeLimit { return "it is over \(Self.sizeLimit) bytes" }
     if name.utf8.contains(where: { $0 == "=" }) { return "its name has an equals sign" }
@@ -77,15 +77,16 @@ public struct Cookie: Hashable, Sendable {
     return nil
   }
 
-  /// Servers may ignore letter case, and read a nameless cookie's value as a name.
+  /// Whether the name has a prefix such as `__Host-`. Case is ignored and a nameless cookie's value is
+  /// checked instead, because servers may read cookies that way.
   func hasPrefix(_ prefix: String) -> Bool {
     (name.isEmpty ? value : name).utf8.prefix(prefix.utf8.count).equalsIgnoringCase(prefix.utf8)
   }
 
   func isExpired(at now: Date) -> Bool { expires.map { $0 <= now } ?? false }
 
-  /// RFC 6265bis §5.1.4.
-  func covers(path other: String) -> Bool {
+  /// Path matching (RFC 6265bis §5.1.4).
+  func matches(path other: String) -> Bool {
     guard other.utf8.starts(with: path.utf8) else { return false }
     let slash = UInt8(ascii: "/")
     return path.utf8.last == slash || other.utf8.dropFirst(path.utf8.count).first ?? slash == slash
@@ -98,6 +99,6 @@ extension Cookie: CustomStringConvertible {
 }
 
 extension UInt8 {
-  /// The bytes that spoil a cookie, which do not include the tab.
+  /// A control character other than tab. A cookie that contains one is rejected.
   var isControl: Bool { (self < 0x20 && self != 0x09) || self == 0x7F }
 }

@@ -1,8 +1,8 @@
 import Foundation
 import MalibuStorage
 
-/// The persistent cookies in SQLite. Rows are written one by one, so clients that share the file keep each
-/// other's. docs/cookies.md describes the format.
+/// Stores persistent cookies in SQLite. Each cookie is written as its own row, so clients that share the file
+/// do not overwrite each other's cookies. docs/cookies.md describes the format.
 struct CookieFile: Sendable {
   private static let schema = Schema(
     name: "cookie store", survivesPowerLoss: true,
@@ -24,7 +24,7 @@ struct CookieFile: Sendable {
     connection = Connection(to: folder.appendingPathComponent("cookies/cookies.sqlite"), schema: Self.schema)
   }
 
-  /// A row that could not be sent safely is passed over.
+  /// The unexpired cookies. Invalid rows are skipped, since they would be unsafe to put in a header.
   func read(at now: Date) throws -> [CookieTable.Entry] {
     let entries = try connection.ifItExists { database in
       try database.query(
@@ -33,7 +33,7 @@ struct CookieFile: Sendable {
         FROM cookies WHERE expires > ? ORDER BY created
         """, .real(now.timeIntervalSince1970), read: Self.entry)
     }
-    return entries?.filter { $0.cookie.flaw == nil } ?? []
+    return entries?.filter { $0.cookie.rejectionReason == nil } ?? []
   }
 
   /// Creates the file only if there is a cookie to save.

@@ -7,22 +7,22 @@ import Foundation
 public final class CookieJar: Sendable {
   enum Status {
     case unread
-    /// Nothing to send and nothing to report.
+    /// There are no cookies to send, and no read failure to report.
     case empty
-    case stocked
+    case populated
   }
 
   private struct State {
     var table: CookieTable
     var isRead: Bool
-    /// Kept for the first request, which has a logger.
+    /// The jar has no logger, so this is kept until the first request takes and reports it.
     var readFailure: (any Error)?
   }
 
   private let state: Locked<State>
   /// Held from taking changes until they are written, so that the file gets them in order. Requests that
   /// only read the jar never wait for it.
-  private let disk = Locked<Void>(())
+  private let fileLock = Locked<Void>(())
   private let file: CookieFile?
   private let clock: any TimeSource
   private let suffixes: @Sendable () -> PublicSuffixList?
@@ -53,11 +53,11 @@ public final class CookieJar: Sendable {
       NetworkError(kind: .invalidRequest, reason: "the cookie is refused: \(reason)")
     }
     guard var cookie = Self.canonical(cookie) else { throw refusal("its domain is not a host") }
-    if let flaw = cookie.flaw { throw refusal(flaw) }
+    if let rejectionReason = cookie.rejectionReason { throw refusal(rejectionReason) }
     if !cookie.isHostOnly, suffixes()?.contains(cookie.domain) == true {
       throw refusal("\(cookie.domain) is a public suffix")
     }
-    cookie.expires = cookie.expires.map { min($0, clock.now + Cookie.longestLife) }
+    cookie.expires = cookie.expires.map { min($0, clock.now + Cookie.maxLifetime) }
     withTable { $0.set(cookie, at: $1) }
     try save()
   }
@@ -79,17 +79,16 @@ public final class CookieJar: Sendable {
   }
 
   var status: Status {
-    state.withLock { !$0.isRead ? .unread : $0.table.isEmpty && $0.readFailure == nil ? .empty : .stocked }
+    state.withLock { !$0.isRead ? .unread : $0.table.isEmpty && $0.readFailure == nil ? .empty : .populated }
   }
 
   func cookies(for address: HTTPURL) -> [Cookie] { withTable { $0.cookies(for: address, at: $1) } }
 
-  /// Takes a reply's `Set-Cookie` lines. It throws only for the file, once the cookies are in memory.
+  /// Stores the cookies of a reply's `Set-Cookie` lines. It throws only if writing the file fails, and the
+  /// cookies are then still in memory.
   func receive(_ lines: [String], from address: HTTPURL) throws {
     let now = clock.now
-    let cookies = lines.compactMap {
-      SetCookie($0)?.cookie(from: address, now: now, suffixes: suffixes)
-    }
+    let cookies = lines.compactMap { SetCookie($0)?.cookie(from: address, now: now, suffixes: suffixes) }
     let isSecure = address.origin.isTrustworthy
     withTable { table, now in
       for cookie in cookies where isSecure || !table.hasSecureCookie(shadowedBy: cookie, at: now) {
@@ -99,7 +98,7 @@ public final class CookieJar: Sendable {
     try save()
   }
 
-  /// Why the file could not be read, the first time that this is asked.
+  /// The error from reading the file, if any. Only the first call returns it.
   func takeReadFailure() -> (any Error)? { state.withLock { $0.readFailure.take() } }
 
   private func withTable<Outcome>(_ body: (inout CookieTable, Date) -> Outcome) -> Outcome {
@@ -109,7 +108,7 @@ public final class CookieJar: Sendable {
   }
 
   private func read(at now: Date) {
-    disk.withLock { _ in
+    fileLock.withLock { _ in
       guard let file, status == .unread else { return }
       let stored = Result { try file.read(at: now) }
       state.withLock { state in
@@ -122,22 +121,22 @@ public final class CookieJar: Sendable {
     }
   }
 
-  /// Whoever has the disk writes for all who are waiting, so parallel replies share a flush.
+  /// The thread that holds `fileLock` writes all pending changes, so concurrent replies share one flush.
   private func save() throws {
     guard let file else { return }
     let now = clock.now
-    try disk.withLock { _ in
+    try fileLock.withLock { _ in
       guard let changes = state.withLock({ $0.table.takeChanges() }) else { return }
       do {
         try file.write(changes, at: now)
       } catch {
-        state.withLock { $0.table.putBack(changes) }
+        state.withLock { $0.table.requeue(changes) }
         throw error
       }
     }
   }
 
-  /// A leading dot is the usual way to write "and the hosts below".
+  /// Canonicalises the domain. A leading dot conventionally means that subdomains are included.
   private static func canonical(_ cookie: Cookie) -> Cookie? {
     let hasDot = cookie.domain.hasPrefix(".")
     guard let host = Origin.canonical(host: String(cookie.domain.dropFirst(hasDot ? 1 : 0))) else {
@@ -148,4 +147,20 @@ public final class CookieJar: Sendable {
     cookie.isHostOnly = (cookie.isHostOnly && !hasDot) || CookieHost(host).isAddress
     return cookie
   }
+}
+
+/// Whether a client uses cookies, and where it keeps them.
+public struct CookiePolicy: Hashable, Sendable {
+  /// Cookies are accepted and sent. Those with an expiry are kept on disk, unless the client is ephemeral.
+  public static let automatic = CookiePolicy()
+
+  /// Cookies are accepted and sent, and none is written to disk.
+  public static let inMemory = CookiePolicy(usesDisk: false)
+
+  /// No cookie is accepted or sent. A `Cookie` header that you set goes as it is.
+  public static let off = CookiePolicy(accepts: false, sends: false, usesDisk: false)
+
+  var accepts: Bool = true
+  var sends: Bool = true
+  var usesDisk: Bool = true
 }

@@ -1,10 +1,10 @@
 import Foundation
 
-/// A jar's cookies in memory, and the changes to them that its file has yet to hear of.
+/// A jar's cookies in memory, and the changes to them that have not been written to its file yet.
 struct CookieTable {
   struct Entry {
     let cookie: Cookie
-    /// Seconds since 1970, nudged so that no two are equal.
+    /// Seconds since 1970, made strictly increasing so that it gives a total order.
     let created: Double
     var lastUsed: Double
   }
@@ -26,7 +26,7 @@ struct CookieTable {
 
   private var domains: [String: [Entry]] = [:]
   private var count: Int = 0
-  private var lastStamp: Double = -.greatestFiniteMagnitude
+  private var lastTimestamp: Double = -.greatestFiniteMagnitude
   /// `nil` if there is no file.
   private var unsaved: Changes?
 
@@ -42,18 +42,18 @@ struct CookieTable {
   /// The cookies for a request, longest path first and then oldest first (RFC 6265bis §5.8.3).
   mutating func cookies(for address: HTTPURL, at now: Date) -> [Cookie] {
     let isSecure = address.origin.isTrustworthy
-    let stamp = stamp(now)
+    let timestamp = nextTimestamp(now)
     var found: [Entry] = []
     for domain in CookieHost(address.origin.host).domains {
-      let places: [Int] = (domains[domain] ?? []).enumerated().compactMap { place, entry in
+      let indices: [Int] = (domains[domain] ?? []).enumerated().compactMap { index, entry in
         let cookie = entry.cookie
         guard !cookie.isHostOnly || domain == address.origin.host, isSecure || !cookie.isSecure,
-          cookie.covers(path: address.path), !cookie.isExpired(at: now)
+          cookie.matches(path: address.path), !cookie.isExpired(at: now)
         else { return nil }
         found.append(entry)
-        return place
+        return index
       }
-      for place in places { domains[domain]?[place].lastUsed = stamp }
+      for index in indices { domains[domain]?[index].lastUsed = timestamp }
     }
     found.sort { ($1.cookie.path.utf8.count, $0.created) < ($0.cookie.path.utf8.count, $1.created) }
     return found.map(\.cookie)
@@ -64,21 +64,21 @@ struct CookieTable {
     domains.contains { domain, entries in
       (CookieHost(domain).isWithin(cookie.domain) || CookieHost(cookie.domain).isWithin(domain))
         && entries.lazy.map(\.cookie).contains {
-          $0.isSecure && $0.name == cookie.name && $0.covers(path: cookie.path) && !$0.isExpired(at: now)
+          $0.isSecure && $0.name == cookie.name && $0.matches(path: cookie.path) && !$0.isExpired(at: now)
         }
     }
   }
 
-  /// Adds or replaces a cookie. One that has expired deletes its namesake.
+  /// Adds or replaces a cookie. An expired one deletes the stored cookie with the same key.
   mutating func set(_ cookie: Cookie, at now: Date) {
     guard !cookie.isExpired(at: now) else {
       remove(cookie.key)
       return
     }
     let old = take(cookie.key)
-    let stamp = stamp(now)
+    let timestamp = nextTimestamp(now)
     let created = old?.cookie.isExpired(at: now) == false ? old?.created : nil
-    let entry = Entry(cookie: cookie, created: created ?? stamp, lastUsed: stamp)
+    let entry = Entry(cookie: cookie, created: created ?? timestamp, lastUsed: timestamp)
     if cookie.expires != nil {
       unsaved?.rows[cookie.key] = .save(entry)
     } else if old?.cookie.expires != nil {
@@ -87,15 +87,15 @@ struct CookieTable {
     insert(entry, at: now)
   }
 
-  /// Takes in what the file holds, before any other use.
+  /// Adds the entries read from the file. Call it before any other method.
   mutating func load(_ entries: [Entry], at now: Date) {
     for entry in entries {
-      lastStamp = max(lastStamp, entry.created)
+      lastTimestamp = max(lastTimestamp, entry.created)
       insert(entry, at: now)
     }
   }
 
-  /// The file is told even if the cookie is unknown here, since another client may have stored it.
+  /// Records the deletion even if the cookie is not in memory, since another client may have stored it.
   @discardableResult
   mutating func remove(_ key: Cookie.Key) -> Cookie? {
     unsaved?.rows[key] = .delete
@@ -113,8 +113,9 @@ struct CookieTable {
     return changes
   }
 
-  /// Keeps changes that could not be written for the next try, behind any newer ones and within a bound.
-  mutating func putBack(_ failed: Changes) {
+  /// Keeps changes whose write failed for the next attempt. Newer changes win, and a backlog of more than
+  /// twice ``totalLimit`` rows is dropped.
+  mutating func requeue(_ failed: Changes) {
     guard var merged = unsaved, !merged.clearsFirst else { return }
     merged.clearsFirst = failed.clearsFirst
     if failed.rows.count <= 2 * Self.totalLimit { merged.rows.merge(failed.rows) { newer, _ in newer } }
@@ -133,28 +134,27 @@ struct CookieTable {
   }
 
   private mutating func evictOne(of entries: some Sequence<Entry>, at now: Date, sparesSecure: Bool) {
-    func worth(_ entry: Entry) -> (Int, Double, Double) {
+    func priority(_ entry: Entry) -> (Int, Double, Double) {
       let rank = entry.cookie.isExpired(at: now) ? 0 : sparesSecure && entry.cookie.isSecure ? 2 : 1
       return (rank, entry.lastUsed, entry.created)
     }
-    guard let victim = entries.min(by: { worth($0) < worth($1) })?.cookie else { return }
+    guard let victim = entries.min(by: { priority($0) < priority($1) })?.cookie else { return }
     _ = take(victim.key)
-    // An expired row is left to the file's own sweep, since another client may have renewed it.
+    // Do not delete an expired cookie by key, since another client may have renewed its row. Each write
+    // purges the rows that really have expired.
     if victim.expires != nil, !victim.isExpired(at: now) { unsaved?.rows[victim.key] = .delete }
   }
 
   private mutating func take(_ key: Cookie.Key) -> Entry? {
-    guard let place = domains[key.domain]?.firstIndex(where: { $0.cookie.key == key }) else {
-      return nil
-    }
-    let entry = domains[key.domain]?.remove(at: place)
+    guard let index = domains[key.domain]?.firstIndex(where: { $0.cookie.key == key }) else { return nil }
+    let entry = domains[key.domain]?.remove(at: index)
     if domains[key.domain]?.isEmpty == true { domains[key.domain] = nil }
     count -= 1
     return entry
   }
 
-  private mutating func stamp(_ now: Date) -> Double {
-    lastStamp = max(lastStamp.nextUp, now.timeIntervalSince1970)
-    return lastStamp
+  private mutating func nextTimestamp(_ now: Date) -> Double {
+    lastTimestamp = max(lastTimestamp.nextUp, now.timeIntervalSince1970)
+    return lastTimestamp
   }
 }

@@ -32,11 +32,12 @@ struct SetCookie {
     let end = maxAge.map { $0 > 0 ? now + $0 : .distantPast } ?? expires
     let cookie = Cookie(
       name: name, value: value, domain: scope == .host ? address.origin.host : domain,
-      path: path.flatMap { $0.utf8.first == UInt8(ascii: "/") ? $0 : nil } ?? Self.folder(of: address.path),
-      expires: end.map { min($0, now + Cookie.longestLife) }, isHostOnly: scope == .host, isSecure: isSecure,
+      path: path.flatMap { $0.utf8.first == UInt8(ascii: "/") ? $0 : nil }
+        ?? Self.defaultPath(for: address.path),
+      expires: end.map { min($0, now + Cookie.maxLifetime) }, isHostOnly: scope == .host, isSecure: isSecure,
       isHTTPOnly: isHTTPOnly)
     if cookie.hasPrefix("__Host-") && (path == nil || !domain.isEmpty) { return nil }
-    return cookie.flaw == nil ? cookie : nil
+    return cookie.rejectionReason == nil ? cookie : nil
   }
 
   private enum Scope {
@@ -47,10 +48,9 @@ struct SetCookie {
     if domain.isEmpty { return .host }
     guard domain.utf8.allSatisfy({ $0 < 0x80 }), host.isWithin(domain) else { return nil }
     guard !host.isAddress, let list = suffixes() else { return .host }
-    // A suffix between the two also parts owners, as s3.amazonaws.com does below amazonaws.com.
-    let crossesSuffix = host.domains.contains {
-      $0.utf8.count >= domain.utf8.count && list.contains($0)
-    }
+    // A public suffix between the host and the domain also separates owners, as s3.amazonaws.com does below
+    // amazonaws.com.
+    let crossesSuffix = host.domains.contains { $0.utf8.count >= domain.utf8.count && list.contains($0) }
     return !crossesSuffix ? .domain : domain == host.name ? .host : nil
   }
 
@@ -60,7 +60,7 @@ struct SetCookie {
     case "expires": expires = CookieDate.parse(value) ?? expires
     case "max-age": maxAge = Self.seconds(value) ?? maxAge
     case "domain":
-      // Only ASCII is folded, so that no other letter can turn into one of the host's.
+      // Lower-case only ASCII, so that no other letter (such as the Kelvin sign) can become an ASCII one.
       let bytes = value.utf8.dropFirst(value.hasPrefix(".") ? 1 : 0).map(\.lowercased)
       domain = String(decoding: bytes, as: UTF8.self)
     case "path": path = value
@@ -76,7 +76,48 @@ struct SetCookie {
     return !digits.isEmpty && digits.allSatisfy(\.isDigit) ? TimeInterval(text) : nil
   }
 
-  private static func folder(of path: String) -> String {
+  private static func defaultPath(for path: String) -> String {
     "/" + path.pieces(separatedBy: "/").dropFirst().dropLast().joined(separator: "/")
+  }
+}
+
+/// The lenient date parser of RFC 6265bis §5.1.1: it finds a time, a day, a month and a year in any order,
+/// and skips other tokens.
+private enum CookieDate {
+  private typealias Token = ArraySlice<UInt8>
+
+  static func parse(_ text: String) -> Date? {
+    var time: [Int]?
+    var day: Int?
+    var month: Int?
+    var year: Int?
+    for token in Array(text.utf8).split(whereSeparator: isDelimiter) {
+      if time == nil, let found = self.time(in: token) {
+        time = found
+      } else if day == nil, let found = number(starting: token, digits: 1...2) {
+        day = found
+      } else if month == nil, let found = HTTPDate.month(named: String(decoding: token, as: UTF8.self)) {
+        month = found
+      } else if year == nil, let found = number(starting: token, digits: 2...4) {
+        year = found + (found < 70 ? 2000 : found < 100 ? 1900 : 0)
+      }
+    }
+    guard let time, let day, let month, let year, year >= 1601, time[2] < 60 else { return nil }
+    return HTTPDate.date(year: year, month: month, day: day, hour: time[0], minute: time[1], second: time[2])
+  }
+
+  private static func isDelimiter(_ byte: UInt8) -> Bool {
+    byte == 0x09 || ((0x20...0x7E).contains(byte) && !byte.isLetter && !byte.isDigit && byte != ":")
+  }
+
+  private static func time(in token: Token) -> [Int]? {
+    let fields = token.split(maxSplits: 2, omittingEmptySubsequences: false) { $0 == ":" }
+    let numbers = fields.compactMap { number(starting: $0, digits: 1...2) }
+    return numbers.count == 3 && fields.dropLast().joined().allSatisfy(\.isDigit) ? numbers : nil
+  }
+
+  private static func number(starting token: Token, digits: ClosedRange<Int>) -> Int? {
+    let run = token.prefix(while: \.isDigit)
+    return digits.contains(run.count) ? Int(String(decoding: run, as: UTF8.self)) : nil
   }
 }

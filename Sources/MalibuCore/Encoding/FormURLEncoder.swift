@@ -3,7 +3,7 @@ import Foundation
 /// Writes `name=value` pairs for a query or a form, escaped by RFC 3986 and sorted by name.
 ///
 /// A nested dictionary becomes `a[b]=1`, and a null is left out.
-public struct FormURLEncoder: ParameterEncoding {
+public struct FormURLEncoder: ParameterEncoding, TreeEncoding {
   /// How an array is written.
   public enum ArrayStyle: Sendable {
     /// `a[]=1&a[]=2`. Arrays and dictionaries inside an array get an index, or they would run together.
@@ -36,6 +36,13 @@ public struct FormURLEncoder: ParameterEncoding {
     try encode(tree: Parameter.members(from: parameters))
   }
 
+  package func encode(checked members: [String: Parameter]) -> Data {
+    let pairs = fields(of: members).map {
+      PercentEncoding.escape($0.name.utf8) + "=" + PercentEncoding.escape($0.value)
+    }
+    return Data(pairs.joined(separator: "&").utf8)
+  }
+
   /// A flat list of names and unescaped values.
   package func fields(of members: [String: Parameter]) -> [(name: String, value: Data)] {
     members.sortedByName.flatMap { fields(of: $0.value, named: $0.key) }
@@ -59,14 +66,5 @@ public struct FormURLEncoder: ParameterEncoding {
     case (_, .brackets): "[]"
     case (_, .repeated): ""
     }
-  }
-}
-
-extension FormURLEncoder: TreeEncoding {
-  package func encode(checked members: [String: Parameter]) -> Data {
-    let pairs = fields(of: members).map {
-      PercentEncoding.escape($0.name.utf8) + "=" + PercentEncoding.escape($0.value)
-    }
-    return Data(pairs.joined(separator: "&").utf8)
   }
 }

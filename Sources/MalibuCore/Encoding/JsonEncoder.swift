@@ -1,13 +1,17 @@
 import Foundation
 
 /// Writes parameters as a JSON object with sorted keys. Numbers keep every digit and Booleans stay Booleans.
-public struct JsonEncoder: ParameterEncoding {
+public struct JsonEncoder: ParameterEncoding, TreeEncoding {
   /// Creates an encoder.
   public init() {}
 
   /// The JSON text in UTF-8.
   public func encode(parameters: [String: Any]) throws -> Data? {
     try encode(tree: Parameter.members(from: parameters))
+  }
+
+  package func encode(checked members: [String: Parameter]) throws -> Data {
+    try Self.encode(.object(members))
   }
 
   package static func encode(_ value: Parameter) throws -> Data {
@@ -54,11 +58,5 @@ public struct JsonEncoder: ParameterEncoding {
       }
     }
     json += "\"".utf8
-  }
-}
-
-extension JsonEncoder: TreeEncoding {
-  package func encode(checked members: [String: Parameter]) throws -> Data {
-    try Self.encode(.object(members))
   }
 }

@@ -2,15 +2,16 @@ import Foundation
 
 /// Writes parameters as the fields of a `multipart/form-data` body, under a fresh boundary each time.
 ///
-/// The client reads the boundary from the body's first line, so a replacement needs only to start with it.
-public struct MultipartFormEncoder: ParameterEncoding {
-  private let names: FormURLEncoder
+/// The client takes the boundary for `Content-Type` from the body's first line, so a custom multipart encoder
+/// only has to start its output with the boundary.
+public struct MultipartFormEncoder: ParameterEncoding, TreeEncoding {
+  private let flattener: FormURLEncoder
 
   /// Creates an encoder that names nested values as ``FormURLEncoder`` does.
   public init(
     arrayStyle: FormURLEncoder.ArrayStyle = .brackets, boolStyle: FormURLEncoder.BoolStyle = .literal
   ) {
-    names = FormURLEncoder(arrayStyle: arrayStyle, boolStyle: boolStyle)
+    flattener = FormURLEncoder(arrayStyle: arrayStyle, boolStyle: boolStyle)
   }
 
   /// The whole body.
@@ -18,10 +19,16 @@ public struct MultipartFormEncoder: ParameterEncoding {
     try encode(tree: Parameter.members(from: parameters))
   }
 
+  package func encode(checked members: [String: Parameter]) throws -> Data {
+    var body = Data()
+    for case .bytes(let bytes) in try segments(of: MultipartForm(), adding: members) { body += bytes }
+    return body
+  }
+
   /// The form's parts and then the parameters, with files left unread.
   package func segments(of form: MultipartForm, adding members: [String: Parameter]) throws -> [BodySegment] {
     try Parameter.object(members).check()
-    let fields = names.fields(of: members).map {
+    let fields = flattener.fields(of: members).map {
       MultipartForm.Part(name: $0.name, content: .bytes($0.value))
     }
     let boundary = "malibu-" + (0..<2).map { _ in String(UInt64.random(in: 0...(.max)), radix: 36) }.joined()
@@ -66,13 +73,5 @@ public struct MultipartFormEncoder: ParameterEncoding {
       byte < 0x20 || byte == "\"" || byte == "\\" ? Array(PercentEncoding.escape([byte]).utf8) : [byte]
     }
     return "\"\(String(decoding: bytes, as: UTF8.self))\""
-  }
-}
-
-extension MultipartFormEncoder: TreeEncoding {
-  package func encode(checked members: [String: Parameter]) throws -> Data {
-    var body = Data()
-    for case .bytes(let bytes) in try segments(of: MultipartForm(), adding: members) { body += bytes }
-    return body
   }
 }

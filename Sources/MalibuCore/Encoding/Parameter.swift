@@ -1,6 +1,8 @@
 import Foundation
+import MalibuPromise
 
-/// A parameter with its type known, which `Any` cannot promise across threads or on disk.
+/// A request parameter as a typed tree. Unlike `Any`, it is `Sendable` and can be stored without losing its
+/// type.
 package enum Parameter: Hashable, Sendable {
   case null
   case bool(Bool)
@@ -12,7 +14,7 @@ package enum Parameter: Hashable, Sendable {
   case data(Data)
   case array([Parameter])
   case object([String: Parameter])
-  /// Making a request cannot throw, so the reason waits here until the request is encoded.
+  /// A value that cannot be encoded. `Request.init` cannot throw, so the error is deferred until encoding.
   case invalid(reason: String)
   /// Stands for a whole value that is nested deeper than ``maxDepth``, and is refused as `invalid` is.
   case tooDeep(DeepValue)
@@ -87,4 +89,158 @@ package enum Parameter: Hashable, Sendable {
 
 extension [String: Parameter] {
   package var sortedByName: [(key: String, value: Parameter)] { sorted { $0.key < $1.key } }
+}
+
+// MARK: - Conversion from Any
+
+extension Parameter {
+  private struct NestedTooDeep: Error {}
+
+  /// Converts each value, and leaves out those that are `nil`.
+  package static func members(from values: [String: Any]) -> [String: Parameter] {
+    values.isEmpty ? [:] : values.compactMapValues { Parameter($0, depth: 1) }
+  }
+
+  /// Converts `value`, or gives `nil` for an empty optional. The result is never deeper than ``maxDepth``, so
+  /// all other code may recurse over it.
+  package init?(_ value: Any, depth: Int = 0) {
+    do {
+      guard let converted = try Self.convert(value, depth: depth) else { return nil }
+      self = converted
+    } catch {
+      self = .tooDeep(DeepValue(value))
+    }
+  }
+
+  private static func convert(_ wrapped: Any, depth: Int) throws -> Parameter? {
+    guard depth <= maxDepth else { throw NestedTooDeep() }
+    var value = wrapped
+    while Swift.type(of: value) is any OptionalValue.Type {
+      guard let inner = (value as? any OptionalValue)?.wrapped else { return nil }
+      value = inner
+    }
+    // Types are compared exactly, because casts bridge: an NSNumber of 1 casts to Bool, and true to Int.
+    let type = Swift.type(of: value)
+    if type == String.self, let text = value as? String { return .string(text) }
+    if type == Int.self, let number = value as? Int { return .integer(Int64(number)) }
+    if type == Bool.self, let flag = value as? Bool { return .bool(flag) }
+    if type == Double.self, let number = value as? Double { return Parameter(finite: number) }
+    if type == [String].self, depth < maxDepth, let texts = value as? [String] {
+      return .array(texts.map(Parameter.string))
+    }
+    if type == AnyHashable.self, let boxed = value as? AnyHashable {
+      return try convert(boxed.base, depth: depth + 1)
+    }
+    return try container(value, depth: depth) ?? scalar(value, of: type) ?? unsupported(type)
+  }
+
+  private static func container(_ value: Any, depth: Int) throws -> Parameter? {
+    // In an array a nil keeps its place, since the positions of the others may matter.
+    func element(_ value: Any) throws -> Parameter { try convert(value, depth: depth + 1) ?? .null }
+    switch value {
+    case let values as [String: Any]:
+      return .object(try values.compactMapValues { try convert($0, depth: depth + 1) })
+    case let values as [Any]: return .array(try values.map(element))
+    case let set as any SetValue:
+      return .array(try set.members.map(element).sorted { $0.text ?? "" < $1.text ?? "" })
+    case let named as any RawRepresentable: return try element(named.rawValue)
+    default: return nil
+    }
+  }
+
+  private init(finite number: Double) {
+    self = number.isFinite ? .double(number) : .invalid(reason: "\(number) is not a finite number")
+  }
+
+  private init(integer: some BinaryInteger) {
+    self =
+      Int64(exactly: integer).map(Self.integer) ?? UInt64(exactly: integer).map(Self.unsigned)
+      ?? .invalid(reason: "it does not fit in 64 bits")
+  }
+
+  private init(number: NSNumber) {
+    if number === NSNumber(value: true) || number === NSNumber(value: false) {
+      self = .bool(number.boolValue)
+    } else if let decimal = number as? NSDecimalNumber {
+      self.init(decimal: decimal.decimalValue)
+    } else {
+      switch UInt8(bitPattern: Int8(truncatingIfNeeded: number.objCType.pointee)) {
+      case UInt8(ascii: "d"): self.init(finite: number.doubleValue)
+      case UInt8(ascii: "f"): self.init(float: number.floatValue)
+      case UInt8(ascii: "Q"): self.init(integer: number.uint64Value)
+      default: self = .integer(number.int64Value)
+      }
+    }
+  }
+
+  /// Converting through the decimal text keeps 0.1 from widening to 0.10000000149011612.
+  private init(float: some BinaryFloatingPoint) { self.init(finite: Double("\(float)") ?? .nan) }
+
+  private init(decimal: Decimal) {
+    self = decimal.isFinite ? .decimal(decimal) : .invalid(reason: "nan is not a finite number")
+  }
+
+  private static func scalar(_ value: Any, of type: Any.Type) -> Parameter? {
+    // Check the type before casting: casting a collection to a class bridges all its levels recursively.
+    if type is NSNull.Type { return .null }
+    if type is NSNumber.Type, let number = value as? NSNumber { return Parameter(number: number) }
+    switch value {
+    case let integer as any BinaryInteger: return Parameter(integer: integer)
+    case let float as any BinaryFloatingPoint: return Parameter(float: float)
+    case let text as String: return .string(text)
+    case let text as Substring: return .string(String(text))
+    case let character as Character: return .string(String(character))
+    case let decimal as Decimal: return Parameter(decimal: decimal)
+    case let data as Data: return .data(data)
+    case let url as URL: return .string(url.absoluteString)
+    case let uuid as UUID: return .string(uuid.uuidString)
+    case let typed as Parameter: return typed
+    default: return nil
+    }
+  }
+
+  private static func unsupported(_ type: Any.Type) -> Parameter {
+    let advice =
+      type == Date.self
+      ? "format the date as the server expects"
+      : "use strings, numbers, Booleans, arrays and dictionaries, or an .encodable body"
+    return .invalid(reason: "it is a \(type); \(advice)")
+  }
+}
+
+/// Keeps a value that is nested too deep, in order to release it safely.
+///
+/// Swift frees nested collections recursively, so the last reference to one must not end on a small stack.
+/// It is the `underlyingError` of the refusal, so that it outlives the caller's temporary copy.
+package final class DeepValue: Error, Hashable {
+  private let value: Locked<Any?>
+
+  fileprivate init(_ value: Any) { self.value = Locked(value) }
+
+  deinit {
+    let last = Locked(value.withLock { $0.take() })
+    let thread = Thread { last.withLock { $0 = nil } }
+    // Enough for about a million levels. Only the pages that are touched take memory.
+    thread.stackSize = 256 << 20
+    thread.start()
+  }
+
+  package static func == (left: DeepValue, right: DeepValue) -> Bool { left === right }
+  package func hash(into hasher: inout Hasher) { hasher.combine(ObjectIdentifier(self)) }
+}
+
+private protocol OptionalValue {
+  var wrapped: Any? { get }
+}
+
+extension Optional: OptionalValue {
+  fileprivate var wrapped: Any? { map { $0 } }
+}
+
+private protocol SetValue {
+  var members: [Any] { get }
+}
+
+extension Set: SetValue {
+  fileprivate var members: [Any] { map { $0 } }
 }

@@ -7,7 +7,7 @@ public protocol ParameterEncoding: Sendable {
   func encode(parameters: [String: Any]) throws -> Data?
 }
 
-/// The built-in encoders, which can skip the trip through `Any`.
+/// The built-in encoders, which take validated ``Parameter`` values without converting them back to `Any`.
 package protocol TreeEncoding: ParameterEncoding {
   func encode(checked members: [String: Parameter]) throws -> Data
 }

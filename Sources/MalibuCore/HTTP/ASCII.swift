@@ -63,9 +63,7 @@ extension String {
     utf8.split(omittingEmptySubsequences: false) { $0 == separator }
       .map { String(decoding: $0, as: UTF8.self) }
   }
-}
 
-extension String {
   /// Whether the text can be a header's value without ending the line (RFC 9110 §5.5).
   package var isFieldValue: Bool {
     var text = self

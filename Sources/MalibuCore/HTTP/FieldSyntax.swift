@@ -2,7 +2,7 @@
 package enum FieldSyntax {
   /// Splits at each `separator` outside quotes, and drops blanks and empty members.
   package static func members(of value: String, separatedBy separator: Unicode.Scalar = ",") -> [String] {
-    // Most values are one bare word.
+    // Fast path: most values are a single token.
     if !value.isEmpty, value.utf8.allSatisfy({ $0 != separator && !$0.isBlank }) { return [value] }
     var isQuoted = false
     var isEscaped = false

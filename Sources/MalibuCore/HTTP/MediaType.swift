@@ -24,7 +24,7 @@ package struct MediaType: Sendable {
       .first { $0.name == name }?.value
   }
 
-  /// Whether this range allows `other`. Parameters, `q` among them, play no part.
+  /// Whether this media range matches `other`. Parameters, including `q`, are ignored.
   package func allows(_ other: MediaType?) -> Bool {
     guard !isWildcard else { return true }
     return type == other?.type && (subtype == "*" || subtype == other?.subtype)
@@ -32,6 +32,6 @@ package struct MediaType: Sendable {
 }
 
 extension Headers {
-  /// The last `Content-Type` that parses, which is the one that browsers believe.
+  /// The last `Content-Type` that parses, which is the one that browsers use.
   package var mediaType: MediaType? { values(for: "Content-Type").compactMap(MediaType.init).last }
 }

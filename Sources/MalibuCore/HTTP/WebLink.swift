@@ -2,10 +2,11 @@
 package struct WebLink: Equatable, Sendable {
   /// The URL reference, not yet resolved.
   package let target: String
-  /// By lower-case name. Of a repeated parameter the first counts.
+  /// Keyed by lower-case name. If a parameter is repeated, the first value is kept.
   package let parameters: [String: String]
 
-  /// Whether the link has this lower-case relation to the response. One with an anchor is about something else.
+  /// Whether `rel` includes `relation`, given in lower case. A link with an `anchor` describes another
+  /// resource than the response, so it never matches.
   package func hasRelation(_ relation: String) -> Bool {
     guard parameters["anchor", default: ""].isEmpty else { return false }
     return parameters["rel", default: ""].lowercased().split(whereSeparator: \.isWhitespace)
@@ -41,16 +42,16 @@ private struct LinkReader {
   private mutating func value() -> String {
     guard take("\"") else { return read(until: ";,") }
     var bytes: [UInt8] = []
-    while let byte = rest.popFirst(), byte != UInt8(ascii: "\"") {
-      bytes.append(byte == UInt8(ascii: "\\") ? rest.popFirst() ?? byte : byte)
+    while let byte = rest.popFirst(), byte != "\"" {
+      bytes.append(byte == "\\" ? rest.popFirst() ?? byte : byte)
     }
     return String(decoding: bytes, as: UTF8.self)
   }
 
-  /// Skips white space, and then `mark` if that is next.
-  private mutating func take(_ mark: Unicode.Scalar) -> Bool {
+  /// Skips white space, and then `delimiter` if that is next.
+  private mutating func take(_ delimiter: Unicode.Scalar) -> Bool {
     rest = rest.drop(while: \.isBlank)
-    guard rest.first == UInt8(ascii: mark) else { return false }
+    guard rest.first == UInt8(ascii: delimiter) else { return false }
     rest.removeFirst()
     return true
   }

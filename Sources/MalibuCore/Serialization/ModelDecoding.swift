@@ -30,29 +30,27 @@ extension Response {
     let body = decoder is JSONDecoder ? try jsonData() : (isJSON ? try? jsonData() : nil) ?? data
     return try RootKey.$path.withValue(rootKeys) {
       try rootKeys.isEmpty
-        ? decode(Model.self, called: Model.self, from: body, with: decoder)
-        : decode(Envelope<Model>.self, called: Model.self, from: body, with: decoder).model
+        ? decode(Model.self, reportedAs: Model.self, from: body, with: decoder)
+        : decode(Envelope<Model>.self, reportedAs: Model.self, from: body, with: decoder).model
     }
   }
 
   private func decode<Root: Decodable>(
-    _ root: Root.Type, called model: Any.Type, from body: Data, with decoder: any BodyDecoding
+    _ root: Root.Type, reportedAs model: Any.Type, from body: Data, with decoder: any BodyDecoding
   ) throws -> Root {
     do {
       return try decoder.decode(root, from: body)
     } catch let error as DecodingError {
       let summary =
-        UnfitNumber<Root>.summary(of: error, in: body, decoder: decoder)
+        UnrepresentableNumber<Root>.summary(of: error, in: body, decoder: decoder)
         ?? error.summary(ofJSON: decoder is JSONDecoder ? body : nil)
-      throw NetworkError(
-        kind: .decoding, reason: "cannot decode \(model): \(summary)", response: self,
-        underlyingError: error)
+      throw decodingError("cannot decode \(model): \(summary)", cause: error)
     }
   }
 }
 
 private struct RootKey: CodingKey {
-  /// A task-local reaches `init(from:)` without touching the `userInfo` of a decoder that others share.
+  /// Passed to `Envelope.init(from:)` as a task-local, because the decoder and its `userInfo` may be shared.
   @TaskLocal static var path: [String] = []
 
   let stringValue: String
@@ -61,7 +59,7 @@ private struct RootKey: CodingKey {
   init(stringValue: String) { self.stringValue = stringValue }
   init?(intValue: Int) { nil }
 
-  /// The key as written, or as a decoder's key strategy has respelled it.
+  /// The container's key for `name`, which a decoder's key strategy may have converted from snake case.
   init(_ name: String, in container: KeyedDecodingContainer<RootKey>) {
     func letters(_ name: String) -> String { name.lowercased().filter { $0 != "_" } }
     func camelCase(_ key: RootKey) -> Bool { letters(key.stringValue) == letters(name) }
@@ -72,7 +70,7 @@ private struct RootKey: CodingKey {
   }
 }
 
-/// Walks down to the model within the decoder's one pass.
+/// Decodes the model that is nested under `RootKey.path`, without parsing the body twice.
 private struct Envelope<Model: Decodable>: Decodable {
   let model: Model
 
@@ -118,5 +116,48 @@ extension DecodingError {
   private static func detail(of error: (any Error)?) -> String {
     let cause = error.map { $0 as NSError }
     return (cause?.userInfo[NSDebugDescriptionErrorKey] as? String).map { " " + $0 } ?? ""
+  }
+}
+
+/// Explains a decoding failure caused by a number that its property cannot hold, such as 1.5 for an `Int`.
+///
+/// `JSONDecoder` reports it as invalid JSON, with no path and no cause. The cause can be caught only from
+/// inside the decoder, so a failed body is decoded once more, and the path is found by looking for the
+/// number.
+private struct UnrepresentableNumber<Root: Decodable>: Decodable {
+  private var text: String?
+
+  init(from decoder: any Decoder) {
+    do {
+      _ = try decoder.singleValueContainer().decode(Root.self)
+    } catch {
+      let cause = "\(error)"
+      guard cause.hasPrefix("numberIsNotRepresentable") else { return }
+      text = cause.pieces(separatedBy: "\"").dropFirst().first
+    }
+  }
+
+  /// Names the first few paths in `json` that have the number, or gives `nil` for any other error.
+  static func summary(of error: DecodingError, in json: Data, decoder: any BodyDecoding) -> String? {
+    guard decoder is JSONDecoder, case .dataCorrupted(let context) = error, context.codingPath.isEmpty,
+      let text = try? decoder.decode(Self.self, from: json).text, let number = Double(text)
+    else { return nil }
+    let fault = "the number \(text) does not fit its type"
+    let tree = (try? JSONSerialization.jsonObject(with: json)).flatMap { Parameter($0) }
+    let locations = paths(to: number, in: tree ?? .null, below: "").map { $0.trimmingPrefix(".") }
+    guard !locations.isEmpty else { return fault }
+    let rest = locations.count > 3 ? " or elsewhere" : ""
+    return "at \(locations.prefix(3).joined(separator: " or "))\(rest): \(fault)"
+  }
+
+  private static func paths(to number: Double, in node: Parameter, below path: String) -> [String] {
+    switch node {
+    case .array(let elements):
+      elements.enumerated().flatMap { paths(to: number, in: $1, below: "\(path)[\($0)]") }
+    case .object(let members):
+      members.sortedByName.flatMap { paths(to: number, in: $0.value, below: "\(path).\($0.key)") }
+    case .string: []
+    default: node.text.flatMap { Double($0) } == number ? [path] : []
+    }
   }
 }

@@ -24,11 +24,11 @@ extension Response {
     do {
       return try TextDecoder.text(of: data, charset: headers.mediaType?.parameter("charset"))
     } catch {
-      throw NetworkError(kind: .decoding, reason: error.reason, response: self)
+      throw decodingError(error.reason)
     }
   }
 
-  /// The body as plain Swift values, if it has the expected shape.
+  /// The JSON body as plain Swift values of type `Shape`. `name` describes that type in the error message.
   package func json<Shape>(as shape: Shape.Type, called name: String, rootKeys: [String] = []) throws -> Shape
   {
     let json = try jsonData()
@@ -37,28 +37,21 @@ extension Response {
       value = Parameter(try JSONSerialization.jsonObject(with: json, options: .fragmentsAllowed)) ?? .null
     } catch {
       let detail = (error as NSError).userInfo[NSDebugDescriptionErrorKey] as? String ?? "\(error)"
-      throw NetworkError(
-        kind: .decoding, reason: "the body is not valid JSON: \(detail)", response: self,
-        underlyingError: error)
+      throw decodingError("the body is not valid JSON: \(detail)", cause: error)
     }
     guard (try? value.check()) != nil else {
-      throw NetworkError(
-        kind: .decoding,
-        reason: "the JSON is nested more than \(Parameter.maxDepth) deep, or has a number out of range",
-        response: self)
+      throw decodingError(
+        "the JSON is nested more than \(Parameter.maxDepth) deep, or has a number out of range")
     }
-    guard let shaped = try member(of: value, at: rootKeys).withFractionsAsDoubles.nativeValue as? Shape
-    else {
-      throw NetworkError(kind: .decoding, reason: "the JSON is not \(name)", response: self)
-    }
+    let native = try member(of: value, at: rootKeys).withFractionsAsDoubles.nativeValue
+    guard let shaped = native as? Shape else { throw decodingError("the JSON is not \(name)") }
     return shaped
   }
 
   private func member(of root: Parameter, at keys: [String]) throws -> Parameter {
     try keys.indices.reduce(root) { parent, index in
       if case .object(let members) = parent, let member = members[keys[index]] { return member }
-      let path = keys[...index].joined(separator: ".")
-      throw NetworkError(kind: .decoding, reason: "the key \(path) is missing", response: self)
+      throw decodingError("the key \(keys[...index].joined(separator: ".")) is missing")
     }
   }
 
@@ -68,8 +61,12 @@ extension Response {
     do {
       return try TextDecoder.utf8(ofJSON: data, charset: headers.mediaType?.parameter("charset"))
     } catch {
-      throw NetworkError(kind: .decoding, reason: error.reason, response: self)
+      throw decodingError(error.reason)
     }
+  }
+
+  func decodingError(_ reason: String, cause: (any Error)? = nil) -> NetworkError {
+    NetworkError(kind: .decoding, reason: reason, response: self, underlyingError: cause)
   }
 
   var emptyBodyError: NetworkError {

@@ -2,8 +2,8 @@ import Foundation
 
 /// Converts a body to UTF-8, whole or as its chunks arrive. It is not thread-safe.
 ///
-/// `encoding(of:)` picks the encoding and iconv converts it, since Foundation on Linux knows few encodings and
-/// cannot continue a character from one chunk to the next.
+/// `encoding(of:)` picks the encoding and iconv converts it, since Foundation on Linux knows few encodings
+/// and cannot continue a character from one chunk to the next.
 package final class TextDecoder {
   package struct Failure: Error {
     package let reason: String
@@ -12,7 +12,8 @@ package final class TextDecoder {
   /// What a body is known to hold.
   package enum Content {
     case anyText
-    /// JSON or server-sent events. Both start with an ASCII character, so zero bytes there outrank the label.
+    /// JSON or server-sent events. Both start with an ASCII character, so a zero byte at the start proves
+    /// UTF-16 or UTF-32 whatever the charset label says.
     case structured
   }
 
@@ -64,10 +65,10 @@ package final class TextDecoder {
     throw Failure(reason: "the charset \(name) is unknown, and the body is not valid utf-8")
   }
 
-  /// JSON as UTF-8 with no byte-order mark. It should be that already (RFC 8259 §8.1), so the label counts only
-  /// for bytes that are not.
+  /// JSON as UTF-8 with no byte-order mark. It should be that already (RFC 8259 §8.1), so the label counts
+  /// only for bytes that are not.
   ///
-  /// Foundation cannot be left to do this: `JSONDecoder` refuses UTF-32LE with a mark, and never sees the label.
+  /// `JSONDecoder` alone is not enough: it refuses UTF-32LE with a mark, and never sees the label.
   package static func utf8(ofJSON data: Data, charset: @autoclosure () -> String?) throws(Failure) -> Data {
     if encoding(of: data, label: "", content: .structured) == ("utf-8", 0), String(validating: data) != nil {
       return data
@@ -87,7 +88,7 @@ package final class TextDecoder {
     var input = pending.isEmpty ? chunk : pending + chunk
     pending = Data()
     if charset == nil {
-      // Two bytes that are neither zeros nor part of a mark are enough, so a short first line is not held back.
+      // Two bytes suffice if they are neither zero nor part of a mark, so a short first line is not delayed.
       let isNarrow = input.count >= 2 && input.prefix(2).allSatisfy { (1..<0xEF).contains($0) }
       guard isLast || isNarrow || input.count >= 4 else {
         pending = input
@@ -105,14 +106,14 @@ package final class TextDecoder {
     return converter.map { convert(input, with: $0, isLast: isLast) } ?? input
   }
 
-  /// The encoding of a body that starts with `data`: by its byte-order mark, its label, its zeros, or else UTF-8.
+  /// Picks the encoding from the byte-order mark, the label or the zero bytes. The default is UTF-8.
   private static func encoding(of data: Data, label: String, content: Content) -> (
     name: String, markLength: Int
   ) {
     if let mark = byteOrderMarks.first(where: { data.starts(with: $0.bytes) }) {
       return (mark.charset, mark.bytes.count)
     }
-    // The zeros around ASCII characters show the width of UTF-16 and UTF-32, and their byte order (RFC 4627 §3).
+    // Zeros around ASCII characters show the width and byte order of UTF-16 and UTF-32 (RFC 4627 §3).
     let wide: String? =
       switch data.prefix(4).map({ $0 == 0 }) {
       case [false, true, true, true], [true, true, true, false]: "utf-32"

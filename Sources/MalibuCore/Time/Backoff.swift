@@ -28,7 +28,7 @@ extension Headers {
   package func retryAfter(now: Date) -> TimeInterval? {
     guard let value = values(for: "Retry-After").first, !value.isEmpty else { return nil }
     if value.utf8.allSatisfy(\.isDigit) { return TimeInterval(value) }
-    // The server's own clock is the better base, since ours may be wrong.
+    // Measure from the server's `Date` header, since the local clock may be wrong.
     let sent = values(for: "Date").first.flatMap { HTTPDate.parse($0, now: now) } ?? now
     return HTTPDate.parse(value, now: now).map { Swift.max(0, $0.timeIntervalSince(sent)) }
   }

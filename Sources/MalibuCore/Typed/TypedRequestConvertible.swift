@@ -1,6 +1,6 @@
 import Foundation
 
-/// A request that knows the type of its answer.
+/// A request that declares the type that its response is decoded to.
 ///
 ///     struct Profile: TypedRequestConvertible {
 ///       typealias Value = Author
@@ -23,7 +23,7 @@ public protocol TypedRequestConvertible<Value>: RequestConvertible, Sendable {
   func unpack(_ response: Response) throws -> Value
 }
 
-/// A model that reads itself from a response. This wins over a `Decodable` conformance.
+/// A model that reads itself from a response. This takes precedence over a `Decodable` conformance.
 public protocol ResponseParsing: Sendable {
   /// Reads the model. An error that you throw reaches the caller as it is.
   init(response: Response) throws
@@ -79,7 +79,7 @@ extension TypedRequestConvertible where Value == [[String: any Sendable]] {
 }
 
 extension Response {
-  /// Types are told apart here rather than by overloads, so that generic callers get the same answer.
+  /// Checks `Value` at run time instead of using overloads, so that generic callers get the same result.
   func value<Value: Decodable>(decoder: (any BodyDecoding)?, rootKeys: [String]) throws -> Value {
     if rootKeys.isEmpty {
       if Value.self == Data.self, let bytes = data as? Value { return bytes }
@@ -91,5 +91,76 @@ extension Response {
       return parsed
     }
     return try model(Value.self, decoder: decoder, rootKeys: rootKeys)
+  }
+}
+
+/// A request paired with how to decode its response, without declaring a ``TypedRequestConvertible`` type.
+///
+///     let authors = TypedRequest<[Author]>(.get("authors"), rootKeys: ["data", "authors"])
+public struct TypedRequest<Value: Sendable>: TypedRequestConvertible {
+  /// What is sent.
+  public var request: Request
+
+  /// The keys that lead from the top of the body down to the value.
+  public let rootKeys: [String]
+
+  /// Replaces the client's decoder.
+  public let decoder: (any BodyDecoding)?
+
+  private let read: @Sendable (Response) throws -> Value
+
+  /// Creates a request whose value is what `unpack` makes of a 2xx response.
+  public init(_ request: Request, unpack: @escaping @Sendable (Response) throws -> Value) {
+    self.init(request: request, rootKeys: [], decoder: nil, read: unpack)
+  }
+
+  private init(
+    request: Request, rootKeys: [String], decoder: (any BodyDecoding)?,
+    read: @escaping @Sendable (Response) throws -> Value
+  ) {
+    self.request = request
+    self.rootKeys = rootKeys
+    self.decoder = decoder
+    self.read = read
+  }
+
+  /// The value in `response`.
+  public func unpack(_ response: Response) throws -> Value { try read(response) }
+}
+
+extension TypedRequest where Value: Decodable {
+  /// Creates a request for a model. With no `rootKeys`, `Data` is the body's bytes and `String` is its text.
+  public init(_ request: Request, rootKeys: [String] = [], decoder: (any BodyDecoding)? = nil) {
+    self.init(request: request, rootKeys: rootKeys, decoder: decoder) {
+      try $0.value(decoder: decoder, rootKeys: rootKeys)
+    }
+  }
+}
+
+extension TypedRequest where Value: ResponseParsing {
+  /// Creates a request for a model that reads itself.
+  public init(_ request: Request) { self.init(request) { try Value(response: $0) } }
+}
+
+extension TypedRequest where Value == Void {
+  /// Creates a request whose reply's body is ignored.
+  public init(_ request: Request) { self.init(request) { _ in } }
+}
+
+extension TypedRequest where Value == [String: any Sendable] {
+  /// Creates a request for a JSON object.
+  public init(_ request: Request, rootKeys: [String] = []) {
+    self.init(request: request, rootKeys: rootKeys, decoder: nil) {
+      try $0.json(as: Value.self, called: "an object", rootKeys: rootKeys)
+    }
+  }
+}
+
+extension TypedRequest where Value == [[String: any Sendable]] {
+  /// Creates a request for a JSON array of objects.
+  public init(_ request: Request, rootKeys: [String] = []) {
+    self.init(request: request, rootKeys: rootKeys, decoder: nil) {
+      try $0.json(as: Value.self, called: "an array of objects", rootKeys: rootKeys)
+    }
   }
 }

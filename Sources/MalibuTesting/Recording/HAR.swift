@@ -1,11 +1,13 @@
 import Foundation
 import Malibu
 
-/// An HTTP Archive 1.2. What replaying does not need is written as the format demands, and never read.
+/// An HTTP Archive 1.2 file. Fields that replay does not need are written because the format requires them,
+/// and are never read.
 struct HAR: Encodable {
   struct Log: Encodable {
     let version: String = "1.2"
-    /// The version is that of the fields which start with an underscore, and of the way secrets are masked.
+    /// This version covers Malibu's custom fields, which start with an underscore, and how secrets are
+    /// masked.
     let creator: [String: String] = ["name": "Malibu", "version": "1"]
     let entries: [Entry]
   }
@@ -32,7 +34,7 @@ struct HAR: Encodable {
   }
 
   struct Response: Encodable {
-    /// 0 if none came.
+    /// 0 if no reply arrived.
     let status: Int
     let statusText: String = ""
     let httpVersion: String
@@ -91,13 +93,13 @@ extension HAR {
     let response: Response?
   }
 
-  private struct Saved: Decodable {
-    struct Log: Decodable { let entries: [Checked] }
+  private struct SavedFile: Decodable {
+    struct Log: Decodable { let entries: [EntryResult] }
     let log: Log
   }
 
-  /// Keeps an entry's error, so that it can be told together with the entry's number and URL.
-  private struct Checked: Decodable {
+  /// Catches an entry's decoding error, so that it can be reported with the entry's number and URL.
+  private struct EntryResult: Decodable {
     private struct Label: Decodable { let request: Target }
     private struct Target: Decodable { let url: String }
 
@@ -120,9 +122,9 @@ extension HAR {
       return NetworkError(
         kind: .decoding, reason: "\(subject): \(cause)", underlyingError: error, wasSent: false)
     }
-    let saved: Saved
+    let saved: SavedFile
     do {
-      saved = try JSONDecoder().decode(Saved.self, from: TextDecoder.utf8(ofJSON: data, charset: nil))
+      saved = try JSONDecoder().decode(SavedFile.self, from: TextDecoder.utf8(ofJSON: data, charset: nil))
     } catch {
       throw failure("\(name) is not a HAR file", error)
     }
@@ -134,5 +136,87 @@ extension HAR {
         throw failure("entry \(index + 1)\(url) of \(name) is broken", error)
       }
     }
+  }
+}
+
+extension HAR.Pair {
+  static func pairs(in form: String) -> [HAR.Pair] {
+    form.replacingOccurrences(of: "+", with: " ").pieces(separatedBy: "&").filter { !$0.isEmpty }.map {
+      let (name, value) = $0.cut(at: "=")
+      return HAR.Pair(name: PercentEncoding.unescape(name), value: PercentEncoding.unescape(value ?? ""))
+    }
+  }
+}
+
+extension MediaType {
+  var mayBeUTF8: Bool { parameter("charset")?.equalsIgnoringCase("utf-8") ?? true }
+  var isForm: Bool { subtype == "x-www-form-urlencoded" }
+}
+
+/// A request and its reply as recorded, before secrets are masked, and their conversion to a HAR entry.
+struct Capture: Sendable {
+  let request: PreparedRequest
+  let start: Date
+  private(set) var statusCode: Int = 0
+  private var headers: Headers = [:]
+  private var metrics = Metrics()
+  var body = Data()
+  var failure: NetworkError.Kind?
+
+  init(request: PreparedRequest, start: Date) {
+    self.request = request
+    self.start = start
+  }
+
+  mutating func receive(_ reply: Reply) {
+    (statusCode, headers, metrics, body) = (
+      reply.statusCode, reply.headers, reply.metrics, reply.body.whole ?? Data()
+    )
+  }
+
+  func entry(through scrubber: inout Scrubber) -> HAR.Entry {
+    let url = request.address.origin.description + scrubber.scrub(text: request.address.target)
+    let version = metrics.httpVersion ?? "HTTP/1.1"
+    let fields = scrubber.scrub(headers)
+    let wait = (metrics.firstByte * 1000).rounded()
+    let receive = max(0, (metrics.total * 1000).rounded() - wait)
+    return HAR.Entry(
+      startedDateTime: start.formatted(Date.ISO8601FormatStyle(includingFractionalSeconds: true)),
+      time: wait + receive,
+      request: HAR.Request(
+        method: request.method.rawValue, url: url, httpVersion: version,
+        headers: scrubber.scrub(request.headers),
+        queryString: HAR.Pair.pairs(in: url.cut(at: "?").tail ?? ""), postData: postData(through: &scrubber),
+        bodySize: request.body?.data?.count ?? 0),
+      response: HAR.Response(
+        status: statusCode, httpVersion: version, headers: fields, content: content(through: &scrubber),
+        redirectURL: fields.first { $0.name.equalsIgnoringCase("Location") }?.value ?? "",
+        failure: failure?.description),
+      timings: ["send": 0, "wait": wait, "receive": receive])
+  }
+
+  /// Omits a multipart or binary body, which cannot be searched for secrets and is not needed for replay.
+  private func postData(through scrubber: inout Scrubber) -> HAR.Content? {
+    let type = request.headers.mediaType
+    guard type?.type != "multipart",
+      let text = request.body?.data.flatMap({ String(validating: $0, as: UTF8.self) })
+    else { return nil }
+    return HAR.Content(
+      mimeType: request.headers["Content-Type"] ?? "",
+      text: scrubber.scrub(body: text, of: type, isReply: false))
+  }
+
+  /// A body with no secrets keeps its exact bytes.
+  private func content(through scrubber: inout Scrubber) -> HAR.Content {
+    let type = headers.mediaType
+    let label = headers["Content-Type"] ?? ""
+    if let text = try? TextDecoder.text(of: body, charset: type?.parameter("charset")) {
+      let clean = scrubber.scrub(body: text, of: type, isReply: true)
+      if !clean.utf8.elementsEqual(text.utf8) || (type?.mayBeUTF8 != false && body.elementsEqual(text.utf8)) {
+        return HAR.Content(size: clean.utf8.count, mimeType: label, text: clean)
+      }
+    }
+    return HAR.Content(
+      size: body.count, mimeType: label, text: body.base64EncodedString(), encoding: "base64")
   }
 }

@@ -10,9 +10,7 @@ package struct Observed<Value: Sendable>: Sendable {
 
   private let state: Locked<State>
 
-  package init(_ value: Value) {
-    state = Locked(State(value: value))
-  }
+  package init(_ value: Value) { state = Locked(State(value: value)) }
 
   package var value: Value { state.withLock { $0.value } }
 

@@ -21,7 +21,8 @@ struct AuthScheme {
   let name: String
   var parameters: [String: String] = [:]
 
-  /// Commas separate both challenges and their parameters; a member that starts with a bare word is a new one.
+  /// Commas separate both challenges and their parameters. A member that starts with a token not followed by
+  /// `=` begins a new challenge.
   static func all(in headers: Headers) -> [AuthScheme] {
     var schemes: [AuthScheme] = []
     for var member in headers.members(of: "WWW-Authenticate") {
@@ -34,5 +35,49 @@ struct AuthScheme {
       if let value, !schemes.isEmpty { schemes[schemes.count - 1].parameters[name] = value }
     }
     return schemes
+  }
+}
+
+/// Answers a Digest challenge (RFC 7616), with MD5 or SHA-256.
+struct DigestAnswer {
+  private let parameters: [String: String]
+  private let nonce: String
+  private let isSession: Bool
+  /// Whether the algorithm is SHA-256 rather than MD5.
+  let isStrong: Bool
+
+  /// Gives `nil` for another scheme, another algorithm, or a server that offers only `qop=auth-int`.
+  init?(_ scheme: AuthScheme) {
+    let algorithm = scheme.parameters["algorithm"]?.lowercased() ?? "md5"
+    guard scheme.name == "digest", let nonce = scheme.parameters["nonce"],
+      ["md5", "md5-sess", "sha-256", "sha-256-sess"].contains(algorithm),
+      scheme.parameters["qop"].map({ FieldSyntax.members(of: $0.lowercased()).contains("auth") }) ?? true
+    else { return nil }
+    parameters = scheme.parameters
+    self.nonce = nonce
+    isStrong = algorithm.hasPrefix("sha-256")
+    isSession = algorithm.hasSuffix("-sess")
+  }
+
+  private func hash(_ text: String) -> String { isStrong ? SHA256.hex(of: text) : MD5.hex(of: text) }
+
+  func authorization(for credential: Credential, method: String, target: String, clientNonce: String)
+    -> String
+  {
+    let realm = parameters["realm"] ?? ""
+    var secret = hash("\(credential.username):\(realm):\(credential.password)")
+    if isSession { secret = hash("\(secret):\(nonce):\(clientNonce)") }
+    let hasQop = parameters["qop"] != nil
+    let qopFields = hasQop ? "00000001:\(clientNonce):auth:" : ""
+    let response = hash("\(secret):\(nonce):\(qopFields)\(hash("\(method):\(target)"))")
+    let quoted = [
+      ("username", credential.username), ("realm", realm), ("nonce", nonce), ("uri", target),
+      ("response", response), ("opaque", parameters["opaque"]),
+      ("cnonce", hasQop || isSession ? clientNonce : nil),
+    ]
+    var fields = quoted.compactMap { name, value in value.map { "\(name)=\(FieldSyntax.quoted($0))" } }
+    if let algorithm = parameters["algorithm"] { fields.append("algorithm=\(algorithm)") }
+    if hasQop { fields += ["qop=auth", "nc=00000001"] }
+    return "Digest " + fields.joined(separator: ", ")
   }
 }

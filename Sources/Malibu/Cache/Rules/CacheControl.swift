@@ -18,12 +18,12 @@ package struct CacheControl: Sendable {
 
   package func has(_ name: String) -> Bool { directives.contains { $0.name == name } }
 
-  /// §4.2.1: the first of several counts, and one that is not a number counts as 0, which is the safe reading.
+  /// §4.2.1: the value of the first directive with this name. An invalid number is read as 0, which is safe.
   package func seconds(_ name: String) -> TimeInterval? {
     directives.first { $0.name == name }.map { $0.value.flatMap(Self.deltaSeconds) ?? 0 }
   }
 
-  /// §5.2.1.2: with no value, any staleness will do.
+  /// §5.2.1.2: `max-stale` without a value accepts any staleness.
   package var maxStale: TimeInterval? {
     directives.first { $0.name == "max-stale" }.map {
       $0.value == nil ? .infinity : seconds("max-stale") ?? 0

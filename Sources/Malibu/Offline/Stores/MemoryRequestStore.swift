@@ -1,6 +1,6 @@
 import Foundation
 
-/// A store that ends with the process, for tests. Copies of files go in a temporary folder.
+/// An in-memory store, for tests. Copies of attached files go in a temporary folder.
 public final class MemoryRequestStore: RequestStore {
   private struct Contents {
     var records: [Int64: RequestRecord] = [:]
@@ -81,7 +81,7 @@ public final class MemoryRequestStore: RequestStore {
   /// What the store holds.
   public func totals() -> StoreTotals { contents.withLock { $0.totals } }
 
-  /// Takes the sole right to replay.
+  /// Acquires the replay lock, and returns a closure that releases it; `nil` if it is already held.
   public func claimReplay() -> (@Sendable () -> Void)? {
     contents.withLock { state in
       guard !state.isClaimed else { return nil }

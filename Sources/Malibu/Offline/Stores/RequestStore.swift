@@ -1,17 +1,17 @@
 import Foundation
 
-/// Keeps offline requests, as records that it need not understand.
+/// Stores offline requests as opaque records.
 ///
-/// Methods are called from any thread, and may block. One that changes the store returns only when the
-/// change would survive whatever the store promises to survive. Failures are `.storage` errors.
+/// Methods are called from any thread, and may block. A method that changes the store returns only once the
+/// change is as durable as the store promises. Failures are `.storage` errors.
 public protocol RequestStore: Sendable {
   /// A folder of this store's own, where the client puts copies of the files that requests send.
   var folder: URL { get }
 
-  /// Adds a record, in one step with `limits.check(adding:to:)`. It throws if the `id` is taken.
+  /// Atomically calls `limits.check(adding:to:)` and adds a record. It throws if the `id` is taken.
   func insert(_ record: RequestRecord, within limits: StoreLimits) throws
 
-  /// In one step, lets `edit` change the record with this `id`, or remove it by setting `nil`.
+  /// Atomically lets `edit` change the record with this `id`, or remove it by setting `nil`.
   /// - Returns: Whether there was such a record.
   @discardableResult
   func change(_ id: Int64, _ edit: (inout RequestRecord?) throws -> Void) throws -> Bool
@@ -22,15 +22,15 @@ public protocol RequestStore: Sendable {
   /// The record with this `id`.
   func record(_ id: Int64) throws -> RequestRecord?
 
-  /// Up to `limit` records in this state, by rising `id`.
+  /// Up to `limit` records in this state, in ascending order of `id`.
   func records(_ state: RequestRecord.State, limit: Int) throws -> [RequestRecord]
 
   /// What the store holds. This is called for every offline request, so it should not count rows.
   func totals() throws -> StoreTotals
 
-  /// Takes the sole right to replay, and returns what gives it back; `nil` if anyone else has it.
+  /// Acquires the exclusive replay lock, and returns a closure that releases it; `nil` if it is already held.
   ///
-  /// The right must lapse at once if the process that has it dies.
+  /// The lock must be released at once if the process that holds it dies.
   func claimReplay() throws -> (@Sendable () -> Void)?
 }
 
@@ -42,11 +42,11 @@ public struct RequestRecord: Sendable, Equatable {
     case pending
     /// The server refused it.
     case failed
-    /// It cannot be read, or a file of it is gone.
+    /// It cannot be decoded, or one of its attached files is missing.
     case damaged
   }
 
-  /// Names the record, and gives its place in the order.
+  /// Identifies the record. Records are ordered by it.
   public let id: Int64
 
   /// Which list the record is in.
@@ -55,7 +55,7 @@ public struct RequestRecord: Sendable, Equatable {
   /// How often the server has answered without success.
   public var attempts: Int
 
-  /// What the record counts for in ``StoreLimits/maxSize``.
+  /// The bytes that count towards ``StoreLimits/maxSize``.
   public var size: Int64
 
   /// The request.

@@ -47,18 +47,15 @@ public final class SQLiteRequestStore: RequestStore {
     reader = Connection(to: folder.appendingPathComponent("requests.sqlite"), schema: Self.schema)
   }
 
-  /// Adds a record. Calls that come together share one flush to disk.
+  /// Adds a record. Concurrent calls share one flush to disk.
   public func insert(_ record: RequestRecord, within limits: StoreLimits) throws {
     try inserts.submit((record, limits)) { batch in
       try writer.creating { database in
         try database.transaction {
           try batch.map { record, limits in
             let totals = try Self.totals(in: database)
-            if case .failure(let refusal) = Result(catching: {
-              try limits.check(adding: record.size, to: totals)
-            }) {
-              return refusal
-            }
+            // A record over the limit fails alone, without rolling back the rest of the batch.
+            do { try limits.check(adding: record.size, to: totals) } catch { return error }
             try database.run(
               "INSERT INTO requests (\(Self.columns)) VALUES (?, ?, ?, ?, ?, ?)", .integer(record.id),
               .text(record.state.rawValue), .integer(Int64(record.attempts)), .integer(record.size),

@@ -8,7 +8,7 @@ import Foundation
   private let sendFlags = Int32(MSG_DONTWAIT | MSG_NOSIGNAL)
 #endif
 
-/// A non-blocking socket that child processes do not inherit and that never raises SIGPIPE. Its owner closes it.
+/// A non-blocking close-on-exec socket that never raises SIGPIPE. Its owner closes it.
 struct Socket: Sendable {
   let descriptor: Int32
 
@@ -73,7 +73,7 @@ struct Socket: Sendable {
     withExtendedLifetime(latch) { _ = poll(&watched, 2, seconds?.milliseconds ?? -1) }
   }
 
-  /// Ends the conversation and wakes any thread that waits on the socket.
+  /// Shuts down both directions, and wakes any thread that waits on the socket.
   func shutDown() { _ = shutdown(descriptor, Int32(SHUT_RDWR)) }
 
   func close() { _ = Foundation.close(descriptor) }
