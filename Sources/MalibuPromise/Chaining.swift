@@ -27,7 +27,9 @@ extension Promise {
   public func then<Next>(
     on queue: DispatchQueue?, _ body: @escaping @Sendable (Value) throws -> Promise<Next>
   ) -> Promise<Next> {
-    link(Schedule(userQueue: queue, for: .value)) { source, next in next.follow(try body(source.get())) }
+    link(Schedule(userQueue: queue, for: .value)) { source, next in
+      next.follow(try body(source.get(as: Value.self)))
+    }
   }
 
   /// Makes a promise for what `body` makes of the value on the main actor.
@@ -110,7 +112,7 @@ extension Promise {
   @discardableResult
   @_disfavoredOverload
   public func done(on queue: DispatchQueue? = nil, _ body: @escaping @Sendable (Value) -> Void) -> Promise {
-    observe(Schedule(userQueue: queue, for: .value), wantsOutcome: true) { try? body($0.get()) }
+    observe(Schedule(userQueue: queue, for: .value), wantsOutcome: true) { try? body($0.get(as: Value.self)) }
     return self
   }
 
@@ -157,7 +159,9 @@ extension Promise {
   public func always(
     on queue: DispatchQueue? = nil, _ body: @escaping @Sendable (Result<Value, any Error>) -> Void
   ) -> Promise {
-    observe(Schedule(userQueue: queue, for: .anyOutcome)) { source in body(Result { try source.get() }) }
+    observe(Schedule(userQueue: queue, for: .anyOutcome)) { source in
+      body(Result { try source.get(as: Value.self) })
+    }
     return self
   }
 
@@ -195,10 +199,10 @@ extension Promise {
 
   /// Adds a handler that settles no link. `body` gets this promise's core if the outcome matches the trigger.
   func observe(
-    _ schedule: Schedule, wantsOutcome: Bool = false, _ body: @escaping @Sendable (ValueCore<Value>) -> Void
+    _ schedule: Schedule, wantsOutcome: Bool = false, _ body: @escaping @Sendable (Core) -> Void
   ) {
     let callback = Callback(schedule) { [trigger = schedule.trigger] source in
-      if trigger.matches(source) { body(unsafeDowncast(source, to: ValueCore<Value>.self)) }
+      if trigger.matches(source) { body(source) }
       return nil
     }
     core.add(.callback(callback), wantsOutcome: wantsOutcome)
@@ -208,9 +212,9 @@ extension Promise {
     Next
   > {
     let link = MapLink(source: core, schedule: schedule, body: body)
-    let next = Promise<Next>(core: link, attachment: attachment)
-    core.add(.map(link: link, promise: next), wantsOutcome: true)
-    return next
+    link.addSettler()
+    core.add(.map(link: link), wantsOutcome: true)
+    return Promise<Next>(core: link, attachment: attachment)
   }
 
   /// Makes the next promise of a chain. An outcome that matches the trigger goes to `advance`, unless that
@@ -220,14 +224,14 @@ extension Promise {
   /// A value can pass on only if `Next` is `Value`, so every other link needs a trigger that matches values.
   @inline(__always)  // Which makes one closure of `advance` and the handler.
   private func link<Next>(
-    _ schedule: Schedule, advance: @escaping @Sendable (ValueCore<Value>, Promise<Next>) throws -> Core?
+    _ schedule: Schedule, advance: @escaping @Sendable (Core, Promise<Next>) throws -> Core?
   ) -> Promise<Next> {
-    let next = Promise<Next>(core: ValueCore(source: core), attachment: attachment)
+    let next = Promise<Next>(core: Core(source: core), attachment: attachment)
     let callback = Callback(schedule, link: next.core) { [trigger = schedule.trigger] source in
       guard trigger.matches(source) else { return next.core.record(outcomeOf: source) }
       guard !next.core.isSettled else { return nil }
       do {
-        return try advance(unsafeDowncast(source, to: ValueCore<Value>.self), next)
+        return try advance(source, next)
       } catch {
         return next.core.record(error)
       }
@@ -239,7 +243,7 @@ extension Promise {
   /// Has this link settle as `source` does, and gives what ``Handler/run(after:)`` does.
   private func follow(_ source: Promise<Value>) -> Core? {
     guard source !== self else { return core.record(PromiseError.returnedItself) }
-    return core.follow(source.core, promise: self)
+    return core.follow(source.core)
   }
 }
 

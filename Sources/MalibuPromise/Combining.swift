@@ -7,8 +7,8 @@ extension Promise {
   /// Running out of time cancels the work behind it, unless another branch wants it. A negative or NaN time
   /// has run out already; an infinite one never does.
   public func timeout(_ seconds: TimeInterval) -> Promise<Value> {
-    let next = Promise(core: ValueCore(source: core), attachment: attachment)
-    core.add(.forward(to: next.core, promise: next), wantsOutcome: true)
+    let next = Promise(core: Core(source: core), attachment: attachment)
+    core.add(next.core.forwarder(), wantsOutcome: true)
     if next.core.isSettled { return next }
     let timer = Workers.after(seconds) { [self] in
       // An outcome that came in time still counts when slow handlers stand ahead of this link.
@@ -30,9 +30,8 @@ extension Promise {
 public func race<Value>(_ promises: [Promise<Value>]) -> Promise<Value> {
   guard !promises.isEmpty else { return Promise(error: PromiseError.emptyRace) }
   let winner = Promise<Value>()
-  let handler = Handler.forward(to: winner.core, promise: winner)
   let contenders = promises.first { $0.core.isSettled }.map { [$0] } ?? promises
-  for contender in contenders { winner.core.depend(on: contender.core, through: handler) }
+  for contender in contenders { winner.core.depend(on: contender.core, through: winner.core.forwarder()) }
   return winner
 }
 
@@ -41,19 +40,19 @@ public func race<Value>(_ promises: [Promise<Value>]) -> Promise<Value> {
 /// After an error the others carry on. Cancelling the result cancels those that no other branch wants.
 public func when<Value>(_ promises: [Promise<Value>]) -> Promise<[Value]> {
   let inputs = promises.map(\.core)
-  return join(inputs) { try inputs.map { try $0.get() } }
+  return join(inputs) { try inputs.map { try $0.get(as: Value.self) } }
 }
 
 /// Makes a promise for the values of all `promises`, under their keys. It fails on the first error.
 public func when<Key: Sendable, Value>(_ promises: [Key: Promise<Value>]) -> Promise<[Key: Value]> {
   let inputs = promises.mapValues(\.core)
-  return join(Array(inputs.values)) { try inputs.mapValues { try $0.get() } }
+  return join(Array(inputs.values)) { try inputs.mapValues { try $0.get(as: Value.self) } }
 }
 
 /// Makes a promise for the outcomes of all `promises`, in their order. No error of theirs fails it.
 public func when<Value>(settled promises: [Promise<Value>]) -> Promise<[Result<Value, any Error>]> {
   let inputs = promises.map(\.core)
-  return join(inputs, failsEarly: false) { inputs.map { Result(catching: $0.get) } }
+  return join(inputs, failsEarly: false) { inputs.map { input in Result { try input.get(as: Value.self) } } }
 }
 
 /// Makes a promise for the outcomes of all `promises`, under their keys. No error of theirs fails it.
@@ -61,19 +60,21 @@ public func when<Key: Sendable, Value>(
   settled promises: [Key: Promise<Value>]
 ) -> Promise<[Key: Result<Value, any Error>]> {
   let inputs = promises.mapValues(\.core)
-  return join(Array(inputs.values), failsEarly: false) { inputs.mapValues { Result(catching: $0.get) } }
+  return join(Array(inputs.values), failsEarly: false) {
+    inputs.mapValues { input in Result { try input.get(as: Value.self) } }
+  }
 }
 
 /// Makes a promise for two values of any types. It fails on the first error.
 public func when<A, B>(_ a: Promise<A>, _ b: Promise<B>) -> Promise<(A, B)> {
   let (a, b) = (a.core, b.core)
-  return join([a, b]) { try (a.get(), b.get()) }
+  return join([a, b]) { try (a.get(as: A.self), b.get(as: B.self)) }
 }
 
 /// Makes a promise for three values of any types. It fails on the first error.
 public func when<A, B, C>(_ a: Promise<A>, _ b: Promise<B>, _ c: Promise<C>) -> Promise<(A, B, C)> {
   let (a, b, c) = (a.core, b.core, c.core)
-  return join([a, b, c]) { try (a.get(), b.get(), c.get()) }
+  return join([a, b, c]) { try (a.get(as: A.self), b.get(as: B.self), c.get(as: C.self)) }
 }
 
 /// Makes a promise for four values of any types. It fails on the first error.
@@ -81,7 +82,9 @@ public func when<A, B, C, D>(
   _ a: Promise<A>, _ b: Promise<B>, _ c: Promise<C>, _ d: Promise<D>
 ) -> Promise<(A, B, C, D)> {
   let (a, b, c, d) = (a.core, b.core, c.core, d.core)
-  return join([a, b, c, d]) { try (a.get(), b.get(), c.get(), d.get()) }
+  return join([a, b, c, d]) {
+    try (a.get(as: A.self), b.get(as: B.self), c.get(as: C.self), d.get(as: D.self))
+  }
 }
 
 /// Makes a promise for what `assemble` gives once all `inputs` have settled. With `failsEarly`, the first

@@ -12,30 +12,30 @@ import Foundation
 ///   .fail { error in print(error) }
 /// ```
 public final class Promise<Value: Sendable>: Sendable {
-  let core: ValueCore<Value>
+  let core: Core
 
   /// What the maker of a promise keeps with it. Links made by `then`, `recover` and `timeout` inherit it.
   package let attachment: (any AnyObject & Sendable)?
 
-  init(core: ValueCore<Value>, attachment: (any AnyObject & Sendable)?) {
+  init(core: Core, attachment: (any AnyObject & Sendable)?) {
     self.core = core
     self.attachment = attachment
   }
 
   /// Makes a pending promise that carries `attachment`.
   package convenience init(attachment: (any AnyObject & Sendable)?) {
-    self.init(core: ValueCore(), attachment: attachment)
+    self.init(core: Core(), attachment: attachment)
   }
 
   /// Makes a pending promise that cancels `target` as ``onCancel(_:)`` would, and releases it on settling.
   package convenience init(attachment: (any AnyObject & Sendable)?, cancelling target: any CancellationTarget)
   {
-    self.init(core: ValueCore(target: target), attachment: attachment)
+    self.init(core: Core(target: target), attachment: attachment)
   }
 
   /// Makes a pending promise, to be settled by ``resolve(_:)``, ``reject(_:)`` or ``cancel()``.
   public convenience init() {
-    self.init(core: ValueCore(), attachment: nil)
+    self.init(core: Core(), attachment: nil)
   }
 
   /// Makes a promise that is resolved already.
@@ -52,7 +52,7 @@ public final class Promise<Value: Sendable>: Sendable {
   }
 
   deinit {
-    if !core.isSettled { core.discardHandlers() }
+    core.removeSettler()
   }
 
   /// Settles the promise with a value. Does nothing if it has settled.
@@ -75,7 +75,7 @@ public final class Promise<Value: Sendable>: Sendable {
 
   /// The outcome, or `nil` while the promise is pending.
   package var result: Result<Value, any Error>? {
-    core.isSettled ? Result { try core.get() } : nil
+    core.isSettled ? Result { try core.get(as: Value.self) } : nil
   }
 
   /// Settles the promise, and tells whether this call was the one that did.
@@ -126,13 +126,13 @@ extension Promise {
   /// Cancelling the task that awaits it cancels the promise.
   public var value: Value {
     get async throws {
-      if core.isSettled, core.state.withLock({ $0.owner == .nobody }) { return try core.get() }
+      if core.isSettled, core.state.withLock({ $0.owner == .nobody }) { return try core.get(as: Value.self) }
       await withTaskCancellationHandler {
         await withUnsafeContinuation { core.add(.resume($0), wantsOutcome: true) }
       } onCancel: {
         cancel()
       }
-      return try core.get()
+      return try core.get(as: Value.self)
     }
   }
 
@@ -155,7 +155,7 @@ extension Promise {
       observe(Schedule(), wantsOutcome: true) { _ in wake.signal() }
       WorkerPool.whileBlocked { wake.wait() }
     }
-    return try core.get()
+    return try core.get(as: Value.self)
   }
 }
 

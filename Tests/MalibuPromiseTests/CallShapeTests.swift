@@ -4,6 +4,20 @@ import Testing
 
 /// Each result is bound with no annotation, so that its type shows which overload the compiler chose.
 @Suite struct CallShapeTests {
+  /// A promise erases the type of its value, which must not unwrap or flatten anything.
+  @Test func valuesOfAnyLayoutComeBackAsTheyWent() async throws {
+    func roundTrip<Value: Sendable>(_ value: Value) async throws -> Value {
+      try await race([Promise(value: value).then { (value: Value) -> Value in value }]).value
+    }
+    #expect(try await roundTrip(Int?.none) == nil)
+    #expect(try await roundTrip(Int??.some(nil)) == .some(nil))
+    #expect(try await roundTrip(1 as any Sendable) as? Int == 1)
+    #expect(try await roundTrip((any Sendable)?.none) == nil)
+    #expect(try await roundTrip(Failure.first as any Error) as? Failure == .first)
+    #expect(try await roundTrip(("a", "b", 1, 2.0)) == ("a", "b", 1, 2.0))
+    #expect(try await roundTrip { @Sendable (number: Int) in number + 1 }(1) == 2)
+  }
+
   @Test func initialisers() async throws {
     @Sendable func work() async throws -> Int { 7 }
     let inferred = Promise { try await work() }

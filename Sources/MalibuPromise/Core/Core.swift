@@ -1,12 +1,11 @@
 import Foundation
 import Synchronization
 
-/// The part of a promise that does not depend on the type of its value: its state, its handlers and its
-/// cancellation. Generic code that is not specialised looks up type metadata at almost every step, so as
-/// little as possible is left to the subclasses.
+/// A promise's outcome, handlers and cancellation, with the type of its value erased. Generic code that is not
+/// specialised looks up type metadata at almost every step, which would be much of the cost of a link.
 ///
 /// It is an object apart from `Promise` because a link and its source refer to each other. That cycle ends
-/// when either settles or the source's `Promise` is released; a weak reference would slow every use of it.
+/// when either settles or the source no longer can; a weak reference would slow every use of it.
 ///
 /// One thread at a time owns a settled promise's handlers, which keeps them in order. A method that
 /// returns a `Core` gives the caller its handlers, to run with ``runHandlers(on:)`` or to pass on.
@@ -32,14 +31,14 @@ class Core: @unchecked Sendable {
 
   struct State {
     var handlers = SmallQueue<Handler>()
+    var upstream = Upstream()
+    /// Wakes a `wait()` that is blocking the main queue.
+    var mainWaiter: DispatchSemaphore?
     var owner = Owner.nobody
     /// How many links, `done` handlers and waiters want the outcome.
     var demand: Int = 0
     /// How many links have stopped wanting it since their handlers were last removed.
     var withdrawals: Int = 0
-    var upstream = Upstream()
-    /// Wakes a `wait()` that is blocking the main queue.
-    var mainWaiter: DispatchSemaphore?
   }
 
   final let state: Lock<State>
@@ -47,7 +46,12 @@ class Core: @unchecked Sendable {
   final let schedule: Schedule
   /// Only to be read once the promise has settled.
   @exclusivity(unchecked) final private(set) var error: (any Error)?
+  /// An existential holds a small value inline, and unlike `Value?` needs no metadata to be looked up.
+  @exclusivity(unchecked) private var value: (any Sendable)?
   private let settled = Atomic(false)
+  /// How many things can still settle this promise: its `Promise`, and `map` and `forward` handlers. With a
+  /// count, those handlers need not retain the `Promise`, which is cheaper to free on the thread that made it.
+  private let settlers = Atomic<Int32>(1)
 
   final var isSettled: Bool { settled.load(ordering: .acquiring) }
   final var isCancelled: Bool { isSettled && error is CancellationError }
@@ -58,13 +62,18 @@ class Core: @unchecked Sendable {
     self.schedule = schedule
   }
 
-  /// Records the outcome of `source`, whose value is of the same type, unless this promise has settled.
-  func record(outcomeOf source: Core) -> Core? { nil }
+  /// Gives the value or throws the error of a promise that has settled. `Value` must be that of its `Promise`.
+  final func get<Value>(as type: Value.Type) throws -> Value {
+    // Opening the existential is cheaper than a checked cast, and leaves a nested optional as it is.
+    func open<Stored>(_ value: Stored) -> Value { unsafeBitCast(value, to: Value.self) }
+    guard let value else { throw error ?? CancellationError() }
+    return open(value)
+  }
 
   /// For a ``MapLink``, records what its closure makes of the outcome of `source`, and releases the closure.
   func record(mapping source: Core) -> Core? { nil }
 
-  /// For a ``MapLink``, releases a closure that will never run.
+  /// For a ``MapLink``, releases a closure that will not run again.
   func releaseClosure() {}
 
   // MARK: Settling
@@ -85,8 +94,20 @@ class Core: @unchecked Sendable {
     }
     guard isFirst else { return nil }
     if let error, error is CancellationError { upstream.cancelTargets() }
-    upstream.withdraw(cancelling: cancelsSources)
+    // Usually the only source has settled, and there is nothing to tell it.
+    if upstream.sources.count > 1 || upstream.sources.first?.isSettled == false {
+      upstream.withdraw(cancelling: cancelsSources)
+    }
     return self
+  }
+
+  final func record<Value: Sendable>(value: Value) -> Core? {
+    record(nil) { self.value = .some(value) }
+  }
+
+  /// Records the outcome of `source`, whose value is of the same type.
+  final func record(outcomeOf source: Core) -> Core? {
+    record(source.error) { value = source.value }
   }
 
   /// Records an error and runs the handlers. Tells whether this was the first outcome.
@@ -110,6 +131,7 @@ class Core: @unchecked Sendable {
 
   /// Appends a handler, and returns `self` if the promise has settled and no other handler is ahead of it.
   /// A handler that `wantsOutcome` keeps other branches from cancelling this promise.
+  @inline(__always)
   private func append(_ handler: Handler, wantsOutcome: Bool) -> Core? {
     state.withLock { state in
       state.handlers.append(handler)
@@ -143,10 +165,10 @@ class Core: @unchecked Sendable {
 
   /// Makes this link, whose first source has settled, settle as `source` does. If the link has been cancelled
   /// meanwhile, that reaches `source`. Returns `source` if its handlers are ready to run.
-  final func follow(_ source: Core, promise: any AnyObject & Sendable) -> Core? {
+  final func follow(_ source: Core) -> Core? {
     // A loop made of promises must not keep the value of every round.
     _ = state.withLock { $0.upstream.sources.take() }
-    let ready = source.append(.forward(to: self, promise: promise), wantsOutcome: true)
+    let ready = source.append(forwarder(), wantsOutcome: true)
     if !remember(source) {
       var upstream = Upstream(sources: SmallQueue(source))
       upstream.withdraw(cancelling: isCancelled)
@@ -184,19 +206,30 @@ class Core: @unchecked Sendable {
 
   // MARK: Releasing
 
-  /// What nested calls of ``discardHandlers()`` leave to the outermost one on their thread.
+  /// Makes a handler, to be added once, that gives this link the outcome of the promise it is added to.
+  final func forwarder() -> Handler {
+    addSettler()
+    return .forward(to: self)
+  }
+
+  final func addSettler() { settlers.add(1, ordering: .relaxed) }
+
+  /// What nested calls of ``removeSettler()`` leave to the outermost one on their thread.
   private final class Backlog {
     static let current = ThreadLocal<Backlog>()
 
     var items: [(SmallQueue<Handler>, Upstream)] = []
   }
 
-  /// Releases the handlers and the upstream of a pending promise that can no longer settle. The handlers own
-  /// the links downstream, so this works in a loop where `deinit` would recurse once for each link.
-  final func discardHandlers() {
+  /// Once nothing can settle a pending promise, releases its handlers and its upstream. The handlers own the
+  /// links downstream, so this works in a loop where `deinit` would recurse once for each link.
+  final func removeSettler() {
+    guard !isSettled, settlers.subtract(1, ordering: .acquiringAndReleasing).newValue == 0 else { return }
     let outer = Backlog.current.value
     let backlog = outer ?? Backlog()
     state.withLock { state in
+      // A cancellation from downstream may have come first, and its handlers must run.
+      guard !isSettled else { return }
       backlog.items.append((state.handlers.take(), state.upstream))
       state.upstream = Upstream()
     }
@@ -246,29 +279,9 @@ extension Core.Upstream {
   }
 }
 
-/// A core with room for the value, so that the value needs no allocation of its own.
-class ValueCore<Value: Sendable>: Core, @unchecked Sendable {
-  @exclusivity(unchecked) private final var value: Value?
-
-  /// Gives the value or throws the error of a promise that has settled.
-  final func get() throws -> Value {
-    if let value { return value }
-    throw error ?? CancellationError()
-  }
-
-  /// Records a value, as ``Core/record(_:cancelsSources:_:)`` does.
-  final func record(value: Value) -> Core? {
-    record(nil) { self.value = value }
-  }
-
-  final override func record(outcomeOf source: Core) -> Core? {
-    record(source.error) { value = unsafeDowncast(source, to: ValueCore.self).value }
-  }
-}
-
 /// The core of a link that makes one value of another, the commonest kind. It holds the closure itself, so
 /// that its handler needs no allocation.
-final class MapLink<Input: Sendable, Value: Sendable>: ValueCore<Value>, @unchecked Sendable {
+final class MapLink<Input, Value: Sendable>: Core, @unchecked Sendable {
   /// Used only by whoever has taken this link's handler from the source.
   @exclusivity(unchecked) private var body: (@Sendable (Input) throws -> Value)?
 
@@ -282,8 +295,7 @@ final class MapLink<Input: Sendable, Value: Sendable>: ValueCore<Value>, @unchec
     if let error = source.error { return record(error) }
     guard !isSettled, let body else { return nil }
     do {
-      // The source is a `ValueCore<Input>`. A checked cast would look up that type's metadata.
-      return record(value: try body(unsafeDowncast(source, to: ValueCore<Input>.self).get()))
+      return record(value: try body(source.get(as: Input.self)))
     } catch {
       return record(error)
     }

@@ -2,19 +2,18 @@ import Foundation
 
 /// Something to do once a promise has settled.
 ///
-/// A handler that settles a link keeps the link's `Promise` alive, since releasing that discards the link's
-/// own handlers.
+/// Each must be either run or discarded, since `map` and `forward` count among their link's settlers.
 enum Handler: Sendable {
-  case map(link: Core, promise: any AnyObject & Sendable)
+  case map(link: Core)
   /// Settles a link with the same outcome.
-  case forward(to: Core, promise: any AnyObject & Sendable)
+  case forward(to: Core)
   case callback(Callback)
   case resume(UnsafeContinuation<Void, Never>)
 
   /// Whether the link that this would settle has settled some other way.
   var isObsolete: Bool {
     switch self {
-    case .map(let link, _), .forward(let link, _): link.isSettled
+    case .map(let link), .forward(let link): link.isSettled
     case .callback(let callback): callback.link?.isSettled ?? false
     case .resume: false
     }
@@ -22,7 +21,7 @@ enum Handler: Sendable {
 
   func placement(after source: Core) -> Placement {
     switch self {
-    case .map(let link, _): link.schedule.placement(after: source, isObsolete: link.isSettled)
+    case .map(let link): link.schedule.placement(after: source, isObsolete: link.isSettled)
     case .callback(let callback): callback.schedule.placement(after: source, isObsolete: isObsolete)
     case .forward, .resume: .inline
     }
@@ -30,11 +29,10 @@ enum Handler: Sendable {
 
   /// Gives the promise, if any, whose handlers the caller now owns. Running them here would recurse.
   func run(after source: Core) -> Core? {
-    defer { withExtendedLifetime(self) {} }
     switch self {
-    case .map(let link, _):
+    case .map(let link):
       return link.schedule.withContext { link.record(mapping: source) }
-    case .forward(let link, _):
+    case .forward(let link):
       return link.record(outcomeOf: source)
     case .callback(let callback):
       return callback.schedule.withContext { callback.body(source) }
@@ -46,7 +44,12 @@ enum Handler: Sendable {
 
   /// Releases a handler that will never run.
   consuming func discard() {
-    if case .map(let link, _) = self { link.releaseClosure() }
+    switch self {
+    case .map(let link), .forward(let link):
+      link.releaseClosure()
+      link.removeSettler()
+    case .callback, .resume: break
+    }
   }
 }
 
@@ -94,8 +97,8 @@ enum Trigger: Sendable {
 
 /// When and where a handler's closure runs.
 struct Schedule: Sendable {
-  private let preferred: Placement
   private let context: (any AnyObject & Sendable)?
+  private let preferred: Placement
   let trigger: Trigger
 
   /// For library code, which has no use for ``Ambient/context`` and is spared the look-up.

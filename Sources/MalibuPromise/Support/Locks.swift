@@ -10,7 +10,7 @@ package struct Lock<State>: ~Copyable, Sendable {
   struct Unchecked<Value>: @unchecked Sendable {
     @usableFromInline var value: Value
 
-    @inlinable init(_ value: Value) { self.value = value }
+    @inlinable init(_ value: consuming Value) { self.value = value }
   }
 
   @usableFromInline let mutex: Mutex<Unchecked<State>>
@@ -18,7 +18,7 @@ package struct Lock<State>: ~Copyable, Sendable {
   @usableFromInline let ordering = Atomic(false)
 
   @inlinable
-  package init(_ state: State) {
+  package init(_ state: consuming State) {
     mutex = Mutex(Unchecked(state))
   }
 

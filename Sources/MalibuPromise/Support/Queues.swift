@@ -28,24 +28,25 @@ package struct Deque<Element> {
 extension Deque: Sendable where Element: Sendable {}
 
 /// A first-in, first-out queue that allocates nothing for one element, which is all most promises need.
-struct SmallQueue<Element> {
+struct SmallQueue<Element: Sendable> {
   private(set) var first: Element?
-  private var rest: Deque<Element>?
+  /// Behind one pointer, because the cost of a promise grows with the cache lines that it spans.
+  private var rest: Boxed<Deque<Element>>?
 
   init(_ first: Element? = nil) { self.first = first }
 
   var isEmpty: Bool { first == nil }
-  var count: Int { isEmpty ? 0 : 1 + (rest?.count ?? 0) }
+  var count: Int { isEmpty ? 0 : 1 + (rest?.value.count ?? 0) }
 
   mutating func append(_ element: Element) {
     guard first != nil else { return first = element }
-    if rest == nil { rest = Deque() }
-    rest?.append(element)
+    if rest == nil { rest = Boxed(Deque()) }
+    rest?.value.append(element)
   }
 
   mutating func popFirst() -> Element? {
     let taken = first.take()
-    if rest != nil { first = rest?.popFirst() }
+    if rest != nil { first = rest?.value.popFirst() }
     return taken
   }
 
