@@ -1,3 +1,4 @@
+import CMalibuCurl
 import Foundation
 import MalibuCore
 import MalibuPromise
@@ -6,8 +7,21 @@ import MalibuPromise
 ///
 /// The thread starts with the first request, and ends when the transport and its streams are released.
 public final class CurlTransport: Transport {
+  /// Gets a transfer's reply on the event thread, so it must not block. A buffered body is still compressed.
+  package typealias Completion = @Sendable (Result<Reply, any Error>, PreparedRequest) -> Void
+
+  /// A transfer as other threads see it.
+  package struct Handle: Sendable {
+    fileprivate let transfer: Transfer
+
+    package func start(_ completion: @escaping Completion) { transfer.inbox.post(.start(transfer, completion)) }
+
+    /// It may be called before ``start(_:)``.
+    package func cancel() { transfer.inbox.post(.cancel(transfer)) }
+  }
+
   private let settings: CurlSettings
-  private let loop = Locked<EventLoop?>(nil)
+  private let loop = Lock<EventLoop?>(nil)
 
   package init(settings: CurlSettings) { self.settings = settings }
 
@@ -15,44 +29,67 @@ public final class CurlTransport: Transport {
   public func send(_ request: PreparedRequest) async throws -> Reply {
     do {
       try request.check()
-      let loop = try startedLoop()
-      var reply: Reply
-      do {
-        reply = try await loop.exchange(request, onFreshConnection: false)
-      } catch let stale as StaleConnection {
-        reply = try await resend(request, after: stale, on: loop)
+      try Task.checkCancellation()
+      let handle = try makeTransfer(request)
+      var reply = try await waiting(for: handle) { caller in handle.start { result, _ in caller.resume(with: result) } }
+      if request.bufferLimit == nil {
+        reply.body = ByteStream {
+          try await self.waiting(for: handle) { handle.transfer.inbox.post(.read(handle.transfer, $0)) }
+        } close: {
+          handle.cancel()
+        }
       }
-      if !settings.decodesBrotliAndZstd, reply.headers["Content-Encoding"] != nil {
-        try await ContentDecoding.apply(to: &reply, answering: request)
-      }
-      return reply
+      return hasToDecompress(reply) ? try await ContentDecoding.decoded(reply, answering: request) : reply
     } catch {
       throw error.about(request.description)
     }
   }
 
-  @inline(never)
-  private func resend(_ request: PreparedRequest, after stale: StaleConnection, on loop: EventLoop)
-    async throws -> Reply
-  {
-    do {
-      return try await loop.exchange(request, onFreshConnection: true)
-    } catch var error as NetworkError {
-      error.wasSent = error.wasSent || stale.wasSent
-      throw error
-    }
-  }
-
-  private func startedLoop() throws -> EventLoop {
-    try loop.withLock { loop in
+  /// A transfer of a request that has been checked, for a caller that has no task.
+  package func makeTransfer(_ request: PreparedRequest) throws -> Handle {
+    let inbox = try loop.withLock { loop in
       let started = try loop ?? EventLoop(settings: settings)
       loop = started
-      return started
+      return started.inbox
+    }
+    return Handle(transfer: Transfer(request, inbox: inbox))
+  }
+
+  package func hasToDecompress(_ reply: Reply) -> Bool {
+    !settings.decodesBrotliAndZstd && reply.headers["Content-Encoding"] != nil
+  }
+
+  private func waiting<Value: Sendable>(for handle: Handle, _ post: (UnsafeContinuation<Value, any Error>) -> Void)
+    async throws -> Value
+  {
+    // The event thread ends with this transport.
+    defer { withExtendedLifetime(self) {} }
+    return try await withTaskCancellationHandler {
+      try await withUnsafeThrowingContinuation(post)
+    } onCancel: {
+      handle.cancel()
     }
   }
 }
 
-/// A pooled connection turned out to be dead, and the request is safe to send on a new one.
-struct StaleConnection: Error {
-  let wasSent: Bool
+/// Owns an event thread, which stops when the last reference to this object goes.
+private final class EventLoop: Sendable {
+  let inbox: Inbox
+
+  init(settings: CurlSettings) throws {
+    inbox = try Inbox()
+    let engine = try Engine(settings: settings, inbox: inbox)
+    let thread = Thread {
+      malibu_name_this_thread("malibu.curl")
+      // libcurl is told to leave signals alone, so a write to a closed socket must not raise one here.
+      var signals = sigset_t()
+      sigemptyset(&signals)
+      sigaddset(&signals, SIGPIPE)
+      pthread_sigmask(SIG_BLOCK, &signals, nil)
+      engine.run()
+    }
+    thread.start()
+  }
+
+  deinit { inbox.post(.stop) }
 }

@@ -43,7 +43,7 @@ enum Errand: String, CaseIterable {
         throw Soak.Failure(description: "\(self) \(number) got \(String(decoding: body, as: UTF8.self))")
       }
     } catch is CancellationError where self == .cancel {
-    } catch let error as NetworkError where error.isTransportFailure {
+    } catch let error as NetworkError where error.isTransient {
       guard error.kind == planned else { return "\(self) \(error.kind)" }
     }
     return "\(self) as planned"

@@ -8,49 +8,87 @@ public protocol Authenticator: Interceptor {
   var account: String { get }
 }
 
-struct FixedAuthorization: Authenticator {
-  let account: String
+/// Has the client's authenticator sign the requests that are its to sign.
+final class AuthStep: Step {
+  /// The call that a user's authenticator is signing. A built-in one inside it needs the call, even if the
+  /// request was rebuilt on the way.
+  @TaskLocal static var signingCall: Call?
 
-  func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
-    var signed = request
-    signed.headers["Authorization"] = account
-    return try await next.send(signed)
+  private let authenticator: any Authenticator
+  /// The library's own authenticators are steps too, and so need no task.
+  private let builtIn: (any Step)?
+
+  init(_ authenticator: any Authenticator) {
+    self.authenticator = authenticator
+    builtIn = authenticator as? any Step
+  }
+
+  var isBuiltIn: Bool { builtIn != nil }
+
+  func handle(_ exchange: Exchange) throws -> Action {
+    guard Self.isToSign(exchange) else { return .proceed(exchange) }
+    if let builtIn { return try builtIn.handle(exchange) }
+    return .wait { [authenticator] next in
+      let account = authenticator.account
+      let below = next.transport { request in
+        var signed = exchange.replacingRequest(with: request)
+        // If the account has changed meanwhile, nobody can say whose this is, and it gets one of its own.
+        signed.signature = Signature(
+          account: authenticator.account == account ? account : UUID().uuidString,
+          authorization: request.headers["Authorization"])
+        return signed
+      }
+      return try await Self.$signingCall.withValue(exchange.call) {
+        .reply(try await authenticator.intercept(exchange.request, next: below))
+      }
+    }
+  }
+
+  /// The exchange as the cache sees it once it is signed, without the wait for a token.
+  func preview(_ exchange: Exchange) -> Exchange {
+    guard Self.isToSign(exchange) else { return exchange }
+    return exchange.signed(Signature(account: authenticator.account, authorization: "unsigned"))
+  }
+
+  private static func isToSign(_ exchange: Exchange) -> Bool {
+    !exchange.call.isPartOfRefresh && exchange.call.purpose != .tokenRequest && exchange.isAtCredentialOrigin
+      && exchange.request.headers["Authorization"] == nil
   }
 }
 
-/// Keeps the authenticator to the requests that are its to sign.
-struct AuthInterceptor: Interceptor {
-  let authenticator: any Authenticator
+/// Signs with one `Authorization` value.
+final class FixedAuthorization: Authenticator, Step {
+  private let signature: Signature
+
+  init(_ authorization: String) { signature = Signature(account: authorization, authorization: authorization) }
+
+  var account: String { signature.account }
+
+  func handle(_ exchange: Exchange) -> Action { .proceed(exchange.signed(signature)) }
 
   func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
-    guard request.wantsClientCredentials else { return try await next.send(request) }
-    return try await authenticator.intercept(
-      request, next: Witness(authenticator: authenticator, account: authenticator.account, next: next))
+    try await run(request, next: next)
   }
+}
 
-  /// The request as the cache sees it once it is signed, without the wait for a token.
-  func preview(_ request: PreparedRequest) -> PreparedRequest {
-    guard request.wantsClientCredentials else { return request }
-    var signed = request
-    signed.headers["Authorization"] = "unsigned"
-    signed.options.signature = PreparedRequest.Signature(
-      account: authenticator.account, authorization: "unsigned")
+extension Exchange {
+  func signed(_ signature: Signature?) -> Exchange {
+    var signed = self
+    signed.request.headers["Authorization"] = signature?.authorization
+    signed.signature = signature
     return signed
   }
 }
 
-/// Notes whose name each attempt was signed in.
-private struct Witness: Transport {
-  let authenticator: any Authenticator
-  let account: String
-  let next: any Transport
-
-  func send(_ request: PreparedRequest) async throws -> Reply {
-    var signed = request
-    // If the account has changed meanwhile, nobody can say whose this is, and it gets one of its own.
-    signed.options.signature = PreparedRequest.Signature(
-      account: authenticator.account == account ? account : UUID().uuidString,
-      authorization: request.headers["Authorization"])
-    return try await next.send(signed)
+extension Step where Self: Authenticator {
+  /// Runs this step alone, for user code that calls it as an interceptor.
+  func run(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
+    let call =
+      request.call ?? AuthStep.signingCall
+      ?? Call(.get(request.url), destination: .memory(limit: request.bufferLimit ?? .max))
+    var exchange = Exchange(request, in: call)
+    // A request that user code has built still has to take the settings of its call, further down.
+    exchange.request = request
+    return try await Chain(steps: [self], transport: next).top.send(exchange)
   }
 }

@@ -7,9 +7,7 @@ public struct Updates<Value: Sendable>: AsyncSequence, Sendable {
 
   /// Makes the request.
   public func makeAsyncIterator() -> AsyncIterator {
-    let (stream, feed):
-      (AsyncThrowingStream<Element, any Error>, AsyncThrowingStream<Element, any Error>.Continuation) =
-        AsyncThrowingStream.makeStream()
+    let (stream, feed) = AsyncThrowingStream.makeStream(of: Element.self)
     let final = start { feed.yield($0) }.always { result in
       feed.yield(with: result)
       feed.finish()
@@ -28,6 +26,28 @@ public struct Updates<Value: Sendable>: AsyncSequence, Sendable {
       // A cancelled stream merely ends, which would look like success.
       if value == nil { try Task.checkCancellation() }
       return value
+    }
+  }
+}
+
+/// Sends a call of `updates` down the pipeline twice if the cache has an interim reply, so that the user's
+/// interceptors see that reply as they see the final one.
+final class UpdatesStep: Step {
+  func handle(_ exchange: Exchange) -> Action {
+    guard let onInterim = exchange.call.onInterim, let limit = exchange.call.bufferLimit else {
+      return .proceed(exchange)
+    }
+    return .proceed(exchange) { result, sent in
+      guard sent.call.notes.value.servedInterim else { return .finish(result) }
+      return .wait { _ in
+        // A cached reply that an interceptor refuses is no reason to fail, since a fresh one is coming.
+        if let cached = try? await result.get().collected(limit: limit) {
+          onInterim(Response(cached, request: sent.request))
+        }
+        var fresh = sent
+        fresh.request.cachePolicy = .networkOnlyUpdateCache
+        return .proceed(fresh)
+      }
     }
   }
 }

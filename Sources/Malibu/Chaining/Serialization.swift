@@ -2,7 +2,7 @@ import Foundation
 
 extension Promise where Value == Response {
   /// The body.
-  public func toData() -> Promise<Data> { step { $0.data } }
+  public func toData() -> Promise<Data> { transform { $0.data } }
 
   /// The body as text, by its byte-order mark, or else its charset label, or else as UTF-8.
   ///
@@ -36,5 +36,22 @@ extension Promise where Value == Response {
     using type: Model.Type, decoder: (any BodyDecoding)? = nil, rootKeys: [String] = []
   ) -> Promise<Model> {
     step { try $0.model(Model.self, decoder: decoder, rootKeys: rootKeys) }
+  }
+}
+
+extension Promise {
+  /// Replaces an `.unacceptableStatusCode` error with the error of your own that the server's body describes.
+  ///
+  /// If the body is not such an error, as a proxy's page is not, the ``NetworkError`` passes on.
+  public func decodeError<Failure: Decodable & Error>(
+    using type: Failure.Type, decoder: (any BodyDecoding)? = nil, rootKeys: [String] = []
+  ) -> Promise<Value> {
+    recover { (error: any Error) throws -> Value in
+      guard let refusal = error as? NetworkError, refusal.kind == .unacceptableStatusCode,
+        let failure = try? refusal.response?.decode(
+          using: Failure.self, decoder: decoder, rootKeys: rootKeys)
+      else { throw error }
+      throw failure
+    }
   }
 }

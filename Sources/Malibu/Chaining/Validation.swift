@@ -1,6 +1,6 @@
 extension Promise where Value == Response {
   /// Requires a 2xx, and a media type that the request's `Accept` allows. An empty body needs no type.
-  public func validate() -> NetworkPromise { validate(using: DefaultValidator()) }
+  public func validate() -> NetworkPromise { validateInPlace(DefaultValidator()) }
 
   /// Requires one of these statuses.
   public func validate(statusCodes: some Collection<Int> & Sendable) -> NetworkPromise {
@@ -15,13 +15,21 @@ extension Promise where Value == Response {
 
   /// Requires one of these media types, which may have wildcards. Case and parameters are ignored.
   public func validate(contentTypes: some Sequence<String>) -> NetworkPromise {
-    validate(using: ContentTypeValidator(accepting: Array(contentTypes)))
+    validateInPlace(ContentTypeValidator(accepting: Array(contentTypes)))
   }
 
   /// Requires that `validator` accepts the response.
   public func validate(using validator: some Validating) -> NetworkPromise {
     step { response in
       try validator.validate(response)
+      return response
+    }
+  }
+
+  /// A built-in validator is quick, so it needs no thread of its own.
+  private func validateInPlace(_ validator: some Validating) -> NetworkPromise {
+    transform { response in
+      try response.loggingFailure(of: validator.validate)
       return response
     }
   }

@@ -11,26 +11,67 @@ extension Networking {
   /// - Returns: The promise of the file's URL.
   @discardableResult
   public func download(_ endpoint: Endpoint, to destination: URL? = nil) -> Promise<TypedResponse<URL>> {
-    session.download(order(for: endpoint, isStreamed: true), to: destination)
+    dispatcher.download(endpoint, to: destination)
   }
 
   /// Saves the body for any request in a file.
   @_disfavoredOverload
   @discardableResult
   public func download(_ request: Request, to destination: URL? = nil) -> Promise<TypedResponse<URL>> {
-    session.download(order(for: request, isStreamed: true), to: destination)
+    dispatcher.download(request, to: destination)
   }
 
   /// Returns when the headers for `endpoint` have arrived, with the body still to be read. It needs a 2xx.
   ///
   /// The server is held back while you are not reading, and leaving the loop closes the transfer.
   public nonisolated(nonsending) func stream(_ endpoint: Endpoint) async throws -> TypedResponse<ByteStream> {
-    try await session.stream(order(for: endpoint, isStreamed: true)).value
+    try await dispatcher.stream(dispatcher.makeCall(for: endpoint) { _ in .stream }).value
   }
 
   /// Streams the body for any request.
   @_disfavoredOverload
   public func stream(_ request: Request) async throws -> TypedResponse<ByteStream> {
-    try await session.stream(order(for: request, isStreamed: true)).value
+    try await dispatcher.stream(dispatcher.makeCall(for: request) { _ in .stream }).value
+  }
+
+  /// The server-sent events of `endpoint`. Nothing is sent until a loop reads them.
+  ///
+  /// Once connected, it reconnects with `Last-Event-ID` whenever the connection ends or times out, until the
+  /// server answers 204. A request that is not idempotent, such as a POST, is sent only once.
+  public func events(_ endpoint: Endpoint) -> EventStream {
+    EventStream(dispatcher.makeCall(for: endpoint), dispatcher: dispatcher)
+  }
+
+  /// The server-sent events of any request.
+  @_disfavoredOverload
+  public func events(_ request: Request) -> EventStream {
+    EventStream(dispatcher.makeCall(for: request), dispatcher: dispatcher)
+  }
+}
+
+extension Networking {
+  /// The downloads and file uploads that are recorded and that no process is running, oldest first.
+  ///
+  /// Only a `.background` client has any. Nothing continues by itself, or while the process is gone.
+  public func unfinishedTransfers() throws -> [UnfinishedTransfer] {
+    try dispatcher.transfers?.idleTransfers() ?? []
+  }
+
+  /// Resumes a download, or sends an upload again from its start, with today's hooks and credentials.
+  ///
+  /// It needs a 2xx, and fails with `.invalidRequest` if the transfer is running or no longer recorded.
+  /// - Returns: The promise of the response, whose `body` is the downloaded file, or `nil` for an upload.
+  @discardableResult
+  public func continueTransfer(_ transfer: UnfinishedTransfer) -> Promise<TypedResponse<URL?>> {
+    dispatcher.continueTransfer(transfer)
+  }
+
+  /// Forgets a transfer and removes what it has downloaded. The files of an upload are left alone.
+  /// - Returns: `false` if the transfer is running or no longer recorded.
+  @discardableResult
+  public func discardTransfer(_ transfer: UnfinishedTransfer) throws -> Bool {
+    guard let claim = try dispatcher.transfers?.claim(transfer.id) else { return false }
+    try claim.end(.abandoned)
+    return true
   }
 }

@@ -10,7 +10,7 @@ public final class Networking<Endpoint: RequestConvertible>: Sendable {
   /// How many requests run at once.
   public let mode: NetworkingMode
 
-  let session: Session
+  let dispatcher: Dispatcher
 
   /// Creates a client.
   /// - Parameters:
@@ -25,71 +25,78 @@ public final class Networking<Endpoint: RequestConvertible>: Sendable {
     transport: (any Transport)? = nil
   ) {
     self.mode = mode
-    session = Session(
+    dispatcher = Dispatcher(
       mode: mode, configuration: sessionConfiguration, endpoint: EndpointType(Endpoint.self),
       hooks: Hooks(mocks: mockProvider, delegate: WeakDelegate(value: sessionDelegate)), transport: transport)
   }
 
-  deinit { session.queue.abandon() }
+  deinit { dispatcher.queue.abandon() }
 
   /// Changes each request before it is encoded. What it adds is not stored with an offline request.
   public var beforeEach: (@Sendable (Request) -> Request)? {
-    get { session.hooks.beforeEach }
-    set { session.changeHooks { $0.beforeEach = newValue } }
+    get { dispatcher.hooks.beforeEach }
+    set { dispatcher.changeHooks { $0.beforeEach = newValue } }
   }
 
   /// Changes each request after it is encoded and signed. A file or multipart body is not in `httpBody`.
   public var preProcessRequest: (@Sendable (URLRequest) -> URLRequest)? {
-    get { session.hooks.preProcessRequest }
-    set { session.changeHooks { $0.preProcessRequest = newValue } }
+    get { dispatcher.hooks.preProcessRequest }
+    set { dispatcher.changeHooks { $0.preProcessRequest = newValue } }
   }
 
   /// A gate before each request: resolve the promise to let the request go, or reject it to fail it.
   public var middleware: (@Sendable (Promise<Void>) -> Void)? {
-    get { session.hooks.middleware }
-    set { session.changeHooks { $0.middleware = newValue } }
+    get { dispatcher.hooks.middleware }
+    set { dispatcher.changeHooks { $0.middleware = newValue } }
   }
 
   /// Signs requests to the base URL's origin. It and the `authenticate` calls replace each other.
   public var authenticator: (any Authenticator)? {
-    get { session.hooks.authenticator }
-    set { session.changeHooks { $0.authenticator = newValue } }
+    get { dispatcher.hooks.authenticator }
+    set { dispatcher.changeHooks { $0.authenticator = newValue } }
   }
 
   /// Answers some requests in place of the network.
   public var mockProvider: (any MockProviding<Endpoint>)? {
-    get { session.hooks.mocks as? any MockProviding<Endpoint> }
-    set { session.changeHooks { $0.mocks = newValue } }
+    get { dispatcher.hooks.mocks as? any MockProviding<Endpoint> }
+    set { dispatcher.changeHooks { $0.mocks = newValue } }
   }
 
   /// This client's logger, which is `Malibu.logger` until you set another.
   public var logger: NetworkLogger {
-    get { session.hooks.logger }
-    set { session.changeHooks { $0.logger = newValue } }
+    get { dispatcher.hooks.logger }
+    set { dispatcher.changeHooks { $0.logger = newValue } }
   }
 
   /// The cookies that this client has been given, and sends.
-  public var cookies: CookieJar { session.parts.jar }
+  public var cookies: CookieJar { dispatcher.parts.jar }
+
+  /// Reads, writes and clears the client's cache by hand.
+  public var cache: ResponseCache {
+    ResponseCache(cache: dispatcher.parts.cache) { [dispatcher] request in
+      try dispatcher.pipeline.preview(dispatcher.makeCall(request, mock: nil))
+    }
+  }
 
   /// The requests that wait to be replayed, and those that the server refused.
-  public var offlineStore: OfflineStore { session.outbox.store }
+  public var offlineStore: OfflineStore { dispatcher.outbox.store }
 
   /// Sends the request for `endpoint`. The promise resolves with any reply, whatever its status.
   @discardableResult
   public func request(_ endpoint: Endpoint, cachePolicy: CachePolicy? = nil) -> NetworkPromise {
-    session.request(order(for: endpoint, cachePolicy: cachePolicy))
+    dispatcher.dispatch(dispatcher.makeCall(for: endpoint, cachePolicy: cachePolicy))
   }
 
   /// Sends any request with this client's base URL, headers and credentials.
   @_disfavoredOverload
   @discardableResult
   public func request(_ request: Request, cachePolicy: CachePolicy? = nil) -> NetworkPromise {
-    session.request(order(for: request, cachePolicy: cachePolicy))
+    dispatcher.dispatch(dispatcher.makeCall(for: request, cachePolicy: cachePolicy))
   }
 
   /// Sends the stored requests one at a time, oldest first, until none is left or one has to wait.
   @discardableResult
-  public func replay() -> Promise<ReplayReport> { session.outbox.replay() }
+  public func replay() -> Promise<ReplayReport> { dispatcher.outbox.replay() }
 
   /// Signs requests to the base URL's origin with HTTP Basic authentication.
   public func authenticate(username: String, password: String) {
@@ -101,33 +108,27 @@ public final class Networking<Endpoint: RequestConvertible>: Sendable {
 
   /// Signs requests to the base URL's origin with this `Authorization` value, or with `nil` stops signing.
   public func authenticate(authorizationHeader: String?) {
-    session.changeHooks { $0.authenticator = authorizationHeader.map(FixedAuthorization.init) }
+    dispatcher.changeHooks { $0.authenticator = authorizationHeader.map(FixedAuthorization.init) }
   }
 
   /// Holds back requests that have not started. Those in flight go on.
-  public func suspend() { session.queue.isSuspended = true }
+  public func suspend() { dispatcher.queue.isSuspended = true }
 
   /// Lets requests start again.
-  public func resume() { session.queue.isSuspended = false }
+  public func resume() { dispatcher.queue.isSuspended = false }
 
   /// Cancels every request that has not finished, and any replay. Stored requests stay stored.
-  public func cancelAllRequests() {
-    session.outbox.cancelAll()
-    session.queue.cancelAll()
-  }
+  public func cancelAllRequests() { dispatcher.cancelAll() }
+}
 
-  /// Endpoints need not be `Sendable`, so all that depends on one is worked out on the caller's thread.
-  func order(
-    for convertible: some RequestConvertible, cachePolicy: CachePolicy? = nil, isStreamed: Bool = false
-  ) -> Order {
-    var request = convertible.request
-    request.cachePolicy = cachePolicy ?? request.cachePolicy
-    let isUpload = !isStreamed && (request.body != nil || request.contentType == .multipartFormData)
-    let hooks = session.hooks
-    var order = Order(
-      request: request, mock: hooks.mocks?.proposal(for: convertible),
-      progress: ProgressReporter(mainDirection: isUpload ? .upload : .download), isStreamed: isStreamed)
-    order.isRefresh = RefreshScope.isActive(for: hooks.authenticator)
-    return order
-  }
+/// How many of a client's requests run at once. No mode blocks the caller.
+public enum NetworkingMode: Sendable, Equatable {
+  /// All of them, as far as the limit on connections allows.
+  case async
+
+  /// One, in the order in which they were made.
+  case sync
+
+  /// At most this many; a number below 1 counts as 1.
+  case limited(Int)
 }

@@ -104,6 +104,18 @@ public struct SessionConfiguration: Sendable {
   /// Your own steps, which see each request once it is encoded, in this order.
   public var interceptors: [any Interceptor] = []
 
+  /// Your own steps just above the transport. They see each try and hop, with its credentials and cookies, and
+  /// nothing that the cache answers.
+  ///
+  /// A secret header that one adds is removed from a hop to another origin, and the reply to it is neither
+  /// cached nor shared by merging.
+  public var networkInterceptors: [any Interceptor] = []
+
+  /// Headers that are secret although their names do not look it, in any letter case.
+  ///
+  /// They stay at the origin that they are meant for, are hidden in logs, and keep cached replies apart.
+  public var sensitiveHeaders: Set<String> = []
+
   /// Where offline requests are kept, and the limits on them.
   public var offline = OfflineConfiguration()
 

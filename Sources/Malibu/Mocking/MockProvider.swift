@@ -86,19 +86,19 @@ public final class MockProvider<Endpoint: RequestConvertible>: MockProviding {
 
   /// The best registered mock, or else the proposed one.
   public func mock(answering request: PreparedRequest, proposed: Mock?) throws -> Mock? {
-    let state: State = state.value
-    let subject: RequestMatcher.Subject = RequestMatcher.Subject(request)
+    let state = state.value
+    let subject = RequestMatcher.Subject(request)
     let ranked: [(matcher: RequestMatcher, mock: Mock, differences: [String])] = state.stubs.reversed().map {
       ($0.matcher, $0.mock, $0.matcher.differences(from: subject))
     }
-    let best: Mock? = ranked.filter(\.differences.isEmpty).min { $0.matcher.demands > $1.matcher.demands }?
+    let best = ranked.filter(\.differences.isEmpty).min { $0.matcher.demands > $1.matcher.demands }?
       .mock
-    if var chosen: Mock = best ?? proposed {
+    if var chosen = best ?? proposed {
       chosen.delay += delay
       return chosen
     }
     guard state.isStrict else { return nil }
-    let nearest: String? = ranked.min {
+    let nearest = ranked.min {
       ($0.differences.count, $0.matcher.distance(toPathOf: subject)) < (
         $1.differences.count, $1.matcher.distance(toPathOf: subject)
       )

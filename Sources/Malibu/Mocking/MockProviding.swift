@@ -32,16 +32,36 @@ extension MockProviding {
   }
 
   /// The mock for an attempt. A fixed proposal was for the request's own URL, and not for where it redirects.
-  func answer(to request: PreparedRequest) throws -> Mock? {
+  func answer(to exchange: Exchange) throws -> Mock? {
     guard isEnabled else { return nil }
-    let order = request.options.call?.order
-    let proposed = order?.mock as? Mock
-    let chosen = try mock(
-      answering: request,
-      proposed: request.options.isRedirected && proposed?.isComputed != true ? nil : proposed)
-    guard chosen != nil || order?.isReplay != true else {
+    let call = exchange.call
+    var (request, proposed) = (exchange.request, call.mock as? Mock)
+    if exchange.kind != .original {
+      if exchange.kind == .substitute || proposed?.isComputed != true { proposed = nil }
+      // Matchers read the caller's parameters, which this request does not have.
+      var declared = call.request
+      (declared.parameterTree, declared.queryTree, declared.queryModel) = ([:], [:], nil)
+      request.call = call.copy(with: declared)
+    }
+    let chosen = try mock(answering: request, proposed: proposed)
+    guard chosen != nil || call.purpose != .replay else {
       throw NetworkError(kind: .unreachable, reason: "mocks are enabled and none matches")
     }
     return chosen
+  }
+}
+
+/// The last step: it has a mock answer in place of the transport, if there is one for the request.
+final class MockStep: Step {
+  private let mocks: any MockProviding
+
+  init(_ mocks: any MockProviding) { self.mocks = mocks }
+
+  func handle(_ exchange: Exchange) -> Action {
+    .wait { [mocks] _ in
+      try Task.checkCancellation()
+      guard let mock = try mocks.answer(to: exchange) else { return .proceed(exchange) }
+      return .reply(try await mock.reply(to: exchange.request))
+    }
   }
 }

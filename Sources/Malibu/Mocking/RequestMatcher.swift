@@ -59,7 +59,7 @@ public struct RequestMatcher: Sendable, Equatable {
   func differences(from subject: Subject) -> [String] {
     let request = subject.request
     func difference(_ kind: String, _ name: String, _ found: String?, _ wanted: String) -> String {
-      if Redaction.standard.hides(name) {
+      if request.redaction(extending: .standard).hides(name) {
         return "the \(kind) \(name) \(found == nil ? "is missing" : "differs")"
       }
       return "the \(kind) \(name) is \(found?.debugDescription ?? "missing"), not \(wanted.debugDescription)"
@@ -80,13 +80,13 @@ public struct RequestMatcher: Sendable, Equatable {
     if let isAuthenticated, isAuthenticated != (request.headers["Authorization"] != nil) {
       found.append("the request is \(isAuthenticated ? "not " : "")authenticated")
     }
-    if let body, body != request.options.call.flatMap({ Self.body(of: $0.request) }) {
+    if let body, body != request.call.flatMap({ Self.body(of: $0.request) }) {
       found.append("the body differs")
     }
     return found
   }
 
-  /// The number of edits between the two paths, which finds a slip of the pen.
+  /// The number of edits between the two paths, which finds a typo.
   func distance(toPathOf subject: Subject) -> Int {
     let wanted = Array((url(for: subject.request)?.path ?? "").utf8.prefix(500))
     return Array(subject.request.address.path.utf8.prefix(500)).difference(from: wanted).count
@@ -95,7 +95,7 @@ public struct RequestMatcher: Sendable, Equatable {
   private func url(for request: PreparedRequest) -> HTTPURL? {
     guard let path else { return nil }
     if HTTPURL.isAbsolute(path) { return try? HTTPURL(absolute: path) }
-    return try? (request.options.call?.base ?? request.address.resolving("/")).appending(resource: path)
+    return try? (request.call?.base ?? request.address.resolving("/")).appending(resource: path)
   }
 
   private func matchesPath(of request: PreparedRequest) -> Bool {
@@ -154,7 +154,7 @@ extension RequestMatcher.Subject {
         sources.append(RequestMatcher.fields(of: members))
       }
     }
-    if let declared = request.options.call?.request, !request.options.isRedirected {
+    if let declared = request.call?.request {
       sources +=
         [declared.parameterTree, declared.queryTree].map(RequestMatcher.fields(of:)) + [
           RequestMatcher.fields(of: declared.queryModel)

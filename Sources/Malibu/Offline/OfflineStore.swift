@@ -44,27 +44,27 @@ public final class OfflineStore: Sendable {
 
   /// The requests that wait to be delivered, oldest first.
   public func pending(limit: Int = .max) throws -> [StoredRequest] {
-    try replayer.ledger?.entries(.pending, limit: limit) ?? []
+    try replayer.repository?.entries(.pending, limit: limit) ?? []
   }
 
   /// The requests that the server refused, oldest first.
   public func failed(limit: Int = .max) throws -> [StoredRequest] {
-    try replayer.ledger?.entries(.failed, limit: limit) ?? []
+    try replayer.repository?.entries(.failed, limit: limit) ?? []
   }
 
   /// The records that a replay could not read, or whose files were gone.
   public func damaged(limit: Int = .max) throws -> [RequestRecord] {
-    try replayer.ledger?.store.records(.damaged, limit: limit) ?? []
+    try replayer.repository?.store.records(.damaged, limit: limit) ?? []
   }
 
   /// How many entries and bytes there are, without reading them.
-  public func totals() throws -> StoreTotals { try replayer.ledger?.store.totals() ?? StoreTotals() }
+  public func totals() throws -> StoreTotals { try replayer.repository?.store.totals() ?? StoreTotals() }
 
   /// Removes an entry from any list, and cancels its promise. One that is being sent may still arrive.
   /// - Returns: Whether there was such an entry.
   @discardableResult
   public func remove(_ id: StoredRequest.ID) throws -> Bool {
-    try replayer.withdraw([id]) { try replayer.ledger?.remove(id, because: .removed) ?? false }
+    try replayer.withdraw([id]) { try replayer.repository?.remove(id, because: .removed) ?? false }
   }
 
   /// Puts `request` in an entry's place, under the same `Idempotency-Key` unless it has its own.
@@ -73,21 +73,21 @@ public final class OfflineStore: Sendable {
   /// - Returns: Whether there was such an entry.
   @discardableResult
   public func replace(_ id: StoredRequest.ID, with request: Request) throws -> Bool {
-    guard let courier = replayer.courier else {
+    guard let dispatcher = replayer.dispatcher else {
       throw NetworkError(kind: .invalidRequest, reason: "the client of this offline store has been released")
     }
-    return try replayer.ledger?.replace(id, with: courier.storable(request)) ?? false
+    return try replayer.repository?.replace(id, with: dispatcher.encoder.storable(request)) ?? false
   }
 
   /// Moves a failed entry back to its old place in line, for the next replay.
   /// - Returns: Whether there was such a failed entry.
   @discardableResult
   public func retry(_ id: StoredRequest.ID) throws -> Bool {
-    let wasFailed = try replayer.ledger?.update(id, announcing: .retried) { record in
+    let wasFailed = try replayer.repository?.update(id, announcing: .retried) { record in
       defer { (record.state, record.attempts, record.reply) = (.pending, 0, nil) }
       return record.state == .failed
     }
-    if wasFailed == true { replayer.nudge() }
+    if wasFailed == true { replayer.replayIfAutomatic() }
     return wasFailed ?? false
   }
 
@@ -95,11 +95,11 @@ public final class OfflineStore: Sendable {
   public func removeAll(_ states: [RequestRecord.State] = RequestRecord.State.allCases) throws {
     for state in states {
       try replayer.withdraw(state == .pending ? replayer.waitingIDs : []) {
-        try replayer.ledger?.store.removeAll(state)
+        try replayer.repository?.store.removeAll(state)
         return true
       }
     }
-    replayer.ledger?.sweep()
+    replayer.repository?.sweep()
     replayer.events.send(.cleared, nil)
   }
 

@@ -2,11 +2,8 @@ import Foundation
 
 /// Takes in requests that have a store policy, and decides between sending and storing each.
 final class Outbox: Sendable {
-  /// Ends a first attempt whose request has been stored, so that it frees its slot.
-  private enum Detour: Error {
-    case stored(NetworkError)
-    case joined
-  }
+  /// Ends a first attempt whose request was stored behind others instead, so that it frees its slot.
+  private struct Queued: Error {}
 
   let store: OfflineStore
   private let replayer: Replayer
@@ -20,97 +17,108 @@ final class Outbox: Sendable {
     store = OfflineStore(replayer: replayer)
   }
 
-  func attach(to courier: any Courier) { replayer.courier = courier }
+  func attach(to dispatcher: Dispatcher) { replayer.dispatcher = dispatcher }
   func replay() -> Promise<ReplayReport> { replayer.replay() }
-  func noteSuccess() { replayer.nudge() }
+  func noteSuccess() { replayer.replayIfAutomatic() }
   func cancelAll() { replayer.cancelAll() }
 
-  func submit(
-    _ given: Request, context: any Sendable, settling promise: NetworkPromise, to courier: any Courier
-  ) {
+  /// Checks the call's preconditions, which cannot be stored, and then sends or stores its request.
+  func submit(_ call: Call, through dispatcher: Dispatcher) -> NetworkPromise {
+    let promise = dispatcher.queue.track(NetworkPromise(attachment: call.progress))
+    promise.onSettle { _ in call.progress?.close() }
     do {
-      guard let ledger = replayer.ledger else {
-        throw NetworkError(
-          kind: .invalidRequest,
-          reason: "the .\(given.storePolicy) policy needs a client with a name or a base URL, which tells "
-            + "its stored requests from other clients'; set sessionConfiguration.name")
-      }
-      var request = given
-      request.idempotencyKey = given.idempotencyKey ?? UUID().uuidString
-      let totals = try ledger.store.totals()
-      let ticket = Ticket(
-        id: try ledger.nextID(after: totals), request: request, context: context, promise: promise)
-      if request.storePolicy == .durable || totals.pending > 0 || replayer.isPaused {
-        try join(ticket, in: ledger, through: courier)
-      } else {
-        attempt(ticket, in: ledger, through: courier)
-      }
+      try call.request.checkPreconditions()
+      try accept(call, settling: promise, through: dispatcher)
     } catch {
-      promise.reject(error.about(courier.subject(of: given)))
+      promise.reject(error.about(dispatcher.encoder.subject(of: call.request)))
+    }
+    promise.fail { dispatcher.pipeline.client.log($0) }
+    guard !call.request.validators.isEmpty else { return promise }
+    // Validators cannot be stored either, so they are applied here, whichever attempt the reply comes from.
+    return promise.step { response in
+      try call.request.validate(response)
+      return response
     }
   }
 
-  private func join(_ ticket: Ticket, in ledger: Ledger, through courier: any Courier) throws {
-    let request = try courier.storable(ticket.request)
-    try replayer.deliver(ticket) { try ledger.add(request, as: ticket.id) }
+  private func accept(_ call: Call, settling promise: NetworkPromise, through dispatcher: Dispatcher) throws {
+    guard let repository = replayer.repository else {
+      throw NetworkError(
+        kind: .invalidRequest,
+        reason: "the .\(call.request.storePolicy) policy needs a client with a name or a base URL, which tells "
+          + "its stored requests from other clients'; set sessionConfiguration.name")
+    }
+    var request = call.request
+    (request.preconditions, request.validators) = ([], [])
+    request.idempotencyKey = request.idempotencyKey ?? UUID().uuidString
+    let totals = try repository.store.totals()
+    let submission = Submission(
+      id: try repository.nextID(after: totals), request: request, call: call, promise: promise)
+    let attempt = FirstAttempt(submission: submission, replayer: replayer, repository: repository, dispatcher: dispatcher)
+    if request.storePolicy == .durable || totals.pending > 0 || replayer.isPaused {
+      try attempt.storeAndReplay()
+    } else {
+      attempt.start()
+    }
   }
 
+  /// The one try that an `.offline` request gets before it is stored.
+  ///
   /// Storing happens within the slot, so that in `.sync` mode the next request finds this one pending.
-  private func attempt(_ ticket: Ticket, in ledger: Ledger, through courier: any Courier) {
-    let hadSlot = Locked(false)
-    @Sendable func capture(after error: any Error) throws -> Detour {
-      guard let cause = error.ifNothingWasSent else { throw error.asNotStored }
-      try ledger.add(courier.storable(ticket.request), as: ticket.id)
-      replayer.noteStored()
-      return .stored(cause)
-    }
-    replayer.firstAttempts.begin(ticket.id)
-    let attempt = courier.send(
-      ticket.request, as: CourierRole(isReplay: false, context: ticket.context)
-    ) { exchange in
-      hadSlot.withLock { $0 = true }
-      if try self.replayer.isPaused
-        || ledger.store.records(.pending, limit: 1).contains(where: { $0.id < ticket.id })
-      {
-        try self.join(ticket, in: ledger, through: courier)
-        throw Detour.joined
-      }
-      do {
-        return try await exchange()
-      } catch {
-        try Task.checkCancellation()
-        throw try capture(after: error)
+  private struct FirstAttempt: CallRecord {
+    let submission: Submission
+    let replayer: Replayer
+    let repository: StoredRequestRepository
+    let dispatcher: Dispatcher
+
+    func start() {
+      replayer.firstAttempts.begin(submission.id)
+      let attempt = dispatcher.enqueue(submission.call.copy(with: submission.request), record: self)
+      submission.promise.onCancel { attempt.cancel() }
+      attempt.always { result in
+        replayer.firstAttempts.end(submission.id)
+        if case .failure(is Queued) = result { return }
+        submission.promise.settle(result)
+        if (try? result.get())?.isSuccess == true { replayer.replayIfAutomatic() }
       }
     }
-    ticket.promise.onCancel { attempt.cancel() }
-    attempt.done { response in
-      self.replayer.firstAttempts.end(ticket.id)
-      ticket.promise.resolve(response)
-      if response.isSuccess { self.noteSuccess() }
+
+    func storeAndReplay() throws {
+      let request = try dispatcher.encoder.storable(submission.request)
+      var waiting = submission
+      waiting.caller = dispatcher.callerContext(for: submission.call)
+      try replayer.deliver(waiting) { try repository.add(request, as: submission.id) }
     }
-    .fail(policy: .allErrors) { error in
-      defer { self.replayer.firstAttempts.end(ticket.id) }
-      do {
-        switch try hadSlot.value ? error : capture(after: error) {
-        case Detour.joined: break
-        case Detour.stored(var cause):
-          cause.isStored = true
-          throw cause
-        case let other: throw other
-        }
-      } catch {
-        ticket.promise.reject(error.about(courier.subject(of: ticket.request)))
+
+    func willSend() throws {
+      let first = try repository.store.records(.pending, limit: 1).first
+      guard replayer.isPaused || first.map({ $0.id < submission.id }) == true else { return }
+      try storeAndReplay()
+      throw Queued()
+    }
+
+    func didFinish(_ call: Call, with result: Result<Response, any Error>) -> Result<Response, any Error> {
+      guard case .failure(let error) = result, !Task.isCancelled else { return result }
+      guard var cause = error.ifNothingWasSent else { return .failure(error.asNotStored) }
+      return Result {
+        try repository.add(dispatcher.encoder.storable(submission.request), as: submission.id)
+        replayer.noteStored()
+        cause.isStored = true
+        throw cause
       }
     }
   }
 }
 
-/// A request with its place in line, and the caller who waits for it.
-struct Ticket: Sendable {
+/// A request that the outbox has taken in, and the caller who waits for it.
+struct Submission: Sendable {
+  /// Its id in the store, whether or not it comes to be stored.
   let id: Int64
   let request: Request
-  let context: any Sendable
+  /// Has what cannot be stored: the context, the label, the mock and the progress reporter.
+  let call: Call
   let promise: NetworkPromise
+  var caller: CallerContext?
 }
 
 extension Error {
@@ -123,7 +131,7 @@ extension Error {
 
   /// This error, if it means that the network kept the request from reaching the server at all.
   fileprivate var ifNothingWasSent: NetworkError? {
-    guard let error = asNetworkError, error.isTransportFailure else { return nil }
+    guard let error = asNetworkError, error.isTransient else { return nil }
     return !error.wasSent || error.isFromRefresh ? error : nil
   }
 }

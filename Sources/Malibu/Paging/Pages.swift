@@ -7,7 +7,7 @@ public struct Pages<Value: Sendable>: AsyncSequence, Sendable {
   /// A page.
   public typealias Element = TypedResponse<Value>
 
-  let source: any PageSource
+  let dispatcher: Dispatcher
   let first: any TypedRequestConvertible<Value>
   let after: @Sendable (Element) throws -> (any TypedRequestConvertible<Value>)?
   /// A server can link onwards for ever, and each request is remembered.
@@ -25,7 +25,7 @@ public struct Pages<Value: Sendable>: AsyncSequence, Sendable {
 
     private let pages: Pages
     private var position: Position = .start
-    private var seen: Set<PageIdentity> = []
+    private var seen: Set<String> = []
     private var count: Int = 0
 
     fileprivate init(pages: Pages) { self.pages = pages }
@@ -33,17 +33,15 @@ public struct Pages<Value: Sendable>: AsyncSequence, Sendable {
     /// The next page, or `nil` after the last. Cancelling the task cancels the request.
     public mutating func next() async throws -> Element? {
       guard let typed = try advance() else { return nil }
-      if let identity = pages.source.identity(of: typed.request),
-        !seen.insert(identity).inserted
-      {
-        return nil
-      }
+      let call = pages.dispatcher.makeCall(for: typed)
+      if count > 0 { call.request = pages.keepingSecrets(from: call.request) }
+      if let digest = pages.digest(of: call.request), !seen.insert(digest).inserted { return nil }
       count += 1
       guard count <= pages.maxCount else {
         throw NetworkError(kind: .responseTooLarge, reason: "there are more than \(pages.maxCount) pages")
       }
       try Task.checkCancellation()
-      let page = try await pages.source.load(typed, cachePolicy: nil).value
+      let page = try await pages.dispatcher.dispatch(call).step { try typed.typedResponse(from: $0) }.value
       position = .after(page)
       return page
     }
@@ -58,25 +56,40 @@ public struct Pages<Value: Sendable>: AsyncSequence, Sendable {
       }
     }
   }
-}
 
-/// A client as its pages see it, whatever its endpoint type.
-protocol PageSource: Sendable {
-  func load<Value>(_ typed: some TypedRequestConvertible<Value>, cachePolicy: CachePolicy?) -> Promise<
-    TypedResponse<Value>
-  >
+  /// A closure usually takes the next page's URL from the reply, so one at another origin counts as a link.
+  private func keepingSecrets(from request: Request) -> Request {
+    let first = first.request
+    guard request.link == nil, HTTPURL.isAbsolute(request.resource),
+      let origin = try? dispatcher.encoder.url(of: first).origin,
+      (try? HTTPURL(absolute: request.resource))?.origin != origin
+    else { return request }
+    return request.linked(from: first, at: origin)
+  }
 
+  /// What tells one page's request from another's, whether the cursor is in the URL, a header or the body.
+  ///
   /// It is `nil` if the request cannot be compared, or is not valid, which sending it will report.
-  func identity(of request: Request) -> PageIdentity?
+  private func digest(of request: Request) -> String? {
+    guard let written = try? dispatcher.encoder.writingModels(of: request),
+      let sent = try? dispatcher.encoder.encode(written), sent.body == nil || sent.body?.data != nil
+    else { return nil }
+    let body = sent.body?.data?.base64EncodedString() ?? "-"
+    return SHA256.hex(of: "\(sent.method) \(sent.address.string)\n\(Headers(written.headers))\n\n\(body)", digits: 32)
+  }
 }
 
-/// What tells one page's request from another's. A cursor may be in the URL, a header or the body.
-struct PageIdentity: Hashable {
-  /// A digest, because the server chooses how long a link is.
-  private let digest: String
-
-  init(method: Request.Method, url: String, headers: [String: String], body: Data?) {
-    let text = "\(method) \(url)\n\(Headers(headers))\n\n\(body?.base64EncodedString() ?? "-")"
-    digest = SHA256.hex(of: text, digits: 32)
+extension Response {
+  /// Where the `Link` header says that the next page is, unless that is this very page.
+  var nextPage: HTTPURL? {
+    get throws {
+      let links = headers.values(for: "Link").flatMap(WebLink.links)
+      guard let link = links.first(where: { $0.hasRelation("next") }) else { return nil }
+      guard let target = try? request.address.resolving(link.target) else {
+        throw NetworkError(
+          kind: .invalidResponse, reason: "the link to the next page is not an http or https URL", response: self)
+      }
+      return target.string == request.address.string ? nil : target
+    }
   }
 }

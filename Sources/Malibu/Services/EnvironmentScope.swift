@@ -7,9 +7,8 @@ struct EnvironmentAuthenticator: Authenticator {
 
   func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
     guard base?.encloses(request.address) == true else { return try await next.send(request) }
-    var scoped = request
-    scoped.options.signedArea = base
-    return try await wrapped.intercept(scoped, next: next)
+    AuthStep.signingCall?.notes.withLock { $0.credentialArea = base }
+    return try await wrapped.intercept(request, next: next)
   }
 }
 
@@ -18,7 +17,7 @@ final class EnvironmentTokenStore: TokenStore {
   private let store: any TokenStore
   private let audience: String
   /// Loading can write, which must not undo a save.
-  private let turn = Locked<Void>(())
+  private let lock = Locked<Void>(())
 
   init(_ store: any TokenStore, environment: ServerEnvironment, applicationKey: String) {
     self.store = store
@@ -26,7 +25,7 @@ final class EnvironmentTokenStore: TokenStore {
   }
 
   func load() throws -> Token? {
-    try turn.withLock { _ in
+    try lock.withLock { _ in
       guard var token = try store.load() else { return nil }
       // One that the app put there itself belongs to the first environment that finds it.
       if token.audience == nil { try mark(token) } else if token.audience != audience { return nil }
@@ -36,7 +35,7 @@ final class EnvironmentTokenStore: TokenStore {
   }
 
   func save(_ token: Token?) throws {
-    try turn.withLock { _ in
+    try lock.withLock { _ in
       if let token { return try mark(token) }
       if (try? store.load())?.audience ?? audience == audience { try store.save(nil) }
     }

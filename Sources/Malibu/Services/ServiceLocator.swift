@@ -80,12 +80,17 @@ public final class ServiceLocator: Sendable {
   /// From then on requests are signed, and the token is renewed when it expires or is refused.
   @discardableResult
   public func authenticate() -> Promise<Void> {
-    var order = Order(request: .post(environment.tokenUrl))
-    // Middleware, or a request that holds the only slot, may be what is waiting for this.
-    order.isRefresh = true
-    return client.session.enqueue(order) { [order, tokens, encoder = client.session.encoder] pipeline in
-      try await tokens.signIn(for: encoder.encode(order), next: pipeline.belowAuth)
+    let dispatcher = client.dispatcher
+    let call = dispatcher.makeCall(.post(environment.tokenUrl), mock: nil)
+    // It starts where a refresh does, since middleware or the request in the only slot may be waiting for it.
+    let signIn = Promise<Void> { [tokens] in
+      do {
+        try await tokens.signIn(for: dispatcher.encoder.encode(call), next: dispatcher.pipeline.belowAuth)
+      } catch {
+        throw dispatcher.report(error, of: call)
+      }
     }
+    return dispatcher.queue.track(signIn)
   }
 
   /// Forgets the token, here and in the store. Requests go unsigned until the next ``authenticate()``.
@@ -110,13 +115,13 @@ public final class ServiceLocator: Sendable {
     guard services[ObjectIdentifier(type)] != nil else { return nil }
     let prefix = ServicePrefix(of: type, in: environment)
     let mocked = Networking<Request>(
-      mode: client.mode, sessionConfiguration: client.session.configuration.isolated,
-      transport: client.session.parts.transport)
-    var hooks = client.session.hooks
+      mode: client.mode, sessionConfiguration: client.dispatcher.configuration.isolated,
+      transport: client.dispatcher.parts.transport)
+    var hooks = client.dispatcher.hooks
     hooks.mocks = ServiceMocks(provider: mocks, prefix: prefix)
     hooks.authenticator = EnvironmentAuthenticator(
       wrapped: ReadOnlyAuthenticator { [tokens] in try token ?? tokens.token }, base: environment.base)
-    mocked.session.changeHooks { $0 = hooks }
+    mocked.dispatcher.changeHooks { $0 = hooks }
     return Wanted(client: ServiceClient(networking: mocked, prefix: prefix))
   }
 }

@@ -9,9 +9,8 @@ struct ServiceMocks: MockProviding {
 
   func mock(answering request: PreparedRequest, proposed: Mock?) throws -> Mock? {
     var scoped = request
-    scoped.options.call = request.options.call.map {
-      Call(order: $0.order, base: prefix.root, clock: $0.clock, recipient: $0.recipient)
-    }
+    scoped.call = request.call.map { $0.copy(with: $0.request) }
+    scoped.call?.base = prefix.root
     return try provider.mock(answering: scoped, proposed: proposed)
   }
 }
@@ -23,7 +22,9 @@ struct ReadOnlyAuthenticator: Authenticator {
   var account: String { (try? token())?.accessToken ?? "" }
 
   func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
-    try await next.send(TokenAuthenticator.sign(request, with: token()))
+    var signed = request
+    signed.headers["Authorization"] = try token()?.authorization
+    return try await next.send(signed)
   }
 }
 

@@ -33,7 +33,7 @@ struct ServicePrefix: Sendable {
       let root, let link = try? root.resolving(request.resource), root.encloses(link)
     else { return adding(to: request) }
     var linked = request
-    (linked.resource, linked.linkOrigin) = (link.string, root.origin)
+    (linked.resource, linked.link) = (link.string, Request.Link(origin: root.origin))
     return linked
   }
 

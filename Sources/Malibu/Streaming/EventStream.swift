@@ -2,12 +2,14 @@ import Foundation
 
 /// A server's events, across reconnections. Each loop over it has a connection of its own.
 public struct EventStream: AsyncSequence, Sendable {
-  let request: Request
-  let clock: any TimeSource
-  /// Sends a request, and needs a 2xx.
-  let open: @Sendable (Request) -> Promise<TypedResponse<ByteStream>>
-  /// Makes the promise that stands for one loop. Cancelling it ends the loop.
-  let makeLifetime: @Sendable () -> Promise<Void>
+  /// The call that each connection is made from.
+  let planned: Call
+  let dispatcher: Dispatcher
+
+  init(_ planned: Call, dispatcher: Dispatcher) {
+    self.planned = planned
+    self.dispatcher = dispatcher
+  }
 
   /// Prepares a loop. Nothing is sent until its first event is asked for.
   public func makeAsyncIterator() -> AsyncIterator { AsyncIterator(subscription: Subscription(to: self)) }
@@ -24,6 +26,28 @@ public struct EventStream: AsyncSequence, Sendable {
       else { return nil }
       subscription = current
       return event
+    }
+  }
+}
+
+extension Dispatcher {
+  /// Starts a call whose body is read as it arrives. Its slot is free once the headers are there, since a
+  /// stream may never end.
+  func stream(_ call: Call) -> Promise<TypedResponse<ByteStream>> {
+    dispatch(call).transform { [queue] response in
+      let opened = response.stream ?? ByteStream()
+      // It stands for the stream among the promises that `cancelAllRequests` reaches.
+      let reading = queue.track(Promise<Void>())
+      reading.onCancel { opened.close() }
+      var body = opened.transformed { chunks in
+        // Bytes that have already arrived would otherwise outlast the cancelling.
+        guard reading.result == nil, !Task.isCancelled else { throw CancellationError() }
+        return try await chunks.next()
+      } onClose: {
+        reading.resolve()
+      }
+      body.charset = response.headers.mediaType?.parameter("charset")
+      return TypedResponse(body: body, response: response.with(data: Data()))
     }
   }
 }

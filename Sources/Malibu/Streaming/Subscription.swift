@@ -5,7 +5,6 @@ struct Subscription: Sendable {
   /// The floor keeps `retry: 0` from making a busy loop.
   private static let waits: ClosedRange<TimeInterval> = 0.1...86_400
   private static let backoff = Backoff(initial: 1, maximum: 30)
-  private static let passingFailures: [NetworkError.Kind] = [.unreachable, .timedOut, .connectionLost]
 
   private let source: EventStream
   private let lifetime: Lifetime
@@ -18,8 +17,8 @@ struct Subscription: Sendable {
 
   init(to source: EventStream) {
     self.source = source
-    lifetime = Lifetime(source.makeLifetime())
-    parser = EventParser(lastID: source.request.header("Last-Event-ID"))
+    lifetime = Lifetime(source.dispatcher.queue.track(Promise()))
+    parser = EventParser(lastID: source.planned.request.header("Last-Event-ID"))
   }
 
   mutating func next() async throws -> ServerSentEvent? {
@@ -29,12 +28,12 @@ struct Subscription: Sendable {
         if let event = try await read() { return event }
         guard mayReconnect else { return nil }
       } catch let error as NetworkError {
-        guard mayReconnect, Self.passingFailures.contains(error.kind) else { throw error.about(subject) }
+        guard mayReconnect, error.isTransient else { throw error.about(subject) }
         if lines == nil { failedAttempts += 1 }
       }
       lines = nil
       parser.discardEvent()
-      try await lifetime.value { [clock = source.clock, wait] in
+      try await lifetime.value { [clock = source.planned.client.clock, wait] in
         Promise<Void> { try await clock.sleep(for: wait) }
       }
     }
@@ -46,7 +45,7 @@ struct Subscription: Sendable {
   }
 
   private var request: Request {
-    var request = source.request
+    var request = source.planned.request
     request.cachePolicy = .reloadIgnoringLocalCacheData
     request.headers = request.headers.filter { !$0.key.equalsIgnoringCase("Last-Event-ID") }
     request.headers["Last-Event-ID"] = parser.lastID
@@ -56,7 +55,9 @@ struct Subscription: Sendable {
 
   /// Returns `false` if the server has no more to say.
   private mutating func connect() async throws -> Bool {
-    let reply = try await lifetime.value { source.open(request) }
+    let reply = try await lifetime.value {
+      source.dispatcher.stream(source.dispatcher.makeCall(request, mock: source.planned.mock, destination: .stream))
+    }
     let response = reply.response
     guard response.statusCode != 204 else { return false }
     try Self.requireEvents(in: response)

@@ -1,10 +1,10 @@
 import Foundation
 import MalibuStorage
 
-/// The hidden file that a download grows in, beside its destination, and the note that lets it be resumed.
+/// The hidden file that a download grows in, beside its destination, and the record that lets it be resumed.
 final class PartialDownload {
   /// Users' folders hold this format, so a key may be added but never changed.
-  private struct Note: Codable {
+  private struct ResumeRecord: Codable {
     var version: Int = 1
     /// A digest, because a URL may hold a secret.
     let source: String
@@ -12,9 +12,9 @@ final class PartialDownload {
   }
 
   private let file: File
-  private let noteFile: URL?
+  private let recordFile: URL?
   private let source: String
-  private var note: Note?
+  private var record: ResumeRecord?
   private var isMoved: Bool = false
 
   /// If another download holds the file at `url`, this one gets a file of its own, which is not resumable.
@@ -26,41 +26,41 @@ final class PartialDownload {
       try usual.isStillAtItsPath()
     {
       file = usual
-      noteFile = url.appendingPathExtension("json")
+      recordFile = url.appendingPathExtension("json")
     } else {
       file = try File(url.appendingPathExtension(UUID().uuidString), flags: flags | O_EXCL, mode: 0o666)
-      noteFile = nil
+      recordFile = nil
     }
-    note = noteFile.flatMap { try? JSONDecoder().decode(Note.self, from: Data(contentsOf: $0)) }
+    record = recordFile.flatMap { try? JSONDecoder().decode(ResumeRecord.self, from: Data(contentsOf: $0)) }
   }
 
   /// What an earlier download of the same URL left, and how many bytes of it there are.
   func resumePoint() throws -> (ResumePoint, Int64)? {
-    guard let note, note.version == 1, note.source == source, note.point.validator.isFieldValue else {
+    guard let record, record.version == 1, record.source == source, record.point.validator.isFieldValue else {
       return nil
     }
     let size = try file.size()
-    return size > 0 && size < note.point.total ?? .max ? (note.point, size) : nil
+    return size > 0 && size < record.point.total ?? .max ? (record.point, size) : nil
   }
 
-  /// The old bytes go before the new note comes, so that a crash never pairs the two.
+  /// The old bytes go before the new record comes, so that a crash never pairs the two.
   func restart(at point: ResumePoint?) throws {
     try file.empty()
-    note = nil
-    guard let noteFile else { return }
-    unlink(noteFile.path)
+    record = nil
+    guard let recordFile else { return }
+    unlink(recordFile.path)
     guard let point else { return }
-    let fresh = Note(source: source, point: point)
-    try File(noteFile, flags: O_WRONLY | O_CREAT | O_EXCL).write(JSONEncoder().encode(fresh))
-    note = fresh
+    let fresh = ResumeRecord(source: source, point: point)
+    try File(recordFile, flags: O_WRONLY | O_CREAT | O_EXCL).write(JSONEncoder().encode(fresh))
+    record = fresh
   }
 
   func append(_ chunk: Data) throws { try file.write(chunk) }
 
   /// One step, so that the destination is always either the old file or the whole new one.
   func move(to destination: URL) throws {
-    if let noteFile { unlink(noteFile.path) }
-    note = nil
+    if let recordFile { unlink(recordFile.path) }
+    record = nil
     // A private file must not become readable by being replaced.
     var old = stat()
     if stat(destination.path, &old) == 0, old.st_mode & S_IFMT == S_IFREG {
@@ -72,10 +72,58 @@ final class PartialDownload {
 
   /// Keeps the bytes only if a later download could use them.
   func leave() {
-    if !isMoved, note == nil || (try? file.size()) == 0 {
-      if let noteFile { unlink(noteFile.path) }
+    if !isMoved, record == nil || (try? file.size()) == 0 {
+      if let recordFile { unlink(recordFile.path) }
       unlink(file.url.path)
     }
     file.unlock()
+  }
+}
+
+/// What tells whether a server still has the file of which a part is on disk.
+struct ResumePoint: Codable, Equatable {
+  /// A strong entity tag, or else a date.
+  let validator: String
+  let total: Int64?
+
+  /// Gives `nil` if nothing in the response could prove later that its bytes are the same (RFC 9110 §8.8).
+  init?(_ response: Response, total: Int64?) {
+    guard response.statusCode == 200, !response.isCompressed else { return nil }
+    self.total = total
+    if let tag = response.headers["ETag"] {
+      guard !tag.hasPrefix("W/"), !tag.isEmpty else { return nil }
+      validator = tag
+    } else {
+      // A file that changed in the second in which it was sent may change again under the same date.
+      guard let modified = response.headers["Last-Modified"], modified != response.headers["Date"]
+      else {
+        return nil
+      }
+      validator = modified
+    }
+  }
+
+  /// The file's size, if `response` is the rest of the same file from `offset`.
+  ///
+  /// Its own validator is compared too, since some servers honour `Range` and ignore `If-Range`.
+  func total(ifContinuedBy response: Response, at offset: Int64) -> Int64? {
+    let validators = response.headers.values(for: "ETag") + response.headers.values(for: "Last-Modified")
+    guard response.statusCode == 206, !response.isCompressed,
+      validators.isEmpty || validators.contains(validator),
+      let field = response.headers["Content-Range"]?.lowercased(), field.hasPrefix("bytes ")
+    else { return nil }
+    let (range, size) = String(field.dropFirst("bytes ".count)).cut(at: "/")
+    let (first, last) = range.cut(at: "-")
+    guard Int64(first) == offset, let length = size == "*" ? total : size.flatMap({ Int64($0) }),
+      length == total ?? length,
+      length > offset, last.flatMap({ Int64($0) }) == length - 1
+    else { return nil }
+    return length
+  }
+}
+
+extension Response {
+  var isCompressed: Bool {
+    headers.members(of: "Content-Encoding").contains { !$0.equalsIgnoringCase("identity") }
   }
 }

@@ -20,39 +20,39 @@ final class FoundationSession: Sendable {
 
   deinit { session.finishTasksAndInvalidate() }
 
-  func start(_ exchange: Exchange, uploading file: URL?) -> URLSessionTask {
-    var request = exchange.request.urlRequest
-    request.timeoutInterval = min(exchange.request.timeout.rounded(.up), Self.longestTimeout)
+  func start(_ receiver: TaskReceiver, uploading file: URL?) -> URLSessionTask {
+    var request = receiver.request.urlRequest
+    request.timeoutInterval = min(receiver.request.timeout.rounded(.up), Self.longestTimeout)
     request.httpShouldHandleCookies = false
     let task: URLSessionTask =
       file.map { session.uploadTask(with: request, fromFile: $0) } ?? session.dataTask(with: request)
     let key = task.taskIdentifier
-    router.exchanges.withLock { $0[key] = exchange }
-    exchange.end.onSettle { [router] _ in _ = router.exchanges.withLock { $0.removeValue(forKey: key) } }
+    router.receivers.withLock { $0[key] = receiver }
+    receiver.end.onSettle { [router] _ in _ = router.receivers.withLock { $0.removeValue(forKey: key) } }
     task.resume()
     return task
   }
 }
 
-/// Hands each task's callbacks to its exchange.
+/// Hands each task's callbacks to its receiver.
 private final class Router: NSObject, URLSessionDataDelegate, Sendable {
-  let exchanges = Locked<[Int: Exchange]>([:])
+  let receivers = Locked<[Int: TaskReceiver]>([:])
 
-  private func exchange(of task: URLSessionTask) -> Exchange? {
+  private func receiver(of task: URLSessionTask) -> TaskReceiver? {
     let key = task.taskIdentifier
-    return exchanges.withLock { $0[key] }
+    return receivers.withLock { $0[key] }
   }
 
   func urlSession(
     _ session: URLSession, dataTask: URLSessionDataTask, didReceive response: URLResponse,
     completionHandler: @escaping @Sendable (URLSession.ResponseDisposition) -> Void
   ) {
-    exchange(of: dataTask)?.receive(response)
+    receiver(of: dataTask)?.receive(response)
     completionHandler(.allow)
   }
 
   func urlSession(_ session: URLSession, dataTask: URLSessionDataTask, didReceive data: Data) {
-    exchange(of: dataTask)?.receive(data)
+    receiver(of: dataTask)?.receive(data)
   }
 
   func urlSession(
@@ -66,8 +66,8 @@ private final class Router: NSObject, URLSessionDataDelegate, Sendable {
     _ session: URLSession, task: URLSessionTask, didSendBodyData bytesSent: Int64, totalBytesSent: Int64,
     totalBytesExpectedToSend: Int64
   ) {
-    guard let request = exchange(of: task)?.request else { return }
-    request.options.call?.progress?.report(
+    guard let request = receiver(of: task)?.request else { return }
+    request.call?.progress?.report(
       TransferProgress(.upload, completed: totalBytesSent, total: request.body?.length))
   }
 
@@ -77,12 +77,12 @@ private final class Router: NSObject, URLSessionDataDelegate, Sendable {
       _ session: URLSession, task: URLSessionTask, didReceive challenge: URLAuthenticationChallenge,
       completionHandler: @escaping @Sendable (URLSession.AuthChallengeDisposition, URLCredential?) -> Void
     ) {
-      exchange(of: task)?.finish(with: nil, response: challenge.failureResponse)
+      receiver(of: task)?.finish(with: nil, response: challenge.failureResponse)
       completionHandler(.cancelAuthenticationChallenge, nil)
     }
   #endif
 
   func urlSession(_ session: URLSession, task: URLSessionTask, didCompleteWithError error: (any Error)?) {
-    exchange(of: task)?.finish(with: error, response: task.response)
+    receiver(of: task)?.finish(with: error, response: task.response)
   }
 }

@@ -8,7 +8,7 @@ import Foundation
 /// With a setting that it cannot honour, such as `tls`, each request fails unsent with `.invalidRequest`.
 public struct URLSessionTransport: Transport {
   private let pool: FoundationSession
-  private let places: Places
+  private let limiter: OriginLimiter
   private let unreadLimit: Int
   private var refusal: NetworkError?
 
@@ -16,7 +16,7 @@ public struct URLSessionTransport: Transport {
   public init(configuration: SessionConfiguration = .default) {
     let connections = min(max(1, configuration.maxConnectionsPerHost), Int(Int32.max))
     pool = FoundationSession(connections: connections)
-    places = Places(perOrigin: connections)
+    limiter = OriginLimiter(perOrigin: connections)
     unreadLimit = configuration.maxResponseSize
     refusal = UnsupportedSetting.refusal(of: configuration)
   }
@@ -42,7 +42,7 @@ public struct URLSessionTransport: Transport {
           kind: .invalidRequest, reason: "URLSessionTransport cannot send Proxy-Authorization")
       }
       var reply = try await open(request)
-      if let limit = request.options.bufferLimit {
+      if let limit = request.bufferLimit {
         reply.body = ByteStream(try await reply.body.collect(limit: limit))
       }
       return reply
@@ -53,17 +53,17 @@ public struct URLSessionTransport: Transport {
 
   private func open(_ request: PreparedRequest) async throws -> Reply {
     let file = try await SpooledBody(request.body)
-    let place = try await places.take(at: request.address.origin)
+    let permit = try await limiter.take(at: request.address.origin)
     // Foundation sends any request again when a pooled connection dies, and then hangs if it has a body.
     let isPooled = request.method.isIdempotent && request.body == nil
     let session = isPooled ? pool : FoundationSession(connections: 1)
-    let exchange = Exchange(request, isPooled: isPooled, limit: request.options.bufferLimit ?? unreadLimit)
-    let task = session.start(exchange, uploading: file?.url)
-    exchange.end.onSettle { error in
+    let receiver = TaskReceiver(request, isPooled: isPooled, limit: request.bufferLimit ?? unreadLimit)
+    let task = session.start(receiver, uploading: file?.url)
+    receiver.end.onSettle { error in
       if error != nil { task.cancel() }
-      place.resolve()
+      permit.resolve()
       withExtendedLifetime((session, file)) {}
     }
-    return try await exchange.reply()
+    return try await receiver.reply()
   }
 }

@@ -18,20 +18,20 @@ package struct Origin: Hashable, Sendable, CustomStringConvertible {
   init?(isSecure: Bool, authority: String) {
     let defaultPort: UInt16 = isSecure ? 443 : 80
     var name = authority
-    var port: UInt16 = defaultPort
+    var port = defaultPort
     if authority.utf8.last != UInt8(ascii: "]"),
       let colon = authority.utf8.lastIndex(of: UInt8(ascii: ":"))
     {
       let digits = authority.utf8[colon...].dropFirst()
       name = String(decoding: authority.utf8[..<colon], as: UTF8.self)
       if !digits.isEmpty {
-        guard digits.allSatisfy(\.isDigit), let given: UInt16 = UInt16(Substring(digits)), given > 0 else {
+        guard digits.allSatisfy(\.isDigit), let given = UInt16(Substring(digits)), given > 0 else {
           return nil
         }
         port = given
       }
     }
-    guard let host: String = Self.canonical(host: name) else { return nil }
+    guard let host = Self.canonical(host: name) else { return nil }
     self.isSecure = isSecure
     self.host = host
     self.port = port

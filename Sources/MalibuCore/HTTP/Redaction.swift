@@ -24,7 +24,7 @@ public struct Redaction: Sendable {
     "auth", "key", "pass", "pwd", "sig", "jwt", "otp", "pin", "sid", "cvv", "cvc", "ssn", "csrf", "xsrf",
   ]
 
-  private let names: Set<String>?
+  private var names: Set<String>?
   private var shown: Set<String>
 
   /// Hides what looks secret and `names` too, but never those in `shown`. Letter case does not count.
@@ -36,6 +36,14 @@ public struct Redaction: Sendable {
   private init(names: Set<String>?) {
     self.names = names
     shown = Set(["idempotency-key"]).subtracting(names ?? [])
+  }
+
+  /// This redaction hiding these lower-case names too, unless it is ``off``.
+  package func alsoHiding(_ added: Set<String>) -> Redaction {
+    var extended = self
+    extended.names?.formUnion(added)
+    extended.shown.subtract(added)
+    return extended
   }
 
   /// Whether the value of a header or parameter with this name is hidden.

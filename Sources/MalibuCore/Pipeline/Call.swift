@@ -1,37 +1,139 @@
 import Foundation
+import MalibuPromise
 
-/// What a client knows about one call beyond the bytes that it sends.
+/// One thing that a caller asked for, and all that the client knows about it beyond the bytes that it sends.
+///
+/// The conformance is unchecked because the properties are written only before the call enters the pipeline,
+/// by one thread at a time. What steps learn on the way is in ``notes``, behind a lock.
+///
+/// Every `Response` keeps its call, so a call must not hold the client, its transport or a promise.
 @usableFromInline
-package final class Call: Sendable {
-  @usableFromInline package let order: Order
-  /// The client's base URL, whose origin is where its credentials may go.
-  package let base: HTTPURL?
-  package let clock: any TimeSource
-  package let recipient: (any ResponseRecipient)?
-  /// Seconds spent in middleware and waiting for a slot.
-  package let wait: TimeInterval
-
-  package init(order: Order, base: HTTPURL?, clock: any TimeSource, recipient: (any ResponseRecipient)?) {
-    self.order = order
-    self.base = base
-    self.clock = clock
-    self.recipient = recipient
-    wait = TimeInterval(DispatchTime.now().uptimeNanoseconds - order.made.uptimeNanoseconds) / 1e9
+package final class Call: @unchecked Sendable {
+  /// Why the call is made.
+  package enum Purpose: Sendable {
+    case request
+    /// The delivery of a stored request.
+    case replay
+    /// A request to an OAuth 2 token endpoint. It follows no redirect, which would take its secrets along.
+    case tokenRequest
   }
 
-  /// The request as it was encoded, after `beforeEach`.
-  @inlinable package var request: Request { order.request }
-  package var progress: ProgressReporter? { order.progress }
+  /// Where the reply's body goes.
+  package enum Destination: Sendable {
+    case memory(limit: Int)
+    case stream
+    /// `source` is the request before `beforeEach`. Its URL names the partial file, so that a hook which
+    /// adds a fresh signature to each URL does not prevent resuming.
+    indirect case file(URL?, source: Request)
+  }
+
+  /// What one step has to tell another, or the call's record, and cannot put in a reply or an error, which
+  /// user code in between may replace.
+  package struct Notes: Sendable {
+    /// The call failed for want of a token, so the server has not acted on it.
+    package var refreshFailed: Bool = false
+    /// The cache has answered with a reply that a fresh one is to follow.
+    package var servedInterim: Bool = false
+    /// The request's validators have seen a reply.
+    package var wasValidated: Bool = false
+    /// Set if `Authorization` is meant only for URLs at or below this one.
+    package var credentialArea: HTTPURL?
+  }
+
+  /// The request, with the changes of `beforeEach` once that has run.
+  package var request: Request
+  package var purpose: Purpose
+  /// Whether a token refresh's own code made it. It then skips middleware, the queue and the authenticator,
+  /// since all of them may be waiting for the refresh.
+  package var isPartOfRefresh: Bool = false
+  /// Whether the caller's promise belongs to the outbox, which may make several attempts for it.
+  package let isInOutbox: Bool
+  package var destination: Destination
+  package var client: ClientContext
+  /// What the mock provider's closure made of the endpoint.
+  package var mock: (any Sendable)?
+  package var progress: ProgressReporter?
+  /// Receives a cached response that a fresh one is going to follow.
+  package var onInterim: (@Sendable (Response) -> Void)?
+  /// The client's base URL when the request was encoded.
+  package var base: HTTPURL?
+  /// The only origin that may get the client's credentials.
+  package var credentialOrigin: Origin?
+  /// Seconds spent in middleware and waiting for a slot.
+  package private(set) var wait: TimeInterval = 0
+  package let notes = Lock(Notes())
+  private let created = DispatchTime.now()
+
+  package init(
+    _ request: Request, purpose: Purpose = .request, destination: Destination,
+    client: ClientContext = .standalone
+  ) {
+    self.request = request
+    self.purpose = purpose
+    self.destination = destination
+    self.client = client
+    isInOutbox = if case .memory = destination { request.storePolicy != .unspecified } else { false }
+  }
+
+  /// A new call with this one's settings and observers, for another attempt at what it asks for.
+  package func copy(with request: Request) -> Call {
+    let copy = Call(request, purpose: purpose, destination: destination, client: client)
+    (copy.mock, copy.progress, copy.base, copy.credentialOrigin) = (mock, progress, base, credentialOrigin)
+    copy.isPartOfRefresh = isPartOfRefresh
+    return copy
+  }
+
+  /// The most that a transport may buffer, or `nil` if the body is read as it arrives.
+  package var bufferLimit: Int? {
+    if case .memory(let limit) = destination { limit } else { nil }
+  }
+
+  package var isDownload: Bool {
+    if case .file = destination { true } else { false }
+  }
+
+  package func noteSlotTaken() {
+    wait = TimeInterval(DispatchTime.now().uptimeNanoseconds - created.uptimeNanoseconds) / 1e9
+  }
+
+  /// Runs the request's validators.
+  package func validate(_ response: Response) throws {
+    notes.withLock { $0.wasValidated = true }
+    try request.validate(response)
+  }
 }
 
-extension PreparedRequest {
-  /// Whether the client's authenticator should sign this request.
-  package var wantsClientCredentials: Bool {
-    guard let call = options.call else { return headers["Authorization"] == nil }
-    return !call.order.isRefresh && call.base?.origin ?? address.origin == address.origin
-      && headers["Authorization"] == nil
+/// What a call, and the links of a chain after it, need from the client that made it.
+///
+/// It is not the client itself, because a response that is kept must not keep connections open.
+package final class ClientContext: Sendable {
+  /// For a request that is sent straight to a transport or an authenticator.
+  package static let standalone = ClientContext(
+    id: nil, decoder: JSONDecoder(), clock: SystemClock(), sensitiveHeaders: [], log: { _ in })
+
+  /// The same for as long as the client lives, whatever hooks it is given.
+  package let id: UUID?
+  package let decoder: any BodyDecoding
+  package let clock: any TimeSource
+  /// The names in the `sensitiveHeaders` setting, in lower case.
+  package let sensitiveHeaders: Set<String>
+  /// Recognises those headers, and the names that look secret.
+  package let secrets: Redaction
+  package let log: @Sendable (any Error) -> Void
+
+  package init(
+    id: UUID?, decoder: any BodyDecoding, clock: any TimeSource, sensitiveHeaders: Set<String>,
+    log: @escaping @Sendable (any Error) -> Void
+  ) {
+    self.id = id
+    self.decoder = decoder
+    self.clock = clock
+    self.sensitiveHeaders = Set(sensitiveHeaders.map { $0.lowercased() })
+    self.log = log
+    secrets = Redaction.standard.alsoHiding(self.sensitiveHeaders)
   }
 
-  /// The date by the client's clock.
-  package var now: Date { options.call?.clock.now ?? Date() }
+  package func isSensitive(_ header: String) -> Bool {
+    !sensitiveHeaders.isEmpty && sensitiveHeaders.contains(header.lowercased())
+  }
 }

@@ -11,7 +11,7 @@ extension PreparedRequest {
     request.httpMethod = method.rawValue
     request.timeoutInterval = timeout
     request.cachePolicy =
-      options.cachePolicy == .reloadIgnoringLocalCacheData
+      cachePolicy == .reloadIgnoringLocalCacheData
       ? .reloadIgnoringLocalCacheData : .useProtocolCachePolicy
     request.httpBody = body?.data
     for (name, value) in headers { request.addValue(value, forHTTPHeaderField: name) }
@@ -27,7 +27,7 @@ extension PreparedRequest {
     }
     if edited.timeoutInterval != original.timeoutInterval { timeout = edited.timeoutInterval }
     if edited.cachePolicy != original.cachePolicy {
-      options.cachePolicy =
+      cachePolicy =
         edited.cachePolicy == .useProtocolCachePolicy
         ? .useProtocolCachePolicy : .reloadIgnoringLocalCacheData
     }

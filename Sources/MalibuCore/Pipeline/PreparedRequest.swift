@@ -9,65 +9,27 @@ public struct PreparedRequest: Sendable {
     @usableFromInline var address: HTTPURL
     @usableFromInline var headers: Headers
     @usableFromInline var body: Payload?
-    @usableFromInline var options: Options
-  }
-
-  /// How the pipeline treats the request, beyond what goes on the wire.
-  @usableFromInline
-  package struct Options: Sendable {
-    @usableFromInline package var timeout: TimeInterval = 60
-    package var cachePolicy: CachePolicy = .useProtocolCachePolicy
-    /// The most that a transport may buffer, or `nil` if the caller reads the body as it arrives.
-    package var bufferLimit: Int? = 256 << 20
-    package var redirects: RedirectRule = .all
-    /// Which of the retry policy's tries this is.
-    package var attempt: Int = 1
-    package var isRedirected: Bool = false
-    /// Whether a mock is going to answer, so that the cache must not.
-    package var isMocked: Bool = false
-    package var signature: Signature?
-    /// Set if `Authorization` is only for this part of its origin.
-    package var signedArea: HTTPURL?
-    package var call: Call?
-
-    package init() {}
-
-    /// The request's, until a redirect leads elsewhere.
-    package var cacheKey: String? { isRedirected ? nil : call?.request.cacheKey }
-  }
-
-  /// Whose name the client's authenticator signed in, and the `Authorization` that it wrote.
-  package struct Signature: Sendable {
-    package let account: String
-    package let authorization: String?
-
-    package init(account: String, authorization: String?) {
-      self.account = account
-      self.authorization = authorization
-    }
-  }
-
-  package enum RedirectRule: Sendable {
-    case all
-    /// For a replay, where only an answer to the write itself says what became of it.
-    case sameRequestAndOrigin
-    case none
+    @usableFromInline var timeout: TimeInterval?
+    @usableFromInline var cachePolicy: CachePolicy?
+    @usableFromInline var context = Request.Context()
+    @usableFromInline var label: String?
+    @usableFromInline var call: Call?
   }
 
   @usableFromInline var box: Boxed<Fields>
 
-  /// Creates a request.
+  /// Creates a request. One that an interceptor sends takes the timeout, context and label of its call, unless
+  /// you set them.
   /// - Throws: `.invalidRequest` unless `url` is a valid http or https URL.
   public init(
     method: Request.Method = .get, url: some URLStringConvertible, headers: Headers = [:],
     body: Payload? = nil
   ) throws {
-    let address = try HTTPURL(absolute: url.urlString)
-    self.init(method: method, address: address, headers: headers, body: body, options: Options())
+    self.init(method: method, address: try HTTPURL(absolute: url.urlString), headers: headers, body: body)
   }
 
-  package init(method: Request.Method, address: HTTPURL, headers: Headers, body: Payload?, options: Options) {
-    box = Boxed(Fields(method: method, address: address, headers: headers, body: body, options: options))
+  package init(method: Request.Method, address: HTTPURL, headers: Headers, body: Payload?) {
+    box = Boxed(Fields(method: method, address: address, headers: headers, body: body))
     moveUserInfoToHeaders()
   }
 
@@ -95,8 +57,22 @@ public struct PreparedRequest: Sendable {
   /// Seconds without progress after which the transport gives up.
   @inlinable
   public var timeout: TimeInterval {
-    get { box.value.options.timeout }
-    set { box.value.options.timeout = newValue }
+    get { box.value.timeout ?? 60 }
+    set { box.value.timeout = newValue }
+  }
+
+  /// Your own values from ``Request/context``. They are never sent.
+  @inlinable
+  public var context: Request.Context {
+    get { box.value.context }
+    set { box.value.context = newValue }
+  }
+
+  /// The route's name in logs and errors, from ``Request/label``.
+  @inlinable
+  public var label: String? {
+    get { box.value.label }
+    set { box.value.label = newValue }
   }
 
   /// The URL, without user name, password or fragment.
@@ -116,9 +92,41 @@ public struct PreparedRequest: Sendable {
   }
 
   @inlinable
-  package var options: Options {
-    get { box.value.options }
-    set { box.value.options = newValue }
+  package var cachePolicy: CachePolicy {
+    get { box.value.cachePolicy ?? .useProtocolCachePolicy }
+    set { box.value.cachePolicy = newValue }
+  }
+
+  /// The call, for transports, mocks and loggers, whose public methods get nothing but the request.
+  ///
+  /// No step decides anything by it: the pipeline carries the call itself, and sets this anew on every
+  /// request that user code hands back.
+  @inlinable
+  package var call: Call? {
+    get { box.value.call }
+    set { box.value.call = newValue }
+  }
+
+  /// The most that a transport may buffer, or `nil` if the caller reads the body as it arrives.
+  package var bufferLimit: Int? { call.map(\.bufferLimit) ?? 256 << 20 }
+
+  /// `redaction`, hiding the client's sensitive headers too.
+  package func redaction(extending redaction: Redaction) -> Redaction {
+    redaction.alsoHiding(call?.client.sensitiveHeaders ?? [])
+  }
+
+  /// The method, URL and label, for a log or an error.
+  package func summary(hiding redaction: Redaction) -> String {
+    "\(method) \(redaction.apply(toURL: address.string))" + (label.map { " [\($0)]" } ?? "")
+  }
+
+  /// Takes the place of `original` in its call, with those of its settings that this request leaves open.
+  package mutating func inheritSettings(from original: PreparedRequest) {
+    box.value.timeout = box.value.timeout ?? original.timeout
+    box.value.cachePolicy = box.value.cachePolicy ?? original.cachePolicy
+    context.inherit(from: original.context)
+    label = label ?? original.label
+    call = original.call
   }
 
   /// Throws `.invalidRequest` for anything that would let a caller's text be read as HTTP's own syntax.
@@ -151,8 +159,8 @@ public struct PreparedRequest: Sendable {
 }
 
 extension PreparedRequest: CustomStringConvertible {
-  /// The method and URL, with secret-looking parameters hidden.
-  public var description: String { "\(method) \(Redaction.standard.apply(toURL: address.string))" }
+  /// The method, the URL with secret-looking parameters hidden, and any label.
+  public var description: String { summary(hiding: .standard) }
 }
 
 extension String {

@@ -12,6 +12,10 @@ public struct Reply: Sendable {
     @usableFromInline var metrics: Metrics
     @usableFromInline var redirects: [Redirect] = []
     @usableFromInline var request: PreparedRequest?
+    @usableFromInline var signature: Signature?
+    @usableFromInline var isPrivate: Bool = false
+    @usableFromInline var rejection: (any Error)?
+    @usableFromInline var file: URL?
   }
 
   @usableFromInline var box: Boxed<Fields>
@@ -74,15 +78,39 @@ public struct Reply: Sendable {
     get { box.value.request }
     set { box.value.request = newValue }
   }
+
+  /// How ``request`` was signed.
+  @inlinable
+  package var signature: Signature? {
+    get { box.value.signature }
+    set { box.value.signature = newValue }
+  }
+
+  /// Whether it depends on something that was added below the cache, so that no other call may get it.
+  @inlinable
+  package var isPrivate: Bool {
+    get { box.value.isPrivate }
+    set { box.value.isPrivate = newValue }
+  }
+
+  /// The error of a validator that refused it, which the caller gets unless the request is tried again.
+  @inlinable
+  package var rejection: (any Error)? {
+    get { box.value.rejection }
+    set { box.value.rejection = newValue }
+  }
+
+  /// The file that a download's body was saved in.
+  @inlinable
+  package var file: URL? {
+    get { box.value.file }
+    set { box.value.file = newValue }
+  }
 }
 
 extension Reply {
-  /// The request's limit, if its reply is to be in memory and is not yet known to be there within it.
-  package func limitToCollect(for request: PreparedRequest) -> Int? {
-    guard let limit = request.options.bufferLimit else { return nil }
-    guard let whole = body.whole, whole.count <= limit else { return limit }
-    return nil
-  }
+  /// Whether the whole body is in memory, and no larger than `limit`.
+  package func isCollected(within limit: Int) -> Bool { body.whole.map { $0.count <= limit } ?? false }
 
   /// This reply with its whole body in memory.
   package func collected(limit: Int) async throws -> Reply {
@@ -90,4 +118,34 @@ extension Reply {
     whole.body = ByteStream(try await body.collect(limit: limit))
     return whole
   }
+
+  /// This streamed reply with only the first MiB of its body, which is where a server explains a refusal.
+  package func withStartOfBody() async throws -> Reply {
+    var data = Data()
+    var chunks = body.makeAsyncIterator()
+    // The status is what matters, so a body that fails on the way is simply shorter.
+    while data.count < 1 << 20, let chunk = try? await chunks.next() { data += chunk }
+    try Task.checkCancellation()
+    var start = self
+    start.body = ByteStream(data.prefix(1 << 20))
+    return start
+  }
+}
+
+/// Records which account signed an attempt, so that the cache never serves one account's reply to another.
+@usableFromInline
+package final class Signature: Sendable {
+  package let account: String
+  /// The `Authorization` value that the authenticator wrote.
+  package let authorization: String?
+
+  package init(account: String, authorization: String?) {
+    self.account = account
+    self.authorization = authorization
+  }
+}
+
+extension Int {
+  /// Whether this HTTP status is a 2xx.
+  @inlinable package var isSuccessStatus: Bool { (200..<300).contains(self) }
 }

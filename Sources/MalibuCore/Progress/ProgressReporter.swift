@@ -8,8 +8,8 @@ package final class ProgressReporter: Sendable {
   private struct Observer {
     let direction: TransferProgress.Direction
     let handler: Handler
-    /// A second attempt starts again from zero, and is not heard until it has passed this.
-    var heard: Int64 = -1
+    /// A second attempt starts again from zero, and is not reported until it has passed this count.
+    var notified: Int64 = -1
   }
 
   private struct State {
@@ -17,29 +17,29 @@ package final class ProgressReporter: Sendable {
     var download: TransferProgress?
     var observers: [Observer] = []
     /// The one task that calls observers, so that they never overlap.
-    var pump: Task<Void, Never>?
+    var notifier: Task<Void, Never>?
     var isClosed: Bool = false
 
-    /// What each observer has not heard. The pump ends when there is nothing.
-    mutating func takeNews() -> [(Handler, TransferProgress)] {
-      var news: [(Handler, TransferProgress)] = []
+    /// The counts that each observer has yet to get. The notifier ends when there is nothing.
+    mutating func takeUpdates() -> [(Handler, TransferProgress)] {
+      var updates: [(Handler, TransferProgress)] = []
       for (index, observer) in observers.enumerated() {
         guard let latest = observer.direction == .upload ? upload : download,
-          latest.completed > observer.heard
+          latest.completed > observer.notified
         else { continue }
-        observers[index].heard = latest.completed
-        news.append((observer.handler, latest))
+        observers[index].notified = latest.completed
+        updates.append((observer.handler, latest))
       }
-      if news.isEmpty { pump = nil }
-      return news
+      if updates.isEmpty { notifier = nil }
+      return updates
     }
   }
 
   private static let interval: TimeInterval = 0.05
 
-  /// What an observer that names no direction hears.
+  /// What an observer that names no direction gets.
   private let mainDirection: TransferProgress.Direction
-  private let state = Locked(State())
+  private let state = Lock(State())
 
   package init(mainDirection: TransferProgress.Direction) { self.mainDirection = mainDirection }
 
@@ -47,7 +47,7 @@ package final class ProgressReporter: Sendable {
     state.withLock { state in
       guard !state.isClosed else { return }
       state.observers.append(Observer(direction: direction ?? mainDirection, handler: handler))
-      startPump(&state)
+      startNotifier(&state)
     }
   }
 
@@ -55,7 +55,7 @@ package final class ProgressReporter: Sendable {
   package func report(_ progress: TransferProgress) {
     state.withLock { state in
       if progress.direction == .upload { state.upload = progress } else { state.download = progress }
-      startPump(&state)
+      startNotifier(&state)
     }
   }
 
@@ -65,13 +65,16 @@ package final class ProgressReporter: Sendable {
     if isSilent { report(TransferProgress(direction, completed: size, total: size)) }
   }
 
-  /// Returns once the observers have heard the last counts.
+  /// Returns once the observers have had the last counts.
   package func flush() async {
-    guard let pump = state.withLock({ $0.pump }) else { return }
-    // This ends its rests, not its work.
-    pump.cancel()
-    await pump.value
+    guard let notifier = state.withLock({ $0.notifier }) else { return }
+    // Cancelling ends only its pauses between updates.
+    notifier.cancel()
+    await notifier.value
   }
+
+  /// Whether an observer has yet to get the latest counts, so that ``flush()`` would wait.
+  package var isNotifying: Bool { state.withLock { $0.notifier != nil } }
 
   /// Silences the observers for good, and releases them.
   package func close() {
@@ -82,11 +85,11 @@ package final class ProgressReporter: Sendable {
     }
   }
 
-  private func startPump(_ state: inout State) {
-    guard state.pump == nil, !state.observers.isEmpty else { return }
-    state.pump = Workers.startTask {
-      while case let news = self.state.withLock({ $0.takeNews() }), !news.isEmpty {
-        for (handler, progress) in news where !self.state.withLock({ $0.isClosed }) {
+  private func startNotifier(_ state: inout State) {
+    guard state.notifier == nil, !state.observers.isEmpty else { return }
+    state.notifier = Workers.startTask {
+      while case let updates = self.state.withLock({ $0.takeUpdates() }), !updates.isEmpty {
+        for (handler, progress) in updates where !self.state.withLock({ $0.isClosed }) {
           await handler(progress)
         }
         try? await Workers.sleep(for: Self.interval)

@@ -53,12 +53,18 @@ public struct Request: Sendable {
   /// Checks on the response. If one throws, the caller gets its error. A streamed response has no `data` yet.
   public var validators: [any Validating] = []
 
+  /// Values of your own for hooks, interceptors and `response.request`. They are never sent or stored.
+  public var context = Context()
+
+  /// Names the route in logs and errors, such as `books/{id}`. It is never sent or stored.
+  public var label: String?
+
   package var parameterTree: [String: Parameter]
   package var queryTree: [String: Parameter] = [:]
   /// The base URL under which the request was stored. It goes there even if the client's has changed.
   package var storedBaseUrl: String?
-  /// Set if ``resource`` is a server's link: the origin that the request's secrets were meant for.
-  package var linkOrigin: Origin?
+  /// Set if a server may have chosen ``resource``.
+  package var link: Link?
 
   /// Strings, numbers, Booleans, `Data`, and arrays and dictionaries of them. A `nil` is left out.
   /// Any other value fails the request with an error that names its key.

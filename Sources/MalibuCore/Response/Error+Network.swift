@@ -5,8 +5,9 @@ import Foundation
 #endif
 
 extension NetworkError {
-  /// Whether the network failed, as opposed to the request, the reply or the server's certificate.
-  package var isTransportFailure: Bool {
+  /// Whether the network failed, as opposed to the request, the reply or the server's certificate, so that the
+  /// same request may succeed later.
+  package var isTransient: Bool {
     kind == .unreachable || kind == .timedOut || kind == .connectionLost
   }
 }

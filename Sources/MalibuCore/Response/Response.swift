@@ -48,6 +48,13 @@ public final class Response: Sendable {
   /// The hops that led to ``url``, in order.
   public let redirects: [Redirect]
 
+  /// The file that a download's body was saved in.
+  package let file: URL?
+
+  /// The body of a streamed call. ``with(data:change:)`` makes the copy without it that the caller gets,
+  /// since holding the stream keeps its transfer open.
+  package let stream: ByteStream?
+
   /// Creates a response, for a test of a validator or a serializer.
   public convenience init(
     request: PreparedRequest, statusCode: Int, headers: Headers = [:], data: Data = Data()
@@ -56,7 +63,7 @@ public final class Response: Sendable {
   }
 
   /// Without `data` it has the reply's body if that is in memory, and otherwise none.
-  package init(_ reply: Reply, data: Data? = nil, request: PreparedRequest) {
+  package init(_ reply: Reply, data: Data? = nil, request: PreparedRequest, stream: ByteStream? = nil) {
     self.statusCode = reply.statusCode
     self.headers = reply.headers
     self.data = data ?? reply.body.whole ?? Data()
@@ -64,6 +71,8 @@ public final class Response: Sendable {
     self.source = reply.source
     self.metrics = reply.metrics
     self.redirects = reply.redirects
+    self.file = reply.file
+    self.stream = stream
   }
 
   /// The URL that answered.
@@ -89,19 +98,11 @@ public final class Response: Sendable {
     return Response(reply, data: data, request: request)
   }
 
-  package var recipient: (any ResponseRecipient)? { request.options.call?.recipient }
-  package var isSuccess: Bool { (200..<300).contains(statusCode) }
+  package var client: ClientContext { request.call?.client ?? .standalone }
+  package var isSuccess: Bool { statusCode.isSuccessStatus }
 }
 
 extension Response: CustomStringConvertible {
   /// The status, method and URL, with secret-looking parameters hidden.
   public var description: String { "\(statusCode) for \(request)" }
-}
-
-/// What the later links of a chain need from the client that received a response.
-///
-/// It is not the client itself, because a response that is kept must not keep connections open.
-package protocol ResponseRecipient: AnyObject, Sendable {
-  var decoder: any BodyDecoding { get }
-  func report(_ error: any Error)
 }

@@ -18,7 +18,7 @@ extension Response {
   package func model<Model: Decodable>(
     _ type: Model.Type, decoder: (any BodyDecoding)?, rootKeys: [String]
   ) throws -> Model {
-    let decoder = decoder ?? recipient?.decoder ?? JSONDecoder()
+    let decoder = decoder ?? client.decoder
     let isJSON = decoder is JSONDecoder || headers.mediaType?.isJSON == true
     if isJSON ? TextDecoder.isEmpty(data) : data.isEmpty {
       guard

@@ -8,7 +8,7 @@ public protocol Validating: Sendable {
 package struct StatusValidator: Validating {
   private let accepts: @Sendable (Int) -> Bool
 
-  package static let success = StatusValidator { (200..<300).contains($0) }
+  package static let success = StatusValidator(accepting: \.isSuccessStatus)
 
   package init(accepting accepts: @escaping @Sendable (Int) -> Bool) { self.accepts = accepts }
 

@@ -3,25 +3,27 @@ import MalibuCore
 import MalibuPromise
 
 /// Undoes `Content-Encoding` with zlib, because libcurl reports a compressed stream that was cut as whole.
-enum ContentDecoding {
+package enum ContentDecoding {
   /// Each layer multiplies what a small reply can cost.
   private static let maxLayers: Int = 4
 
-  static func apply(to reply: inout Reply, answering request: PreparedRequest) async throws {
+  package static func decoded(_ compressed: Reply, answering request: PreparedRequest) async throws -> Reply {
+    var reply = compressed
     let codings = reply.headers.members(of: "Content-Encoding").map { $0.lowercased() }
-    guard !codings.isEmpty, reply.body.whole?.isEmpty != true else { return }
+    guard !codings.isEmpty, reply.body.whole?.isEmpty != true else { return reply }
     guard codings.count <= maxLayers else { throw invalid("it is compressed more than \(maxLayers) times") }
     for coding in codings.reversed() {
       if ["gzip", "x-gzip", "deflate"].contains(coding) {
         reply.body = inflating(reply.body)
         // Each layer has the limit, since an inner one can be endless padding around nothing.
-        if let limit = request.options.bufferLimit { reply = try await reply.collected(limit: limit) }
+        if let limit = request.bufferLimit { reply = try await reply.collected(limit: limit) }
       } else if ["br", "zstd", "compress"].contains(coding) {
         // A caller who asked for the coding by hand wants those bytes; anyone else would get noise.
         if request.headers["Accept-Encoding"]?.lowercased().contains(coding) == true { break }
         throw invalid("it is compressed with \(coding), which was not asked for")
       }
     }
+    return reply
   }
 
   static func invalid(_ reason: String) -> NetworkError {

@@ -9,7 +9,7 @@ package struct Admission<Item> {
     var waiting = Deque<Item>()
     var active: Int = 0
     var isMultiplexed: Bool = false
-    var isInLine: Bool = false
+    var isReady: Bool = false
   }
 
   /// What servers commonly allow on one HTTP/2 connection, and libcurl's default.
@@ -20,7 +20,7 @@ package struct Admission<Item> {
   private var active: Int = 0
   private var hosts: [Origin: Host] = [:]
   /// The hosts that have both a waiting item and room for it. They take turns.
-  private var line = Deque<Host>()
+  private var ready = Deque<Host>()
 
   package init(perHost: Int, total: Int) {
     self.perHost = max(1, perHost)
@@ -31,17 +31,17 @@ package struct Admission<Item> {
     let host = hosts[origin] ?? Host()
     if host.active == 0 { hosts[origin] = host }
     host.waiting.append(item)
-    lineUp(host)
+    markIfReady(host)
   }
 
-  /// The next item that may start. It holds its place until ``release(_:)``.
+  /// The next item that may start. It counts as active until ``release(_:)``.
   package mutating func next() -> Item? {
-    guard active < total, let host = line.popFirst() else { return nil }
+    guard active < total, let host = ready.popFirst() else { return nil }
     let item = host.waiting.popFirst()
-    host.isInLine = false
+    host.isReady = false
     host.active += 1
     active += 1
-    lineUp(host)
+    markIfReady(host)
     return item
   }
 
@@ -49,7 +49,7 @@ package struct Admission<Item> {
     guard let host = hosts[origin] else { return }
     host.active -= 1
     active -= 1
-    lineUp(host)
+    markIfReady(host)
     if host.active == 0, host.waiting.isEmpty { hosts[origin] = nil }
   }
 
@@ -57,7 +57,7 @@ package struct Admission<Item> {
   package mutating func allowMultiplexing(to origin: Origin) {
     guard let host = hosts[origin], !host.isMultiplexed else { return }
     host.isMultiplexed = true
-    lineUp(host)
+    markIfReady(host)
   }
 
   /// Whether more transfers to the host may be admitted than it may have connections.
@@ -68,10 +68,10 @@ package struct Admission<Item> {
     hosts[origin].map { !$0.isMultiplexed && $0.active > 64 } ?? false
   }
 
-  private mutating func lineUp(_ host: Host) {
+  private mutating func markIfReady(_ host: Host) {
     let limit = host.isMultiplexed ? max(perHost, Self.streamsPerConnection) : perHost
-    guard !host.isInLine, !host.waiting.isEmpty, host.active < limit else { return }
-    host.isInLine = true
-    line.append(host)
+    guard !host.isReady, !host.waiting.isEmpty, host.active < limit else { return }
+    host.isReady = true
+    ready.append(host)
   }
 }

@@ -12,10 +12,10 @@ final class Engine: @unchecked Sendable {
   private var admission: Admission<Transfer>
   private var active: Set<Transfer> = []
   /// The first transfer to each HTTPS origin, and those that wait to see if they can share its connection.
-  private var scouts: [Origin: (scout: Transfer, followers: [Transfer])] = [:]
+  private var handshakes: [Origin: (first: Transfer, waiting: [Transfer])] = [:]
   /// No deadline falls before this, so most turns of the loop look at none.
   private var nextDeadline: Instant = .never
-  private var lingering = Lingering()
+  private var polling = PollingPolicy()
   private var isStopping: Bool = false
 
   init(settings: CurlSettings, inbox: Inbox) throws {
@@ -28,7 +28,7 @@ final class Engine: @unchecked Sendable {
   func run() {
     var batch: [Command] = []
     while !isStopping {
-      obeyCommands(through: &batch)
+      runCommands(through: &batch)
       admit()
       multi.poller?.perform()
       while let (easy, result) = multi.nextFinished() {
@@ -37,37 +37,40 @@ final class Engine: @unchecked Sendable {
         }
       }
       if nextDeadline <= .now { enforceDeadlines() }
-      releaseFollowers()
+      endHandshakeWaits()
       admit()
-      if isStopping || scouts.values.contains(where: \.scout.hasEnded) {
+      if isStopping || handshakes.values.contains(where: \.first.hasEnded) {
         multi.poller?.wait(milliseconds: 0)
       } else {
-        rest()
+        waitForWork()
       }
     }
     for transfer in active { end(transfer, with: CancellationError()) }
-    obeyCommands(through: &batch, closing: true)
+    runCommands(through: &batch, closing: true)
   }
 
   /// Returns when there is something to do.
-  private func rest() {
+  private func waitForWork() {
     let start: Instant = .now
-    let polls = lingering.isWorthwhile(transfers: active.count)
-    defer { lingering.note(rest: .now - start, polled: polls) }
-    while polls, .now < start + Lingering.duration {
+    let polls = polling.isWorthwhile(transfers: active.count)
+    defer { polling.note(wait: .now - start, polled: polls) }
+    while polls, .now < start + PollingPolicy.duration {
       if multi.poller?.wait(milliseconds: 0) == true || !inbox.isEmpty { return }
     }
     multi.poller?.wait(milliseconds: inbox.fallAsleep() ? nextDeadline.millisecondsFromNow : 0)
   }
 
-  private func obeyCommands(through batch: inout [Command], closing: Bool = false) {
+  private func runCommands(through batch: inout [Command], closing: Bool = false) {
     inbox.take(into: &batch, closing: closing)
     for command in batch {
       switch command {
-      case .start(let transfer, let caller):
-        if transfer.begin(for: caller) { admission.add(transfer, for: transfer.origin) }
+      case .start(let transfer, let completion):
+        if transfer.begin(completion) { admission.add(transfer, for: transfer.origin) }
+      case .cancel(let transfer): end(transfer.successor ?? transfer, with: CancellationError())
       case .abort(let transfer, let error): end(transfer, with: error)
-      case .read(let transfer, let reader): resume(transfer) { transfer.read(for: reader) }
+      case .read(let first, let reader):
+        let transfer = first.successor ?? first
+        resume(transfer) { transfer.read(for: reader) }
       case .write(let transfer, let chunk, let writer):
         resume(transfer) { transfer.write(chunk, from: writer) }
       case .multiplex(let origin): admission.allowMultiplexing(to: origin)
@@ -93,40 +96,43 @@ final class Engine: @unchecked Sendable {
       active.insert(transfer)
       transfer.startClock()
       nextDeadline = min(nextDeadline, transfer.deadline)
-      if !holdsBack(transfer) { attach(transfer) }
+      if !waitsForHandshake(transfer) { attach(transfer) }
     }
   }
 
   /// Whether HTTP/2 is on offer shows only after a handshake. Without this wait a burst of requests would
   /// open a connection each, and libcurl's own PIPEWAIT can hold them for a whole slow reply.
-  private func holdsBack(_ transfer: Transfer) -> Bool {
+  private func waitsForHandshake(_ transfer: Transfer) -> Bool {
     guard transfer.origin.isSecure else { return false }
-    guard scouts[transfer.origin] != nil else {
-      scouts[transfer.origin] = (transfer, [])
+    guard handshakes[transfer.origin] != nil else {
+      handshakes[transfer.origin] = (transfer, [])
       return false
     }
-    scouts[transfer.origin]?.followers.append(transfer)
+    handshakes[transfer.origin]?.waiting.append(transfer)
     return true
   }
 
-  private func releaseFollowers() {
-    for (origin, party) in scouts where party.scout.hasConnected || party.scout.hasEnded {
-      scouts[origin] = nil
-      for follower in party.followers where !follower.hasEnded { attach(follower) }
+  private func endHandshakeWaits() {
+    for (origin, handshake) in handshakes where handshake.first.hasConnected || handshake.first.hasEnded {
+      handshakes[origin] = nil
+      for transfer in handshake.waiting where !transfer.hasEnded { attach(transfer) }
     }
   }
 
   private func attach(_ transfer: Transfer) {
     transfer.mayBeQueued = admission.isMultiplexed(transfer.origin)
     do {
-      let isSetApart = transfer.request.options.bufferLimit == nil && admission.isCrowded(transfer.origin)
-      try transfer.attach(to: multi, settings: settings, inAnnex: isSetApart)
+      let usesStreamPool = transfer.request.bufferLimit == nil && admission.isCrowded(transfer.origin)
+      try transfer.attach(to: multi, settings: settings, usingStreamPool: usesStreamPool)
     } catch {
       end(transfer, with: error)
     }
   }
 
   private func end(_ transfer: Transfer, with failure: (any Error)?) {
+    if let stale = failure as? StaleConnection, let successor = transfer.makeSuccessor(after: stale) {
+      admission.add(successor, for: transfer.origin)
+    }
     transfer.end(with: failure, on: multi)
     if active.remove(transfer) != nil { admission.release(transfer.origin) }
   }

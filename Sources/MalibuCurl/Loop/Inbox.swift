@@ -5,7 +5,10 @@ import MalibuPromise
 
 /// What other threads ask of the event thread. Everything about a transfer changes there alone.
 enum Command: Sendable {
-  case start(Transfer, UnsafeContinuation<Reply, any Error>)
+  case start(Transfer, CurlTransport.Completion)
+  /// Ends the transfer, or the one that has taken its place on a new connection.
+  case cancel(Transfer)
+  /// Tells that a streamed request body has failed.
   case abort(Transfer, any Error)
   /// Asks for the next chunk of a streamed reply.
   case read(Transfer, UnsafeContinuation<Data?, any Error>)
@@ -24,13 +27,13 @@ final class Inbox: Sendable {
     var isClosed: Bool = false
   }
 
-  private let state = Locked(State())
-  private let alarm: Alarm
+  private let state = Lock(State())
+  private let wakeup: WakeupSignal
 
-  init() throws { alarm = try Alarm() }
+  init() throws { wakeup = try WakeupSignal() }
 
   /// Becomes readable when the event thread should wake.
-  var descriptor: Int32 { alarm.descriptor }
+  var descriptor: Int32 { wakeup.descriptor }
 
   func post(_ command: Command) {
     let (isClosed, wasAsleep) = state.withLock { state in
@@ -38,7 +41,7 @@ final class Inbox: Sendable {
       defer { state.isAsleep = false }
       return (state.isClosed, state.isAsleep)
     }
-    if wasAsleep { alarm.ring() }
+    if wasAsleep { wakeup.send() }
     // Only an upload's task can outlive the loop, since all other senders hold it.
     if isClosed, case .write(_, _, let writer) = command { writer.resume(returning: false) }
   }
@@ -63,11 +66,11 @@ final class Inbox: Sendable {
   }
 
   /// Makes ``descriptor`` unreadable again, for a poller that is not edge-triggered.
-  func silence() { alarm.silence() }
+  func clearWakeup() { wakeup.clear() }
 }
 
 /// An eventfd, or a pipe where there is none. Unlike `curl_multi_wakeup`, it cannot race with clean-up.
-private final class Alarm: Sendable {
+private final class WakeupSignal: Sendable {
   let descriptor: Int32
   private let input: Int32
 
@@ -89,12 +92,12 @@ private final class Alarm: Sendable {
     if input != descriptor { close(input) }
   }
 
-  func ring() {
+  func send() {
     var one: UInt64 = 1
     _ = write(input, &one, 8)
   }
 
-  func silence() {
+  func clear() {
     var count: UInt64 = 0
     while read(descriptor, &count, 8) > 0 {}
   }

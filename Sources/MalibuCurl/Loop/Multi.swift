@@ -6,9 +6,9 @@ import MalibuCore
 final class Multi {
   let handle: UnsafeMutableRawPointer
   let share: UnsafeMutableRawPointer
-  /// A second pool of connections. libcurl looks through all of a host's for each request, so a crowd of
-  /// streams, which hold theirs for long, is kept out of the first.
-  let annex: UnsafeMutableRawPointer
+  /// A second pool of connections. libcurl looks through all of a host's for each request, so large
+  /// numbers of streams, which hold theirs for long, are kept out of the first.
+  let streamPool: UnsafeMutableRawPointer
   let sockets = Sockets()
   let tls: TLSPolicy
   let routing: Routing
@@ -18,15 +18,15 @@ final class Multi {
   init(settings: CurlSettings, inbox: Inbox) throws {
     guard Library.isReady, let handle = curl_multi_init(),
       let share = curl_share_init(),
-      let annex = curl_share_init()
+      let streamPool = curl_share_init()
     else { throw NetworkError.lacking("a libcurl handle") }
     self.handle = handle
     self.share = share
-    self.annex = annex
+    self.streamPool = streamPool
     tls = TLSPolicy(settings.tls)
     routing = Routing(settings.proxy)
-    for shared in [share, annex] { _ = malibu_share(shared, CURL_LOCK_DATA_SSL_SESSION) }
-    _ = malibu_share(annex, CURL_LOCK_DATA_CONNECT)
+    for shared in [share, streamPool] { _ = malibu_share(shared, CURL_LOCK_DATA_SSL_SESSION) }
+    _ = malibu_share(streamPool, CURL_LOCK_DATA_CONNECT)
     // The engine keeps to this limit itself. libcurl needs it too, or it opens a connection for each
     // request past a server's HTTP/2 stream limit.
     let perHost = min(max(1, settings.maxConnectionsPerHost), Sockets.budget)
@@ -44,7 +44,7 @@ final class Multi {
     handles = HandlePool()
     // Closing the connections calls back into both.
     withExtendedLifetime((poller, sockets)) {
-      curl_share_cleanup(annex)
+      curl_share_cleanup(streamPool)
       curl_multi_cleanup(handle)
     }
     curl_share_cleanup(share)

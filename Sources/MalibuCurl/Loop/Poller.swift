@@ -2,7 +2,7 @@ import CMalibuCurl
 import Foundation
 import MalibuCore
 
-/// The seam between the engine and the system's way of waiting on sockets.
+/// The system's way of waiting on sockets.
 protocol Poller: AnyObject {
   /// Blocks for up to `milliseconds`, until a socket, one of libcurl's timers or the inbox needs attention.
   /// - Returns: `true` only if something does.
@@ -25,9 +25,9 @@ final class PortablePoller: Poller {
 
   func wait(milliseconds: Int32) -> Bool {
     var count: Int32 = 0
-    var alarm = curl_waitfd(fd: inbox.descriptor, events: Int16(CURL_WAIT_POLLIN), revents: 0)
-    curl_multi_poll(multi, &alarm, 1, milliseconds, &count)
-    if alarm.revents != 0 { inbox.silence() }
+    var wakeup = curl_waitfd(fd: inbox.descriptor, events: Int16(CURL_WAIT_POLLIN), revents: 0)
+    curl_multi_poll(multi, &wakeup, 1, milliseconds, &count)
+    if wakeup.revents != 0 { inbox.clearWakeup() }
     return count > 0
   }
 
@@ -41,7 +41,7 @@ final class PortablePoller: Poller {
   /// Touches only the sockets that are ready, so idle transfers cost nothing.
   final class EpollPoller: Poller {
     private let multi: UnsafeMutableRawPointer
-    private let alarm: Int32
+    private let wakeup: Int32
     private let epoll: Int32
     private var events: [epoll_event] = Array(repeating: epoll_event(), count: 256)
     private var readyCount: Int = 0
@@ -49,10 +49,10 @@ final class PortablePoller: Poller {
 
     init(multi: UnsafeMutableRawPointer, inbox: Inbox) throws {
       self.multi = multi
-      alarm = inbox.descriptor
+      wakeup = inbox.descriptor
       epoll = epoll_create1(Int32(EPOLL_CLOEXEC))
-      // Edge-triggered, so that the alarm never has to be read.
-      guard epoll >= 0, control(EPOLL_CTL_ADD, alarm, events: EPOLLIN.rawValue | EPOLLET.rawValue) else {
+      // Edge-triggered, so that the wake-up descriptor never has to be read.
+      guard epoll >= 0, control(EPOLL_CTL_ADD, wakeup, events: EPOLLIN.rawValue | EPOLLET.rawValue) else {
         throw NetworkError.lacking("an event loop")
       }
       let this = Unmanaged.passUnretained(self).toOpaque()
@@ -81,7 +81,7 @@ final class PortablePoller: Poller {
 
     func perform() {
       var running: Int32 = 0
-      for event in events[..<readyCount] where event.data.fd != alarm {
+      for event in events[..<readyCount] where event.data.fd != wakeup {
         let isReadable = event.events & (EPOLLIN.rawValue | EPOLLHUP.rawValue) != 0
         let actions =
           (isReadable ? CURL_CSELECT_IN : 0) | (event.events & EPOLLOUT.rawValue != 0 ? CURL_CSELECT_OUT : 0)

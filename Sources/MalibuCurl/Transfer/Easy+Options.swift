@@ -42,7 +42,7 @@ extension Easy {
     if request.method != .head, request.method != .get || request.body != nil {
       try set(CURLOPT_CUSTOMREQUEST, request.method.rawValue)
     }
-    if request.options.bufferLimit == nil { try set(CURLOPT_BUFFERSIZE, 256 << 10) }
+    if request.bufferLimit == nil { try set(CURLOPT_BUFFERSIZE, 256 << 10) }
     if let described, described.suppressed == suppressed,
       described.headers.elementsEqual(request.headers, by: ==)
     {

@@ -81,7 +81,7 @@ extension Transfer {
     case .bytes(let count):
       noteProgress(isReply: false)
       bytesGiven += Int64(count)
-      request.options.call?.progress?.report(
+      request.call?.progress?.report(
         TransferProgress(.upload, completed: bytesGiven, total: request.body?.length))
       return count
     case .starved:
@@ -107,7 +107,7 @@ extension Transfer {
 
   private func receive(_ head: HeadParser.Head) throws {
     if head.version == "HTTP/2" { inbox.post(.multiplex(origin)) }
-    guard let limit = request.options.bufferLimit else { return answerCaller() }
+    guard let limit = request.bufferLimit else { return answerCaller() }
     guard let length = head.contentLength, request.method != .head, head.statusCode != 304 else {
       return
     }
@@ -117,7 +117,7 @@ extension Transfer {
   }
 
   private func receive(chunk: UnsafeRawBufferPointer) -> Int {
-    if let limit = request.options.bufferLimit {
+    if let limit = request.bufferLimit {
       guard body.count + chunk.count <= limit else {
         fault = NetworkError.tooLarge(limit: limit)
         return 0
@@ -136,9 +136,9 @@ extension Transfer {
   /// The body of a redirect or a refusal is not the one that the caller is waiting for. A streamed body's
   /// reader does its own counting.
   private func reportDownload() {
-    guard request.options.bufferLimit != nil, let head = parser.head, head.statusCode < 300
+    guard request.bufferLimit != nil, let head = parser.head, head.statusCode < 300
     else { return }
-    request.options.call?.progress?.report(
+    request.call?.progress?.report(
       TransferProgress(.download, completed: Int64(body.count), total: head.contentLength))
   }
 }

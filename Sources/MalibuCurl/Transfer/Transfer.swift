@@ -11,13 +11,15 @@ final class Transfer: @unchecked Sendable {
 
   let request: PreparedRequest
   let inbox: Inbox
-  let isOnFreshConnection: Bool
+  /// Why an earlier transfer of the same request failed.
+  private let stale: StaleConnection?
   private let created: Instant = .now
 
   private(set) var easy: Easy?
   private(set) var sockets: Sockets?
   private var shape: HandlePool.Shape?
-  private var caller: UnsafeContinuation<Reply, any Error>?
+  private(set) var successor: Transfer?
+  private var completion: CurlTransport.Completion?
   private var reader: UnsafeContinuation<Data?, any Error>?
   private var outcome: Result<Void, any Error>?
   private var admitted: Instant = .never
@@ -40,13 +42,14 @@ final class Transfer: @unchecked Sendable {
   /// `errno` from the last failure to make a socket.
   var socketFailure: Int32?
 
-  init(_ request: PreparedRequest, onFreshConnection: Bool, inbox: Inbox) {
+  init(_ request: PreparedRequest, after stale: StaleConnection? = nil, inbox: Inbox) {
     self.request = request
-    self.isOnFreshConnection = onFreshConnection
+    self.stale = stale
     self.inbox = inbox
   }
 
   var origin: Origin { request.address.origin }
+  var isOnFreshConnection: Bool { stale != nil }
   var hasConnected: Bool { sendCount > 0 }
   var hasEnded: Bool { outcome != nil }
 
@@ -54,13 +57,17 @@ final class Transfer: @unchecked Sendable {
   var deadline: Instant { hasEnded || pauses & CURLPAUSE_RECV != 0 ? .never : lastProgress + request.timeout }
 
   /// Returns `false` if the transfer was cancelled before this arrived.
-  func begin(for caller: UnsafeContinuation<Reply, any Error>) -> Bool {
-    guard !hasEnded else {
-      caller.resume(throwing: CancellationError())
-      return false
-    }
-    self.caller = caller
-    return true
+  func begin(_ completion: @escaping CurlTransport.Completion) -> Bool {
+    if hasEnded { completion(.failure(CancellationError()), request) } else { self.completion = completion }
+    return !hasEnded
+  }
+
+  /// Hands the caller over to a transfer of the same request on a new connection.
+  func makeSuccessor(after stale: StaleConnection) -> Transfer? {
+    guard let completion = completion.take() else { return nil }
+    successor = Transfer(request, after: stale, inbox: inbox)
+    successor?.completion = completion
+    return successor
   }
 
   func startClock() {
@@ -73,11 +80,11 @@ final class Transfer: @unchecked Sendable {
     if isReply, firstByte == nil { firstByte = lastProgress }
   }
 
-  func attach(to multi: Multi, settings: CurlSettings, inAnnex: Bool) throws {
+  func attach(to multi: Multi, settings: CurlSettings, usingStreamPool: Bool) throws {
     if request.inlineBody == nil { upload = request.body.map(Upload.init) }
     shape = HandlePool.Shape(self)
     let easy = try shape.flatMap { multi.handles.take($0) } ?? newHandle(on: multi, settings: settings)
-    if inAnnex { try easy.set(CURLOPT_SHARE, pointer: multi.annex) }
+    if usingStreamPool { try easy.set(CURLOPT_SHARE, pointer: multi.streamPool) }
     try easy.describe(request)
     easy.transfer = self
     sockets = multi.sockets
@@ -96,7 +103,7 @@ final class Transfer: @unchecked Sendable {
   func end(with failure: (any Error)?, on multi: Multi) {
     guard !hasEnded else { return }
     outcome = failure.map { .failure(markedIfSent($0)) } ?? .success(())
-    if failure == nil { answerCaller() }
+    let reply = failure == nil && completion != nil ? makeReply() : nil
     // libcurl 7 sends an HTTP/2 stream's reset only when the connection is next used, and the server works
     // on until then. This closes the connection instead, unless other streams are using it.
     if failure != nil, hasConnected { try? easy?.set(CURLOPT_FORBID_REUSE, 1) }
@@ -108,23 +115,25 @@ final class Transfer: @unchecked Sendable {
     upload?.stop()
     (upload, sockets) = (nil, nil)
     if failure is CancellationError { body = Data() }
-    if case .failure(let error) = outcome { caller.take()?.resume(throwing: error) }
+    if case .failure(let error) = outcome { completion.take()?(.failure(error), request) }
+    if let reply { completion.take()?(.success(reply), request) }
     answerReader()
   }
 
-  /// Hands over the reply: with its body if it is buffered, and otherwise with the body still to come.
+  /// Hands over the reply to a streamed request, with its body still to come.
   func answerCaller() {
-    guard let head = parser.head,
-      let caller = caller.take()
-    else { return }
+    if let reply = makeReply() { completion.take()?(.success(reply), request) }
+  }
+
+  private func makeReply() -> Reply? {
+    guard let head = parser.head else { return nil }
     var metrics = easy?.metrics ?? Metrics()
     metrics.httpVersion = head.version
     metrics.queue = admitted - created
     metrics.firstByte = (firstByte ?? admitted) - admitted
     metrics.total = lastProgress - admitted
-    let whole = ByteStream(request.options.bufferLimit == nil ? Data() : takeBody())
-    caller.resume(
-      returning: Reply(statusCode: head.statusCode, headers: head.headers, body: whole, metrics: metrics))
+    let whole = ByteStream(request.bufferLimit == nil ? Data() : takeBody())
+    return Reply(statusCode: head.statusCode, headers: head.headers, body: whole, metrics: metrics)
   }
 
   func read(for reader: UnsafeContinuation<Data?, any Error>) {
@@ -168,7 +177,7 @@ final class Transfer: @unchecked Sendable {
 
   private func markedIfSent(_ error: any Error) -> any Error {
     guard var known = error as? NetworkError else { return error }
-    known.wasSent = sendCount > 0
+    known.wasSent = sendCount > 0 || stale?.wasSent == true
     return known.about(request.description)
   }
 }
@@ -176,4 +185,9 @@ final class Transfer: @unchecked Sendable {
 extension Transfer: Hashable {
   static func == (lhs: Transfer, rhs: Transfer) -> Bool { lhs === rhs }
   func hash(into hasher: inout Hasher) { hasher.combine(ObjectIdentifier(self)) }
+}
+
+/// A pooled connection turned out to be dead, and the request is safe to send on a new one.
+struct StaleConnection: Error {
+  let wasSent: Bool
 }

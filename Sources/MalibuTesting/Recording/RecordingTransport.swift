@@ -45,7 +45,7 @@ public final class RecordingTransport: Transport {
   /// - Throws: `.storage` if the file cannot be written.
   public func save(to file: URL) throws {
     let finished = captures.value.filter { $0.statusCode > 0 || $0.failure != nil }
-    var scrubber = Scrubber(redaction)
+    var scrubber = Scrubber(finished.reduce(redaction) { $1.request.redaction(extending: $0) })
     // The first pass finds the secrets, so that the second also removes them where they have no telling name.
     for capture in finished { _ = capture.entry(through: &scrubber) }
     scrubber.finishLearning()

@@ -18,17 +18,17 @@ import Testing
   }
 
   @Test func theEventThreadPollsOnlyWhileThatPays() {
-    var lingering = Lingering()
-    lingering.note(rest: 0.01, polled: false)
-    #expect(!lingering.isWorthwhile(transfers: 1))
-    lingering.note(rest: 50e-6, polled: false)
-    #expect(lingering.isWorthwhile(transfers: 1) && !lingering.isWorthwhile(transfers: 64))
-    lingering.note(rest: 0.01, polled: true)
+    var polling = PollingPolicy()
+    polling.note(wait: 0.01, polled: false)
+    #expect(!polling.isWorthwhile(transfers: 1))
+    polling.note(wait: 50e-6, polled: false)
+    #expect(polling.isWorthwhile(transfers: 1) && !polling.isWorthwhile(transfers: 64))
+    polling.note(wait: 0.01, polled: true)
     for _ in 0..<32 {
-      #expect(!lingering.isWorthwhile(transfers: 1))
-      lingering.note(rest: 50e-6, polled: false)
+      #expect(!polling.isWorthwhile(transfers: 1))
+      polling.note(wait: 50e-6, polled: false)
     }
-    #expect(lingering.isWorthwhile(transfers: 1))
+    #expect(polling.isWorthwhile(transfers: 1))
   }
 
   @Test(arguments: [(2, [0, 1]), (0, [0]), (-1, [0])])

@@ -44,7 +44,7 @@ struct TransportUnderTest: Sendable, CustomTestStringConvertible {
     ) async throws -> Reply {
       var request = try PreparedRequest(method: method, url: url, body: body.map(Payload.init))
       request.timeout = timeout
-      request.options.bufferLimit = limit
+      request.call = Call(.get(url), destination: limit.map { .memory(limit: $0) } ?? .stream)
       return try await transport.send(request)
     }
 

@@ -40,12 +40,13 @@ public struct OAuth2Grant: Sendable {
       scopes: scopes)
   }
 
-  @Sendable func token(after old: Token?, through transport: any Transport, for waiting: PreparedRequest)
-    async throws -> Token
-  {
+  @Sendable func token(after old: Token?, through next: Next, for waiting: Exchange) async throws -> Token {
+    let client = waiting.call.client
     let request = try request(after: old, for: waiting)
-    let asked = waiting.now
-    let reply = try await transport.send(request)
+    let call = Call(.post(request.url), purpose: .tokenRequest, destination: .memory(limit: 1 << 20), client: client)
+    call.credentialOrigin = waiting.call.credentialOrigin
+    let asked = client.clock.now
+    let reply = try await next.send(Exchange(request, in: call))
     let response = Response(reply, data: try await reply.body.collect(), request: request)
     guard response.isSuccess else {
       let code =
@@ -68,12 +69,12 @@ public struct OAuth2Grant: Sendable {
       tokenType: scheme.equalsIgnoringCase("Bearer") ? "Bearer" : scheme)
   }
 
-  private func request(after old: Token?, for waiting: PreparedRequest) throws -> PreparedRequest {
+  private func request(after old: Token?, for waiting: Exchange) throws -> PreparedRequest {
     var form = parameters
     var headers: Headers = [
       "Accept": "application/json", "Content-Type": "application/x-www-form-urlencoded",
     ]
-    headers["User-Agent"] = waiting.headers["User-Agent"]
+    headers["User-Agent"] = waiting.request.headers["User-Agent"]
     form["grant_type"] = type
     if !scopes.isEmpty { form["scope"] = scopes.joined(separator: " ") }
     if type == "refresh_token" {
@@ -90,16 +91,13 @@ public struct OAuth2Grant: Sendable {
     } else {
       (form["client_id"], form["client_secret"]) = (clientID, clientSecret)
     }
-    var options = PreparedRequest.Options()
-    // A redirect would carry the secrets in the form to wherever it points.
-    (options.timeout, options.redirects) = (waiting.timeout, .none)
-    options.bufferLimit = 1 << 20
     let address =
       try HTTPURL.isAbsolute(tokenUrl)
       ? HTTPURL(absolute: tokenUrl)
-      : waiting.options.call?.base?.appending(resource: tokenUrl) ?? HTTPURL(absolute: tokenUrl)
+      : waiting.call.base?.appending(resource: tokenUrl) ?? HTTPURL(absolute: tokenUrl)
     let body = FormURLEncoder().encode(checked: form.mapValues(Parameter.string))
-    return PreparedRequest(
-      method: .post, address: address, headers: headers, body: Payload(body), options: options)
+    var request = PreparedRequest(method: .post, address: address, headers: headers, body: Payload(body))
+    (request.timeout, request.context) = (waiting.request.timeout, waiting.request.context)
+    return request
   }
 }

@@ -1,22 +1,28 @@
+import Foundation
+
 /// Marks the code that a token refresh runs, through its tasks and its promise handlers.
 ///
-/// Its requests skip middleware, the slot and the authenticator, all of which are waiting for it.
+/// A request that this code makes on a client that waits for the refresh must not wait for it in turn.
 final class RefreshScope: Sendable {
-  /// Cleared at the end, so that a task which the refresh left running is not exempt for ever.
-  private let owner: Locked<ObjectIdentifier?>
+  /// `nil` once the refresh is over, so that a task which it left running is not exempt for ever.
+  private let active: Lock<(authenticator: ObjectIdentifier, clients: Set<UUID>)?>
 
-  private init(owner: AnyObject) { self.owner = Locked(ObjectIdentifier(owner)) }
+  init(of authenticator: TokenAuthenticator) { active = Lock((ObjectIdentifier(authenticator), [])) }
 
-  static func run<Value>(for owner: AnyObject, _ body: () async throws -> Value) async rethrows -> Value {
-    let scope = RefreshScope(owner: owner)
-    defer { scope.owner.withLock { $0 = nil } }
-    return try await Ambient.$context.withValue(scope, operation: body)
+  /// Notes a client that waits. Its authenticator may be user code that hides the one being refreshed.
+  func add(_ client: ClientContext) {
+    if let id = client.id { active.withLock { _ = $0?.clients.insert(id) } }
   }
 
-  static func isActive(for authenticator: (any Authenticator)?) -> Bool {
-    guard let scope = Ambient.context as? RefreshScope,
-      let authenticator = authenticator as? TokenAuthenticator
-    else { return false }
-    return scope.owner.value == ObjectIdentifier(authenticator)
+  func run<Value>(_ body: () async throws -> Value) async rethrows -> Value {
+    defer { active.withLock { $0 = nil } }
+    return try await Ambient.$context.withValue(self, operation: body)
+  }
+
+  /// Whether the current code is part of a refresh that `client` waits for, or that `authenticator` runs.
+  static func includes(_ client: ClientContext?, _ authenticator: (any Authenticator)?) -> Bool {
+    guard let active = (Ambient.context as? RefreshScope)?.active.value else { return false }
+    return client?.id.map(active.clients.contains) == true
+      || (authenticator as? TokenAuthenticator).map(ObjectIdentifier.init) == active.authenticator
   }
 }

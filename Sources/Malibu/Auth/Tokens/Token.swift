@@ -30,6 +30,8 @@ public struct Token: Sendable, Equatable, Codable {
     self.tokenType = tokenType
   }
 
+  var authorization: String { "\(tokenType) \(accessToken)" }
+
   /// Whether the two sign, renew and expire alike.
   public static func == (lhs: Token, rhs: Token) -> Bool {
     (lhs.accessToken, lhs.refreshToken, lhs.expiresAt, lhs.tokenType)

@@ -7,20 +7,23 @@ import Foundation
 /// Requests that need a new token together share one refresh, and if it fails they all fail with its error.
 /// The refresh may use the same client: its requests go unsigned, and skip middleware and the queue.
 public final class TokenAuthenticator: Authenticator {
-  /// Gets a new token, with the rest of the pipeline at hand and the request that needs it.
-  typealias Renewal = @Sendable (Token?, any Transport, PreparedRequest) async throws -> Token
+  /// Gets a new token, given the old one, the steps below and the exchange that needs it.
+  typealias Renewal = @Sendable (Token?, Next, Exchange) async throws -> Token
 
   private struct State {
-    var token: Token?
+    var token: Token? {
+      didSet { signature = token.map { Signature(account: lineage, authorization: $0.authorization) } }
+    }
+    private(set) var signature: Signature?
     var isLoaded: Bool = false
     /// How long before its expiry the token is renewed.
     var leeway: TimeInterval = TokenAuthenticator.leeway
     /// The account of a token that is still to be fetched.
     var nextLineage: String = UUID().uuidString
-    /// Counts changes of token and failed refreshes, which tells a 401 that is news from one that is late.
+    /// Counts changes of token and failed refreshes, so that a 401 for an older token starts no refresh.
     var epoch: Int = 0
     var lastFailure: (any Error)?
-    var refresh: Promise<Void>?
+    var refresh: (promise: Promise<Void>, scope: RefreshScope)?
 
     var lineage: String { token?.lineage ?? nextLineage }
   }
@@ -31,7 +34,7 @@ public final class TokenAuthenticator: Authenticator {
   private let renew: Renewal
   /// Whether requests go unsigned while there is no token, rather than fetch one.
   private let waitsForSignIn: Bool
-  private let state = Locked(State())
+  private let state = Lock(State())
   /// Keeps the store and the state changing together, without holding up requests that only read the state.
   private let saving = Locked<Void>(())
 
@@ -72,8 +75,10 @@ public final class TokenAuthenticator: Authenticator {
       token?.lineage = nil
       try store.save(token)
       return state.withLock { state in
-        defer { state = State(token: token.map(Self.withLineage), isLoaded: true, epoch: state.epoch + 1) }
-        return state.refresh
+        let old = state
+        state = State()
+        (state.token, state.isLoaded, state.epoch) = (token.map(Self.withLineage), true, old.epoch + 1)
+        return old.refresh?.promise
       }
     }
     overtaken?.resolve()
@@ -87,46 +92,16 @@ public final class TokenAuthenticator: Authenticator {
 
   /// Signs and sends `request`, and after a 401 does so once more with a new token.
   public func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
-    var seen = try loaded()
-    if waitsForSignIn, seen.token == nil, seen.refresh == nil { return try await next.send(request) }
-    let account = seen.lineage
-    let isExpiring = seen.token?.expiresAt.map { $0 - seen.leeway <= request.now } ?? false
-    if seen.token == nil || isExpiring || seen.refresh != nil {
-      seen = try await refreshed(since: seen.epoch, for: request, next: next, wasSent: false)
-      guard seen.lineage == account else {
-        throw NetworkError(
-          kind: .invalidRequest, reason: "the account changed while the request waited for a token")
-      }
-    }
-    let reply = try await next.send(Self.sign(request, with: seen.token))
-    // After a redirect to another origin, the 401 is not about this token.
-    guard reply.statusCode == 401, reply.request?.headers["Authorization"] != nil || reply.redirects.isEmpty,
-      reply.request?.method ?? request.method == request.method
-    else { return reply }
-    let fresh = try await refreshed(since: seen.epoch, for: request, next: next, wasSent: true)
-    // One account's request is never made in another's name.
-    guard fresh.lineage == account else { return reply }
-    reply.body.close()
-    do {
-      return try await next.send(Self.sign(request, with: fresh.token))
-    } catch {
-      throw error.asSent
-    }
+    try await RefreshScope.includes(nil, self) ? next.send(request) : run(request, next: next)
   }
 
   /// Fetches a token unless there is one.
-  func signIn(for request: PreparedRequest, next: any Transport) async throws {
+  func signIn(for exchange: Exchange, next: Next) async throws {
     let seen = try loaded()
     guard seen.token == nil,
-      try await refreshed(since: seen.epoch, for: request, next: next, wasSent: false).token == nil
+      try await refreshed(since: seen.epoch, for: exchange, next: next, wasSent: false).token == nil
     else { return }
     throw NetworkError(kind: .invalidRequest, reason: "the app signed out while it waited for a token")
-  }
-
-  static func sign(_ request: PreparedRequest, with token: Token?) -> PreparedRequest {
-    var signed = request
-    signed.headers["Authorization"] = token.map { "\($0.tokenType) \($0.accessToken)" }
-    return signed
   }
 
   private static func withLineage(_ token: Token) -> Token {
@@ -145,23 +120,27 @@ public final class TokenAuthenticator: Authenticator {
   }
 
   /// The state after the first refresh that ends later than `epoch`, which may have ended already.
-  private func refreshed(since epoch: Int, for request: PreparedRequest, next: any Transport, wasSent: Bool)
+  private func refreshed(since epoch: Int, for exchange: Exchange, next: Next, wasSent: Bool)
     async throws -> State
   {
     let (shared, isMine, old) = state.withLock { state in
       let isMine = state.refresh == nil && state.epoch == epoch
       // A `done` handler wants the outcome, so callers who give up do not cancel it for the rest.
-      if isMine { state.refresh = Promise().done { _ in } }
+      if isMine { state.refresh = (Promise().done { _ in }, RefreshScope(of: self)) }
       return (state.refresh, isMine, state)
     }
+    shared?.scope.add(exchange.call.client)
     if isMine, let shared {
-      Workers.startTask { await self.refresh(from: old, settling: shared, for: request, next: next) }
+      Workers.startTask(inheritsTaskLocals: true) {
+        await shared.scope.run { await self.refresh(from: old, settling: shared.promise, for: exchange, next: next) }
+      }
     }
     do {
-      try await shared?.then { _ in }.value
+      try await shared?.promise.transform { _ in }.value
       if shared == nil, let failure = old.lastFailure { throw failure }
     } catch {
-      RefreshWitness.current?.noteFailure()
+      // An error of the user's own refresh reaches the caller as it is, and so cannot say this.
+      exchange.call.notes.withLock { $0.refreshFailed = true }
       guard var failure = error.asNetworkError else { throw error }
       (failure.wasSent, failure.isFromRefresh) = (wasSent, true)
       throw failure
@@ -170,16 +149,16 @@ public final class TokenAuthenticator: Authenticator {
   }
 
   private func refresh(
-    from old: State, settling promise: Promise<Void>, for request: PreparedRequest, next: any Transport
+    from old: State, settling promise: Promise<Void>, for exchange: Exchange, next: Next
   ) async {
     var token: Token?
     var failure: (any Error)?
     do {
-      token = try await renewed(from: old, for: request, next: next)
+      token = try await renewed(from: old, for: exchange, next: next)
     } catch {
       failure = error
     }
-    let lifetime = token?.expiresAt?.timeIntervalSince(request.now) ?? .infinity
+    let lifetime = token?.expiresAt?.timeIntervalSince(exchange.call.client.clock.now) ?? .infinity
     saving.withLock { _ in
       guard state.withLock({ $0.epoch == old.epoch }) else { return }
       // The server may have retired the old token, so the new one is kept in memory even if saving fails.
@@ -193,7 +172,7 @@ public final class TokenAuthenticator: Authenticator {
     promise.settle(failure.map { .failure($0) } ?? .success(()))
   }
 
-  private func renewed(from old: State, for request: PreparedRequest, next: any Transport) async throws
+  private func renewed(from old: State, for exchange: Exchange, next: Next) async throws
     -> Token
   {
     var current = old.token
@@ -202,12 +181,51 @@ public final class TokenAuthenticator: Authenticator {
       stored.accessToken != current?.accessToken,
       old.lastFailure == nil
     {
-      if stored.expiresAt.map({ $0 > request.now }) ?? true { return stored }
+      if stored.expiresAt.map({ $0 > exchange.call.client.clock.now }) ?? true { return stored }
       current = stored
     }
-    var token = try await RefreshScope.run(for: self) { try await renew(current, next, request) }
+    var token = try await renew(current, next, exchange)
     token.refreshToken = token.refreshToken ?? current?.refreshToken
     token.lineage = old.lineage
     return token
+  }
+}
+
+extension TokenAuthenticator: Step {
+  func handle(_ exchange: Exchange) -> Action {
+    let seen = state.value
+    guard seen.isLoaded else {
+      return .wait { [self] _ in
+        _ = try loaded()
+        return handle(exchange)
+      }
+    }
+    if waitsForSignIn, seen.token == nil, seen.refresh == nil { return .proceed(exchange) }
+    let isExpiring = seen.token?.expiresAt.map { $0 - seen.leeway <= exchange.call.client.clock.now } ?? false
+    guard seen.token == nil || isExpiring || seen.refresh != nil else { return send(exchange, with: seen) }
+    return .wait { [self] next in
+      let fresh = try await refreshed(since: seen.epoch, for: exchange, next: next, wasSent: false)
+      guard fresh.lineage == seen.lineage else {
+        throw NetworkError(kind: .invalidRequest, reason: "the account changed while the request waited for a token")
+      }
+      return send(exchange, with: fresh)
+    }
+  }
+
+  private func send(_ exchange: Exchange, with seen: State) -> Action {
+    .proceed(exchange.signed(seen.signature)) { [self] result, sent in
+      let reply = try result.get()
+      // After a redirect to another origin, the 401 is not about this token.
+      guard reply.statusCode == 401, reply.request?.headers["Authorization"] != nil || reply.redirects.isEmpty,
+        reply.request?.method ?? sent.request.method == sent.request.method
+      else { return .reply(reply) }
+      return .wait { [self] next in
+        let fresh = try await refreshed(since: seen.epoch, for: sent, next: next, wasSent: true)
+        // One account's request is never made in another's name.
+        guard fresh.lineage == seen.lineage else { return .reply(reply) }
+        reply.body.close()
+        return .proceed(sent.signed(fresh.signature)) { result, _ in .finish(result.mapError(\.asSent)) }
+      }
+    }
   }
 }

@@ -39,6 +39,15 @@ struct CacheFile: Sendable {
     }?.sorted { $0.order < $1.order }.compactMap(\.entry) ?? []
   }
 
+  /// Changes whenever another process writes to the file. It is `nil` while there is no file.
+  func version() throws -> Int64? {
+    try writer.ifItExists { try $0.query("PRAGMA data_version") { $0.integer(0) } }?.first
+  }
+
+  func resourceHashes() throws -> Set<Int> {
+    Set(try writer.ifItExists { try $0.query("SELECT resource FROM entries") { $0.text(0).hashValue } } ?? [])
+  }
+
   func size() throws -> Int { try startingOverIfDamaged { try reader.ifItExists(Self.size) } ?? 0 }
 
   func apply(_ changes: [CacheChange], uses: [CacheKey: TimeInterval]) throws {

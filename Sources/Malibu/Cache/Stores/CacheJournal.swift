@@ -19,6 +19,7 @@ final class CacheJournal: Sendable {
     var uses: [CacheKey: TimeInterval] = [:]
     var waitingBytes: Int = 0
     var isScheduled: Bool = false
+    var index = CacheIndex()
   }
 
   private struct Weak {
@@ -35,7 +36,7 @@ final class CacheJournal: Sendable {
   }()
 
   let file: CacheFile
-  private let state = Locked(State())
+  private let state = Lock(State())
   private let flushing = Locked<Void>(())
 
   private init(file: URL) { self.file = CacheFile(at: file) }
@@ -49,6 +50,13 @@ final class CacheJournal: Sendable {
       all[path] = Weak(journal: journal)
       return journal
     }
+  }
+
+  func isKnownToLack(_ resource: String) -> Bool {
+    let now = ProcessInfo.uptime
+    let (lacks, needsCheck) = state.withLock { ($0.index.lacks(resource, at: now), $0.index.beginCheck(at: now)) }
+    if needsCheck { Workers.runLibraryJob { try? self.checkIndex() } }
+    return lacks
   }
 
   func entries(for key: CacheKey) -> [CacheEntry] {
@@ -76,6 +84,7 @@ final class CacheJournal: Sendable {
       guard case .store(_, let key, let size, _) = added else { return }
       state.uses[key] = Date().timeIntervalSince1970
       state.waitingBytes += size
+      state.index.insert(resource)
     }
   }
 
@@ -83,11 +92,25 @@ final class CacheJournal: Sendable {
   func flush(then last: CacheChange? = nil) throws {
     try flushing.withLock { _ in
       let taken = state.withLock { state in
-        defer { state = State(writing: state.waiting) }
-        return state
+        defer { state = State(writing: state.waiting, index: state.index) }
+        return (waiting: state.waiting, uses: state.uses)
       }
       defer { state.withLock { $0.writing = [:] } }
       try file.apply(taken.waiting.values.flatMap { $0 } + (last.map { [$0] } ?? []), uses: taken.uses)
+    }
+  }
+
+  private func checkIndex() throws {
+    // With no flush under way, each of this process's entries is either in the file or still waiting.
+    try flushing.withLock { _ in
+      let (start, version) = (ProcessInfo.uptime, try file.version())
+      guard !state.withLock({ $0.index.confirm(version, at: start) }) else { return }
+      let found = try file.resourceHashes()
+      let scanned = start...ProcessInfo.uptime
+      state.withLock { state in
+        state.index.replace(with: found, version: version, scanned: scanned)
+        for resource in state.waiting.keys { state.index.insert(resource) }
+      }
     }
   }
 
@@ -101,4 +124,8 @@ final class CacheJournal: Sendable {
     if !wasScheduled { Workers.after(Self.delay) { try? self.flush() } }
     if isFull { try? flush() }
   }
+}
+
+extension ProcessInfo {
+  fileprivate static var uptime: TimeInterval { TimeInterval(DispatchTime.now().uptimeNanoseconds) / 1e9 }
 }

@@ -36,6 +36,9 @@ public final class DiskCache: Cache {
   /// The entries under a key. One that is damaged is left out.
   public func entries(for key: CacheKey) -> [CacheEntry] { journal.entries(for: key) }
 
+  /// Whether it is known, with no I/O, that no account has an entry for the resource.
+  func isKnownToLack(_ resource: String) -> Bool { journal.isKnownToLack(resource) }
+
   /// Adds an entry.
   public func store(_ entry: CacheEntry, for key: CacheKey) {
     let size = entry.size

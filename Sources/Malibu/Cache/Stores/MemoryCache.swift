@@ -2,7 +2,7 @@ import Foundation
 
 /// A cache in memory that evicts the entries that were used longest ago.
 public final class MemoryCache: Cache {
-  /// The entries of one key, in a list by last use. `Shelf.nodes` owns them, so that freeing is not recursive.
+  /// The entries of one key, in a list by last use. `Table.nodes` owns them, so that freeing is not recursive.
   private final class Node {
     let key: CacheKey
     var entries: [CacheEntry] = []
@@ -13,7 +13,7 @@ public final class MemoryCache: Cache {
     init(_ key: CacheKey) { self.key = key }
   }
 
-  private struct Shelf {
+  private struct Table {
     /// By resource, and then by account.
     var nodes: [String: [String: Node]] = [:]
     var oldest: Node?
@@ -52,7 +52,7 @@ public final class MemoryCache: Cache {
   public let defaultExpiration: CacheExpiration
 
   private let maxSize: Int
-  private let shelf = Locked(Shelf())
+  private let table = Locked(Table())
 
   /// Creates a cache of at most `maxSize` bytes.
   public init(maxSize: Int = 32 << 20, defaultExpiration: CacheExpiration = .never) {
@@ -62,9 +62,9 @@ public final class MemoryCache: Cache {
 
   /// The entries under a key.
   public func entries(for key: CacheKey) -> [CacheEntry] {
-    shelf.withLock { shelf in
-      guard let node = shelf[key] else { return [] }
-      shelf.use(node)
+    table.withLock { table in
+      guard let node = table[key] else { return [] }
+      table.use(node)
       return node.entries
     }
   }
@@ -72,31 +72,31 @@ public final class MemoryCache: Cache {
   /// Adds an entry, and evicts others to make room.
   public func store(_ entry: CacheEntry, for key: CacheKey) {
     let fits = entry.size <= maxSize
-    shelf.withLock { shelf in
-      let node = shelf[key] ?? Node(key)
-      shelf.use(node)
-      shelf.set(node.entries.filter { $0.variant != entry.variant } + (fits ? [entry] : []), in: node)
-      while shelf.size > maxSize, let oldest = shelf.oldest {
+    table.withLock { table in
+      let node = table[key] ?? Node(key)
+      table.use(node)
+      table.set(node.entries.filter { $0.variant != entry.variant } + (fits ? [entry] : []), in: node)
+      while table.size > maxSize, let oldest = table.oldest {
         // Other keys go whole: in a hybrid cache, a variant that stayed would hide those that went.
-        shelf.set(oldest === node ? Array(node.entries.dropFirst()) : [], in: oldest)
+        table.set(oldest === node ? Array(node.entries.dropFirst()) : [], in: oldest)
       }
     }
   }
 
   /// Removes entries.
   public func remove(_ selection: CacheSelection) {
-    shelf.withLock { shelf in
+    table.withLock { table in
       let candidates =
-        selection.onlyResource.map { Array((shelf.nodes[$0] ?? [:]).values) }
-        ?? shelf.nodes.values.flatMap(\.values)
+        selection.onlyResource.map { Array((table.nodes[$0] ?? [:]).values) }
+        ?? table.nodes.values.flatMap(\.values)
       for node in candidates {
-        shelf.set(node.entries.filter { !selection.includes($0, for: node.key) }, in: node)
+        table.set(node.entries.filter { !selection.includes($0, for: node.key) }, in: node)
       }
     }
   }
 
   /// The bytes that the entries take.
-  public func size() -> Int { shelf.withLock { $0.size } }
+  public func size() -> Int { table.withLock { $0.size } }
 }
 
 extension CacheSelection {

@@ -12,7 +12,7 @@ final class FirstAttempts: Sendable {
   /// Waits for one attempt that is ahead of `id` to end, or gives `false` at once if there is none.
   func waitForAny(before id: Int64) async throws -> Bool {
     let watcher: Promise<Void>? = undecided.withLock { undecided in
-      guard let earlier: Int64 = undecided.keys.lazy.filter({ $0 < id }).max() else { return nil }
+      guard let earlier = undecided.keys.lazy.filter({ $0 < id }).max() else { return nil }
       let watcher = Promise<Void>()
       undecided[earlier]?.append(watcher)
       return watcher

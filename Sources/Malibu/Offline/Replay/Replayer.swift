@@ -4,22 +4,24 @@ import Foundation
 final class Replayer: Sendable {
   struct State {
     /// Weak, so that a client that nobody holds is freed. A pass holds it for as long as it runs.
-    weak var courier: (any Courier)?
+    weak var dispatcher: Dispatcher?
     var isPaused: Bool = false
     var onDelivery: (@Sendable (StoredRequest, Response) async throws -> Void)?
     var automatic: AutomaticReplay?
-    var waiters: [Int64: (ticket: Ticket, isCommitted: Bool)] = [:]
+    var waiters: [Int64: (submission: Submission, isCommitted: Bool)] = [:]
     /// The callers of `replay()` whose pass is still to begin.
     var nextReports: [Promise<ReplayReport>] = []
+    /// The task-local values of the first of them.
+    var nextCaller: CallerContext?
     var isWanted: Bool = false
     var hasSwept: Bool = false
     /// How many entries were stored without starting a pass.
-    var captureCount: Int = 0
+    var storedCount: Int = 0
     var current: (task: Task<Void, Never>, reports: [Promise<ReplayReport>])?
   }
 
   /// `nil` for a client that has nowhere to store requests.
-  let ledger: Ledger?
+  let repository: StoredRequestRepository?
   let events = Broadcast<OfflineStore.Event>()
   let firstAttempts = FirstAttempts()
   let maxAttempts: Int
@@ -27,8 +29,8 @@ final class Replayer: Sendable {
   let state = Locked(State())
 
   init(store: (any RequestStore)?, configuration: OfflineConfiguration, clock: any TimeSource) {
-    ledger = store.map { [events] in
-      Ledger(store: $0, limits: configuration.limits, clock: clock, events: events)
+    repository = store.map { [events] in
+      StoredRequestRepository(store: $0, limits: configuration.limits, clock: clock, events: events)
     }
     maxAttempts = configuration.maxAttempts
     self.clock = clock
@@ -36,9 +38,9 @@ final class Replayer: Sendable {
 
   deinit { state.value.automatic?.timer?.cancel() }
 
-  var courier: (any Courier)? {
-    get { state.withLock { $0.courier } }
-    set { state.withLock { $0.courier = newValue } }
+  var dispatcher: Dispatcher? {
+    get { state.withLock { $0.dispatcher } }
+    set { state.withLock { $0.dispatcher = newValue } }
   }
 
   var onDelivery: (@Sendable (StoredRequest, Response) async throws -> Void)? {
@@ -50,46 +52,50 @@ final class Replayer: Sendable {
     get { state.withLock { $0.isPaused } }
     set {
       state.withLock { $0.isPaused = newValue }
-      nudge()
+      replayIfAutomatic()
     }
   }
 
   var waitingIDs: [Int64] { state.withLock { $0.waiters.filter(\.value.isCommitted).map(\.key) } }
-  func context(for id: Int64) -> (any Sendable)? { state.withLock { $0.waiters[id]?.ticket.context } }
-  func takeWaiter(for id: Int64) -> Ticket? { state.withLock { $0.waiters.removeValue(forKey: id)?.ticket } }
+  func waiter(for id: Int64) -> Submission? { state.withLock { $0.waiters[id]?.submission } }
+  func takeWaiter(for id: Int64) -> Submission? { state.withLock { $0.waiters.removeValue(forKey: id)?.submission } }
 
   func replay() -> Promise<ReplayReport> {
-    guard ledger != nil else { return Promise(value: ReplayReport()) }
+    guard repository != nil else { return Promise(value: ReplayReport()) }
     guard !DeliveryScope.isWithin(self) else {
       return Promise(
         error: NetworkError(kind: .invalidRequest, reason: "replay() cannot be called from onDelivery"))
     }
     let promise = Promise<ReplayReport>()
-    state.withLock { $0.nextReports.append(promise) }
+    let caller = CallerContext()
+    state.withLock { state in
+      if state.nextReports.isEmpty { state.nextCaller = caller }
+      state.nextReports.append(promise)
+    }
     promise.onCancel { [weak self] in self?.stopIfUnwanted() }
     start()
     return promise
   }
 
-  /// Has `commit` store the ticket's request, and then replays up to it.
+  /// Has `commit` store the submission's request, and then replays up to it.
   ///
-  /// The ticket is known before the commit, because a pass that is running may reach the entry at once.
-  func deliver(_ ticket: Ticket, commit: () throws -> Void) throws {
-    state.withLock { $0.waiters[ticket.id] = (ticket, false) }
+  /// The submission is known before the commit, because a pass that is running may reach the entry at once.
+  func deliver(_ submission: Submission, commit: () throws -> Void) throws {
+    state.withLock { $0.waiters[submission.id] = (submission, false) }
     do {
       try commit()
     } catch {
-      _ = takeWaiter(for: ticket.id)
+      _ = takeWaiter(for: submission.id)
       throw error
     }
     let isHeld = state.withLock { state in
-      state.waiters[ticket.id]?.isCommitted = true
+      state.waiters[submission.id]?.isCommitted = true
       return state.automatic?.hold == .untilTimer
     }
     if isHeld {
-      reject([ticket.id], with: .postponed("the server has asked for a pause with Retry-After"))
+      reject([submission.id], with: .postponed("the server has asked for a pause with Retry-After"))
     } else if DeliveryScope.isWithin(self) {
-      reject([ticket.id], with: .postponed("it is sent once onDelivery has returned"))
+      reject([submission.id], with: .postponed("it is sent once onDelivery has returned"))
     } else {
       start()
     }
@@ -107,7 +113,7 @@ final class Replayer: Sendable {
     }
     let outcome = Result(catching: remove)
     if case .success(true) = outcome {
-      for ticket in ids.compactMap(takeWaiter) { ticket.promise.cancel() }
+      for submission in ids.compactMap(takeWaiter) { submission.promise.cancel() }
     } else if !held.isEmpty {
       state.withLock { state in
         for id in held { state.waiters[id]?.isCommitted = true }
@@ -119,25 +125,25 @@ final class Replayer: Sendable {
 
   func cancelAll() {
     let old = state.withLock { state in
-      defer { (state.waiters, state.nextReports, state.isWanted) = ([:], [], false) }
+      defer { (state.waiters, state.nextReports, state.nextCaller, state.isWanted) = ([:], [], nil, false) }
       return state
     }
     old.current?.task.cancel()
     for promise in old.nextReports + (old.current?.reports ?? []) { promise.cancel() }
-    for waiter in old.waiters.values { waiter.ticket.promise.cancel() }
+    for waiter in old.waiters.values { waiter.submission.promise.cancel() }
   }
 
   /// Begins a pass, or if one is running has another follow it.
   func start() {
-    guard let ledger, let courier = courier else { return }
+    guard let repository, let dispatcher = dispatcher else { return }
     state.withLock { state in
       state.isWanted = state.current != nil
       guard state.current == nil else { return }
-      let (reports, sweeps) = (state.nextReports, !state.hasSwept)
+      let (reports, caller, sweeps) = (state.nextReports, state.nextCaller.take(), !state.hasSwept)
       (state.nextReports, state.hasSwept) = ([], true)
       let task = Workers.startTask {
-        if sweeps { ledger.sweep() }
-        await self.run(ReplayPass(replayer: self, ledger: ledger, courier: courier), for: reports)
+        if sweeps { repository.sweep() }
+        await self.run(ReplayPass(replayer: self, repository: repository, dispatcher: dispatcher, caller: caller), for: reports)
       }
       state.current = (task, reports)
     }
@@ -160,36 +166,36 @@ final class Replayer: Sendable {
       ?? pass.report.interruption
     schedule(after: pass.report, isUnfinished: cause != nil)
     // Requests that came during a failed attempt are behind it, and trying again at once would be no use.
-    let stranded = pass.blocker != nil ? waitingIDs : known
-    let tickets = Task.isCancelled ? [] : stranded.compactMap(takeCommittedWaiter)
-    // The pass's own hooks may have nudged it, so going on after a failure could go on for ever.
+    let delayed = pass.blocker != nil ? waitingIDs : known
+    let submissions = Task.isCancelled ? [] : delayed.compactMap(takeCommittedWaiter)
+    // The pass's own hooks may have asked for another, so going on after a failure could go on for ever.
     let hasFailed = pass.blocker != nil || failure != nil
     let goesOn = state.withLock { state in
       state.current = nil
-      let isNudged = state.isWanted && !hasFailed
-      return isNudged || !state.nextReports.isEmpty || state.waiters.values.contains(where: \.isCommitted)
+      let isWanted = state.isWanted && !hasFailed
+      return isWanted || !state.nextReports.isEmpty || state.waiters.values.contains(where: \.isCommitted)
     }
-    for ticket in tickets { ticket.promise.reject(error(for: ticket, after: pass, cause: cause)) }
+    for submission in submissions { submission.promise.reject(error(for: submission, after: pass, cause: cause)) }
     for promise in reports { promise.settle(failure.map { .failure($0) } ?? .success(pass.report)) }
     if goesOn { start() }
     withExtendedLifetime(pass) {}
   }
 
-  private func takeCommittedWaiter(for id: Int64) -> Ticket? {
-    state.withLock { $0.waiters[id]?.isCommitted == true ? $0.waiters.removeValue(forKey: id)?.ticket : nil }
+  private func takeCommittedWaiter(for id: Int64) -> Submission? {
+    state.withLock { $0.waiters[id]?.isCommitted == true ? $0.waiters.removeValue(forKey: id)?.submission : nil }
   }
 
-  private func error(for ticket: Ticket, after pass: ReplayPass, cause: NetworkError?) -> any Error {
+  private func error(for submission: Submission, after pass: ReplayPass, cause: NetworkError?) -> any Error {
     var error = cause ?? .postponed("another process or client has taken over its delivery", wasSent: true)
-    if pass.blocker != nil, pass.blocker != ticket.id {
+    if pass.blocker != nil, pass.blocker != submission.id {
       error = .postponed("it waits behind an earlier request", kind: error.kind, by: error)
     }
-    return error.about(pass.courier.subject(of: ticket.request))
+    return error.about(pass.dispatcher.encoder.subject(of: submission.request))
   }
 
   private func reject(_ ids: [Int64], with error: NetworkError) {
-    for ticket in ids.compactMap(takeWaiter) {
-      ticket.promise.reject(error.about(courier?.subject(of: ticket.request) ?? ""))
+    for submission in ids.compactMap(takeWaiter) {
+      submission.promise.reject(error.about(dispatcher?.encoder.subject(of: submission.request) ?? ""))
     }
   }
 

@@ -52,3 +52,50 @@ final class TransferClaim: Sendable {
     unlink(partialFile.path)
   }
 }
+
+/// Ends a claim as its call ends, before the caller hears the outcome. If that fails the outcome still stands,
+/// and the transfer is offered again.
+struct TransferRecord: CallRecord {
+  /// Beside the transient ones, these may be over by the next launch.
+  private static let temporaryFailures: Set<NetworkError.Kind> = [.tls, .invalidResponse, .storage]
+
+  let claim: TransferClaim
+  /// Whether an earlier call began the transfer.
+  let isContinued: Bool
+
+  func didFinish(_ call: Call, with result: Result<Response, any Error>) -> Result<Response, any Error> {
+    switch result {
+    case .success(let response):
+      try? claim.end(Self.ending(after: response))
+    case .failure where Task.isCancelled:
+      didCancel()
+      // The download may have made its folder again after the cancellation removed it.
+      claim.removeOwnFolder()
+    case .failure(let error):
+      // A failed refresh says nothing about the transfer, which can go on once the user has signed in.
+      try? claim.end(call.notes.value.refreshFailed ? .interrupted : ending(after: error))
+    }
+    return result
+  }
+
+  func didCancel() { try? claim.end(.cancelled) }
+
+  /// A status means what it means to the outbox.
+  private static func ending(after response: Response) -> TransferClaim.Ending {
+    switch DeliveryOutcome(response) {
+    case .delivered: .finished
+    case .refused: .abandoned
+    case .tryLater: .interrupted
+    }
+  }
+
+  private func ending(after error: any Error) -> TransferClaim.Ending {
+    if error is CancellationError { return .cancelled }
+    // A precondition or validator is not recorded, so a later launch would go ahead despite its refusal.
+    guard let error = error as? NetworkError else { return isContinued ? .interrupted : .abandoned }
+    let isTemporary =
+      error.isTransient || Self.temporaryFailures.contains(error.kind)
+      || error.response.map(Self.ending) == .interrupted
+    return isTemporary ? .interrupted : .abandoned
+  }
+}

@@ -18,30 +18,41 @@ final class TransferLog: Sendable {
       """
     ])
 
-  private let place: (folder: URL, database: Connection)?
+  private let storage: (folder: URL, database: Connection)?
   private let clock: any TimeSource
 
   /// Without a data folder nothing can be recorded, and every use says so.
   init(in dataFolder: URL?, clock: any TimeSource) {
     self.clock = clock
-    place = dataFolder.map { data in
+    storage = dataFolder.map { data in
       let folder = data.appendingPathComponent("transfers", isDirectory: true)
       return (folder, Connection(to: folder.appendingPathComponent("transfers.sqlite"), schema: Self.schema))
     }
   }
 
+  /// Records a download or an upload before it joins the queue, so that it survives the process while it waits.
+  func begin(_ call: Call, encoder: RequestEncoder) throws -> TransferRecord {
+    let request = try encoder.storable(call.request)
+    guard case .file(let destination, let source) = call.destination else {
+      return TransferRecord(claim: try beginUpload(request), isContinued: false)
+    }
+    let claim = try beginDownload(request, from: encoder.url(of: source), to: destination)
+    call.destination = .file(claim.transfer.destination, source: source)
+    return TransferRecord(claim: claim, isContinued: false)
+  }
+
   /// An upload replaces an idle record of the very same request.
-  func beginUpload(_ request: Request) throws -> TransferClaim {
+  private func beginUpload(_ request: Request) throws -> TransferClaim {
     let identity = try Self.content(of: request, date: Date(timeIntervalSince1970: 0))
     return try begin(request, as: UUID(), to: nil, target: SHA256.hex(of: identity.base64EncodedString()))
   }
 
   /// A download replaces an idle record with the same partial file, which could later overwrite its result.
-  func beginDownload(_ request: Request, from url: HTTPURL, to given: URL?) throws -> TransferClaim {
+  private func beginDownload(_ request: Request, from url: HTTPURL, to given: URL?) throws -> TransferClaim {
     let id = UUID()
     let destination = try given?.absoluteURL ?? ownFolder(of: id)
     if given == nil { try PrivateFiles.createFolder(destination) }
-    let partialFile = try DownloadPlace(destination, for: url).partialFile
+    let partialFile = try DownloadTarget(destination, for: url).partialFile
     return try begin(request, as: id, to: destination, target: partialFile.path)
   }
 
@@ -122,11 +133,11 @@ final class TransferLog: Sendable {
   }
 
   private func required() throws -> (folder: URL, database: Connection) {
-    guard let place else {
+    guard let storage else {
       throw NetworkError(
         kind: .storage, reason: "a .background client needs a name or a base URL to find its transfers by")
     }
-    return place
+    return storage
   }
 }
 

@@ -15,13 +15,34 @@ public struct UnfinishedTransfer: Sendable, Identifiable {
   public let date: Date
 }
 
-extension Request {
-  /// Whether any of the body is read from a file.
-  var sendsFiles: Bool {
-    switch body?.content {
+extension Call {
+  /// Whether it is a download or an upload of files that a `.background` client can make again. A mocked
+  /// request must not reach a real server later, and a streamed body cannot be read twice.
+  var isRecordableTransfer: Bool {
+    guard mock == nil, isDownload || bufferLimit != nil else { return false }
+    return switch request.body?.content {
+    case .stream: false
     case .file: true
-    case .multipart(let form): form.parts.contains { if case .file = $0.content { true } else { false } }
-    default: false
+    case .multipart(let form):
+      isDownload || form.parts.contains { if case .file = $0.content { true } else { false } }
+    default: isDownload
+    }
+  }
+}
+
+extension Dispatcher {
+  func continueTransfer(_ transfer: UnfinishedTransfer) -> Promise<TypedResponse<URL?>> {
+    let call = makeCall(
+      for: transfer.request, destination: transfer.destination.map { place in { .file(place, source: $0) } })
+    return enqueue(call) {
+      guard let claim = try transfers?.claim(transfer.id) else {
+        throw NetworkError(kind: .invalidRequest, reason: "the transfer is running, or is no longer recorded")
+      }
+      return TransferRecord(claim: claim, isContinued: true)
+    }
+    .step { response in
+      try StatusValidator.success.validate(response)
+      return TypedResponse(body: response.file, response: response)
     }
   }
 }

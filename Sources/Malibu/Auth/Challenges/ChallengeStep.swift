@@ -1,0 +1,56 @@
+import Foundation
+
+/// Answers Basic and Digest challenges with what the delegate gives. An unanswered 401 goes to the caller.
+final class ChallengeStep: Step {
+  /// A delegate that keeps giving one wrong password must not get the account locked.
+  private static let maxAnswers: Int = 3
+
+  private let ask: @Sendable (Challenge) async throws -> Credential?
+
+  init(ask: @escaping @Sendable (Challenge) async throws -> Credential?) { self.ask = ask }
+
+  func handle(_ exchange: Exchange) -> Action {
+    .proceed(exchange) { [self] result, sent in
+      guard case .success(let reply) = result, reply.statusCode == 401 else { return .finish(result) }
+      return .wait { [self] next in .reply(try await answer(reply, to: sent, next: next)) }
+    }
+  }
+
+  private func answer(_ refusal: Reply, to exchange: Exchange, next: Next) async throws -> Reply {
+    let request = exchange.request
+    var reply = refusal
+    var last: Credential?
+    var failures = 0
+    for _ in 0..<Self.maxAnswers where reply.statusCode == 401 {
+      guard let (scheme, digest) = Self.strongest(in: reply.headers) else { break }
+      // A stale nonce means that the password was right.
+      if last == nil || scheme.parameters["stale"]?.lowercased() != "true" {
+        let challenge = Challenge(
+          scheme: digest == nil ? "Basic" : "Digest", realm: scheme.parameters["realm"], url: request.url,
+          previousFailures: failures)
+        guard let credential = try await ask(challenge), credential != last else { break }
+        (last, failures) = (credential, failures + 1)
+      }
+      guard let credential = last else { break }
+      var answer = exchange
+      answer.request.headers["Authorization"] =
+        digest?.authorization(
+          for: credential, method: request.method.rawValue, target: request.address.target,
+          clientNonce: UUID().uuidString)
+        ?? .basic(credential.username, credential.password)
+      reply.body.close()
+      do {
+        reply = try await next.send(answer)
+      } catch {
+        throw error.asSent
+      }
+    }
+    return reply
+  }
+
+  private static func strongest(in headers: Headers) -> (AuthScheme, DigestAnswer?)? {
+    let offered = AuthScheme.all(in: headers).map { ($0, DigestAnswer($0)) }
+    return offered.first { $0.1?.isStrong == true } ?? offered.first { $0.1 != nil }
+      ?? offered.first { $0.0.name == "basic" }
+  }
+}

@@ -1,0 +1,101 @@
+import Foundation
+
+/// One request to the server for the HTTP cache, and what its reply does to the stored entry.
+struct CacheFetch: Sendable {
+  let cache: ClientCache
+  let lookup: CacheLookup
+  let entry: CacheEntry?
+
+  /// Sends the request as it is.
+  func send(_ exchange: Exchange) -> Action {
+    .proceed(exchange) { [checkpoint = cache.checkpoint()] result, sent in
+      let reply = try result.get()
+      guard entry != nil || Storability.allows(status: reply.statusCode, headers: reply.headers) else {
+        return .reply(reply)
+      }
+      return cache.perform {
+        learn(from: reply, to: sent, since: checkpoint)
+        return .reply(reply)
+      }
+    }
+  }
+
+  /// Asks whether the entry still holds (RFC 9111 §4.3). A caller's own conditions go on untouched.
+  func validate(_ exchange: Exchange, next: Next) async throws -> Reply {
+    guard let entry, !Revalidation.isConditional(exchange.request.headers),
+      case let conditions = Revalidation.conditions(for: entry), !conditions.isEmpty
+    else { return try await next.run(send(exchange)) }
+    var conditional = exchange
+    conditional.request.headers.override(with: conditions)
+    let checkpoint = cache.checkpoint()
+    let reply = try await next.send(conditional)
+    guard reply.statusCode == 304 else {
+      learn(from: reply, to: exchange, since: checkpoint)
+      return reply
+    }
+    guard Revalidation.confirms(reply.headers, entry, wasAsked: true) else {
+      // The caller asked no question that a 304 answers.
+      cache.discard(entry, from: lookup)
+      return try await next.run(send(exchange))
+    }
+    var answer = renew(entry, by: reply, to: exchange, since: checkpoint)
+      .negotiatedReply(to: exchange.request, from: .revalidatedCache)
+    (answer.metrics, answer.isPrivate) = (reply.metrics, reply.isPrivate)
+    return answer
+  }
+
+  /// Stores the reply if that is allowed. The entry is out of date in either case.
+  func keep(_ reply: Reply, to exchange: Exchange, since checkpoint: ClientCache.Checkpoint) {
+    guard reply.source != .mock, !reply.isPrivate, reply.body.whole != nil else { return }
+    // §4.3.3: a failure, even one that may be stored, must not displace what could stand in for it.
+    if let entry, entry.statusCode < 500, reply.statusCode >= 500 { return }
+    guard Storability.allows(status: reply.statusCode, headers: reply.headers) else {
+      // A refusal of this attempt says nothing about the resource.
+      if let entry, reply.statusCode < 400 || [404, 410].contains(reply.statusCode) {
+        cache.discard(entry, from: lookup)
+      }
+      return
+    }
+    guard !isSuperseded(since: checkpoint) else { return }
+    var fresh = cache.entry(for: reply, to: exchange, since: checkpoint, in: lookup, partition: .http)
+    fresh.group = fresh.group ?? entry?.group
+    if let entry, entry.variant != fresh.variant { cache.discard(entry, from: lookup) }
+    cache.store(fresh, in: lookup, since: checkpoint)
+  }
+
+  /// §4: whether a request that left later has been answered already. An entry from the future is not one.
+  private func isSuperseded(since checkpoint: ClientCache.Checkpoint) -> Bool {
+    let now = cache.now
+    return cache.entry(in: lookup, among: [.http]) { $0.requested > checkpoint.date && $0.requested <= now } != nil
+  }
+
+  private func learn(from reply: Reply, to exchange: Exchange, since checkpoint: ClientCache.Checkpoint) {
+    guard exchange.request.method == .head || [206, 304].contains(reply.statusCode) else {
+      return keep(reply, to: exchange, since: checkpoint)
+    }
+    guard let entry, reply.source != .mock else { return }
+    switch reply.statusCode {
+    case 304 where Revalidation.confirms(reply.headers, entry, wasAsked: false),
+      200 where entry.statusCode == 200 && Revalidation.describes(reply.headers, entry):
+      renew(entry, by: reply, to: exchange, since: checkpoint)
+    case 206 where reply.headers["ETag"] != entry.headers["ETag"], 200, 404, 410:
+      cache.discard(entry, from: lookup)
+    default:
+      break
+    }
+  }
+
+  /// The entry as the caller should see it, with fields such as new cookies that are not stored.
+  @discardableResult
+  private func renew(
+    _ entry: CacheEntry, by reply: Reply, to exchange: Exchange, since checkpoint: ClientCache.Checkpoint
+  ) -> CacheEntry {
+    var renewed = entry
+    renewed.headers = Storability.fields(entry.headers, updatedBy: reply.headers)
+    var whole = Reply(
+      statusCode: renewed.statusCode, headers: renewed.headers, body: ByteStream(renewed.data), source: reply.source)
+    whole.isPrivate = reply.isPrivate
+    keep(whole, to: exchange, since: checkpoint)
+    return renewed
+  }
+}

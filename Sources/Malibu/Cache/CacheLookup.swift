@@ -1,0 +1,48 @@
+import Foundation
+
+/// What a request is looked up by: its key, and its headers, which tell variants apart.
+struct CacheLookup: Sendable {
+  /// Sent with nearly every request and never secret, so the slower test of their names is spared.
+  private static let plainFields: [String] = [
+    "User-Agent", "Accept", "Accept-Encoding", "Accept-Language", "Content-Type",
+  ]
+
+  let key: CacheKey
+  let headers: Headers
+
+  /// `scope` is whatever else identifies the client to servers, such as its certificate.
+  init(_ exchange: Exchange, scope: String) {
+    let (client, address) = (exchange.call.client, exchange.request.address)
+    var headers = exchange.request.headers
+    // The account stands in for its token, so that a refresh changes nothing here.
+    if let signature = exchange.signature, headers["Authorization"] == signature.authorization
+    {
+      headers["Authorization"] = "account " + signature.account
+    }
+    var secrets = scope.isEmpty ? [] : [scope]
+    for (name, value) in headers where Self.plainFields.contains(name) ? client.isSensitive(name) : client.secrets.hides(name) {
+      secrets.append(name.lowercased() + ":" + value)
+    }
+    // With a cacheKey the URL drops out of the key, and any credential in it would too.
+    if exchange.cacheKey != nil {
+      secrets += (address.query?.pieces(separatedBy: "&") ?? []).filter {
+        Redaction.standard.apply(toForm: $0) != $0
+      }
+    }
+    self.headers = headers
+    key = CacheKey(
+      resource: exchange.cacheKey.map { Self.resource(named: $0, at: address.origin) }
+        ?? Self.resource(at: address),
+      account: secrets.isEmpty
+        ? "" : Self.digest("\(address.origin)\n" + secrets.sorted().joined(separator: "\n")))
+  }
+
+  /// A hand-set `Host` makes one URL many.
+  var variantPrefix: String { headers["Host"].map { Self.digest($0.lowercased()) } ?? "" }
+
+  static func resource(at address: HTTPURL) -> String { digest(address.string) }
+  static func resource(named key: String, at origin: Origin) -> String { digest("key \(origin) \(key)") }
+
+  /// 128 bits, which is far past what anyone could make collide with a given URL.
+  private static func digest(_ text: String) -> String { SHA256.hex(of: text, digits: 32) }
+}

@@ -1,0 +1,115 @@
+import Foundation
+
+/// The policies that the app controls. It stands above retry and signing, so that they work with no network.
+final class CachePolicyStep: Step {
+  /// `nil` for a client with no cache.
+  private let cache: ClientCache?
+  /// The exchange as the steps below would send it, which is what tells whose it is.
+  private let preview: @Sendable (Exchange) throws -> Exchange
+
+  init(cache: ClientCache?, preview: @escaping @Sendable (Exchange) throws -> Exchange) {
+    self.cache = cache
+    self.preview = preview
+  }
+
+  func handle(_ exchange: Exchange) throws -> Action {
+    let request = exchange.request
+    guard request.cachePolicy != .useProtocolCachePolicy else { return .proceed(exchange) }
+    guard let cache, exchange.isCacheable, request.headers["Range"] == nil else {
+      let isRead =
+        (request.method == .get || request.method == .head) && !exchange.isMocked && exchange.call.purpose != .replay
+      guard request.cachePolicy != .cacheOnly || !isRead else { throw Self.miss }
+      return .proceed(exchange)
+    }
+    return .wait { next in .reply(try await self.answer(exchange, from: cache, next: next)) }
+  }
+
+  private func answer(_ exchange: Exchange, from cache: ClientCache, next: Next) async throws -> Reply {
+    let policy = exchange.request.cachePolicy
+    let lookup = cache.lookup(for: try preview(exchange))
+    @Sendable func fetch() async throws -> Reply {
+      try await self.fetch(exchange, into: lookup, of: cache, next: next)
+    }
+    var stored: Reply? { Self.stored(for: exchange, in: lookup, of: cache) }
+
+    switch policy {
+    case .useProtocolCachePolicy, .reloadIgnoringLocalCacheData, .networkOnlyUpdateCache, .networkOnlyNoCache:
+      return try await fetch()
+    case .cacheOnly:
+      guard let stored else { throw Self.miss }
+      return stored
+    case .cacheFirstNetworkIfNotFoundOrExpired, .cacheFirstNetworkAlways:
+      guard let stored else { return try await fetch() }
+      if policy == .cacheFirstNetworkIfNotFoundOrExpired, stored.source == .cache { return stored }
+      guard exchange.call.onInterim != nil, exchange.kind == .original else { return try await fetch() }
+      // `UpdatesStep` hands this to the caller, and then asks for the fresh reply.
+      exchange.call.notes.withLock { $0.servedInterim = true }
+      return stored
+    case .cacheFirstNetworkRefresh:
+      guard let stored else { return try await fetch() }
+      cache.refresh(lookup.key) { _ = try await fetch() }
+      return stored
+    case .networkFirstCacheIfFailed:
+      do {
+        let reply = try await fetch()
+        return (500..<600).contains(reply.statusCode) ? stored ?? reply : reply
+      } catch {
+        guard Self.isOutage(error), let stored else { throw error }
+        return stored
+      }
+    }
+  }
+
+  static func partition(for request: PreparedRequest) -> ClientCache.Partition {
+    request.method == .head ? .appHead : .app
+  }
+
+  /// The latest 2xx for the request, whichever policy stored it, unless the request's validators refuse it.
+  static func stored(for exchange: Exchange, in lookup: CacheLookup, of cache: ClientCache) -> Reply? {
+    let (request, declared) = (exchange.request, exchange.call.request)
+    let partitions: [ClientCache.Partition] = [.app, .http] + (request.method == .head ? [.appHead] : [])
+    guard let entry = cache.entry(in: lookup, among: partitions, where: \.statusCode.isSuccessStatus) else {
+      return nil
+    }
+    let expires = declared.cacheExpiration.map { $0.date(storedAt: entry.received) } ?? entry.expires
+    let reply = entry.reply(to: request, from: expires.map { $0 > cache.now } ?? true ? .cache : .expiredCache)
+    return reply.validated(for: exchange).rejection == nil ? reply : nil
+  }
+
+  private func fetch(_ exchange: Exchange, into lookup: CacheLookup, of cache: ClientCache, next: Next)
+    async throws -> Reply
+  {
+    let checkpoint = cache.checkpoint()
+    let reply = try await next.send(exchange)
+    guard reply.statusCode.isSuccessStatus, reply.statusCode != 206, reply.source != .mock, !reply.isPrivate,
+      wasSent(as: lookup, reply, to: exchange, cache: cache)
+    else { return reply }
+    let partition = Self.partition(for: exchange.request)
+    let entry = cache.entry(for: reply, to: exchange, since: checkpoint, in: lookup, partition: partition)
+    cache.store(entry, in: lookup, since: checkpoint)
+    return reply
+  }
+
+  /// The account may have changed on the way, or a challenge may have been answered in some user's name.
+  private func wasSent(as lookup: CacheLookup, _ reply: Reply, to exchange: Exchange, cache: ClientCache) -> Bool {
+    guard let request = reply.request else { return false }
+    var sent = exchange
+    (sent.request, sent.signature) = (request, reply.signature)
+    guard !reply.redirects.isEmpty else { return cache.lookup(for: sent).key == lookup.key }
+    // A later hop may have fewer credentials than the first, but no others.
+    return cache.lookup(for: sent).headers.allSatisfy { name, value in
+      !exchange.call.client.secrets.hides(name) || lookup.headers.values(for: name).contains(value)
+    }
+  }
+
+  /// A captive portal shows as a TLS failure, and a validator may have turned a 5xx into an error.
+  private static func isOutage(_ error: any Error) -> Bool {
+    guard let error = error.asNetworkError else { return false }
+    return error.isTransient || error.kind == .tls
+      || (500..<600).contains(error.response?.statusCode ?? 0)
+  }
+
+  private static var miss: NetworkError {
+    NetworkError(kind: .cacheMiss, reason: "the cache has no reply for it")
+  }
+}

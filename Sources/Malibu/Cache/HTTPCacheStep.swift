@@ -1,0 +1,113 @@
+import Foundation
+
+/// The private cache of RFC 9111. The decisions are in Rules/; this carries them out.
+final class HTTPCacheStep: Step {
+  private let cache: ClientCache
+
+  init(_ cache: ClientCache) { self.cache = cache }
+
+  func handle(_ exchange: Exchange) -> Action {
+    let request = exchange.request
+    guard exchange.isCacheable else {
+      guard !request.method.isSafe else { return .proceed(exchange) }
+      return .proceed(exchange) { [self] result, sent in invalidate(by: try result.get(), to: sent) }
+    }
+    let control = CacheControl(ofRequest: request.headers)
+    guard !control.has("no-store"), !Revalidation.isForOrigin(request.headers) else {
+      return control.has("only-if-cached") ? Self.miss(request) : .proceed(exchange)
+    }
+    let lookup = cache.lookup(for: exchange)
+    guard !cache.isKnownToLack(lookup) else {
+      return answer(exchange, asking: control, by: CacheFetch(cache: cache, lookup: lookup, entry: nil))
+    }
+    return cache.perform { [self] in
+      let entry = cache.entry(in: lookup, among: [.http])
+      return answer(exchange, asking: control, by: CacheFetch(cache: cache, lookup: lookup, entry: entry))
+    }
+  }
+
+  private func answer(_ exchange: Exchange, asking control: CacheControl, by fetch: CacheFetch) -> Action {
+    let request = exchange.request
+    guard request.cachePolicy == .useProtocolCachePolicy else { return fetch.send(exchange) }
+    guard let entry = fetch.entry else {
+      return control.has("only-if-cached") ? Self.miss(request) : fetch.send(exchange)
+    }
+    let freshness = Freshness(of: entry, at: cache.now)
+    // A retry means that the caller has refused what is stored.
+    let use =
+      exchange.attempt > 1
+      ? .afterValidation : freshness.use(for: control, isTrustworthy: request.address.origin.isTrustworthy)
+    var stored: Action { .reply(entry.unvalidatedReply(to: request, with: freshness)) }
+    if control.has("only-if-cached") { return use == .afterValidation ? Self.miss(request) : stored }
+    switch use {
+    case .asItIs:
+      return stored
+    case .whileRevalidating:
+      return .wait { [cache, stored] next in
+        cache.refresh(fetch.lookup.key) { _ = try await fetch.validate(exchange.askingForWholeBody, next: next) }
+        return stored
+      }
+    case .afterValidation:
+      return .wait { [self] next in
+        do {
+          let reply = try await fetch.validate(exchange, next: next)
+          guard [500, 502, 503, 504].contains(reply.statusCode) else { return .reply(reply) }
+          return .reply(standIn(for: request, in: fetch.lookup) ?? reply)
+        } catch {
+          guard error.asNetworkError?.isTransient == true, let reply = standIn(for: request, in: fetch.lookup)
+          else { throw error }
+          return .reply(reply)
+        }
+      }
+    }
+  }
+
+  /// RFC 5861 §4. A failure can take long, so the entry may have aged or been invalidated since the look-up.
+  private func standIn(for request: PreparedRequest, in lookup: CacheLookup) -> Reply? {
+    guard let entry = cache.entry(in: lookup, among: [.http]), entry.statusCode < 500 else {
+      return nil
+    }
+    let freshness = Freshness(of: entry, at: cache.now)
+    guard freshness.mayStandInForError(of: CacheControl(ofRequest: request.headers)) else { return nil }
+    return entry.unvalidatedReply(to: request, with: freshness)
+  }
+
+  /// §4.4.
+  private func invalidate(by reply: Reply, to exchange: Exchange) -> Action {
+    let request = exchange.request
+    let outdated = Storability.invalidated(by: reply, to: request)
+    guard !outdated.isEmpty, reply.source != .mock else { return .reply(reply) }
+    return cache.perform { [cache] in
+      for address in outdated { try? cache.invalidate(.resource(CacheLookup.resource(at: address))) }
+      if let key = exchange.cacheKey {
+        try? cache.invalidate(.resource(CacheLookup.resource(named: key, at: request.address.origin)))
+      }
+      if let group = exchange.call.request.cacheGroup { try? cache.invalidate(.group(group)) }
+      if request.method == .post, request.cachePolicy == .useProtocolCachePolicy,
+        Storability.allows(postReply: reply, to: request.address),
+        !CacheControl(ofRequest: request.headers).has("no-store")
+      {
+        CacheFetch(cache: cache, lookup: cache.lookup(for: exchange), entry: nil)
+          .keep(reply, to: exchange, since: cache.checkpoint())
+      }
+      return .reply(reply)
+    }
+  }
+
+  /// §5.2.1.7.
+  private static func miss(_ request: PreparedRequest) -> Action {
+    var reply = Reply(statusCode: 504, source: .cache)
+    reply.request = request
+    return .reply(reply)
+  }
+}
+
+extension Exchange {
+  /// The plain GET that renews an entry, whatever part of it the caller wanted.
+  fileprivate var askingForWholeBody: Exchange {
+    var whole = self
+    whole.request.method = .get
+    for name in ["Range", "If-Range", "If-None-Match", "If-Modified-Since"] { whole.request.headers[name] = nil }
+    return whole
+  }
+}

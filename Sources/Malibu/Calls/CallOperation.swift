@@ -1,0 +1,196 @@
+import Foundation
+
+/// Holds a slot in the queue for as long as one call runs, drives its pipeline, and settles its promise.
+///
+/// A call with user code on its way has a task from the start, which waits for the slot. Any other is driven
+/// by the queue's thread and libcurl's callback, and gets a task only if a step has to wait.
+///
+/// The conformance is unchecked because `Operation` demands it. What several threads use is behind the lock,
+/// and the rest belongs to whichever thread is running the call.
+final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
+  private enum Stage {
+    case waiting, executing, finished
+  }
+
+  private struct State {
+    var stage = Stage.waiting
+    /// `nil` once the call has ended or has been cancelled.
+    var promise: NetworkPromise?
+    var task: Task<Void, Never>?
+    var transfer: CurlTransport.Handle?
+    /// Whether the work is over, which for a call that failed early is before its slot comes.
+    var hasEnded: Bool = false
+  }
+
+  let call: Call
+  private let record: (any CallRecord)?
+  private let dispatcher: Dispatcher
+  private let state = Lock(State())
+  /// Resolved when the slot comes, for a task that waits for it.
+  private var slot: Promise<Void>?
+  private var prepared: (exchange: Exchange, pipeline: Pipeline)?
+  private var driver: PipelineDriver?
+
+  init(_ call: Call, record: (any CallRecord)?, dispatcher: Dispatcher) {
+    self.call = call
+    self.record = record
+    self.dispatcher = dispatcher
+  }
+
+  override var isAsynchronous: Bool { true }
+  override var isExecuting: Bool { state.withLock { $0.stage == .executing } }
+  override var isFinished: Bool { state.withLock { $0.stage == .finished } }
+
+  func makePromise() -> NetworkPromise {
+    let promise = NetworkPromise(attachment: call.progress, cancelling: self)
+    state.withLock { $0.promise = promise }
+    return promise
+  }
+
+  /// Encodes the request on the caller's thread, which spares the one thread that starts every request.
+  /// If that fails it is tried again in a task, where the error is reported.
+  func prepare(with pipeline: Pipeline) {
+    prepared = (try? pipeline.prepare(call)).map { ($0, pipeline) }
+  }
+
+  /// Starts the call's task where the caller is, so that it inherits their task-local values. It waits for
+  /// `admit` and then for the slot.
+  func startTask(after admit: @escaping @Sendable () async throws -> Void) {
+    let slot = Promise<Void>()
+    self.slot = slot
+    runInTask(onCaller: true) { [self] in
+      try await admit()
+      try await slot.value
+      return try await send()
+    }
+  }
+
+  override func start() {
+    let (isWanted, hasTask) = state.withLock { state in
+      state.stage = .executing
+      return (state.promise != nil, state.task != nil && !state.hasEnded)
+    }
+    guard isWanted else { return hasTask ? () : releaseSlot() }
+    call.noteSlotTaken()
+    if let slot { return slot.resolve() }
+    // A hook that was set while the call waited applies to it.
+    guard let (exchange, pipeline) = prepared.take(), pipeline === dispatcher.pipeline else {
+      return runInTask { try await self.send() }
+    }
+    driver = PipelineDriver(pipeline.chain.top)
+    drive(from: .proceed(exchange))
+  }
+
+  /// Cancels the promise and stops the work, or makes sure that it never begins.
+  override func cancel() {
+    let (promise, task, transfer) = state.withLock { ($0.promise.take(), $0.task, $0.transfer.take()) }
+    guard let promise else { return }
+    promise.cancel()
+    closeProgress()
+    task?.cancel()
+    transfer?.cancel()
+    record?.didCancel()
+  }
+
+  private func send() async throws -> Reply {
+    try record?.willSend()
+    let pipeline = dispatcher.pipeline
+    return try await pipeline.chain.top.send(pipeline.prepare(call))
+  }
+
+  /// Runs the pipeline on this thread for as long as no task is needed.
+  private func drive(from action: Action) {
+    guard let stop = driver?.advance(from: action) else { return }
+    switch stop {
+    case .sending(let request):
+      do {
+        try startTransfer(request)
+      } catch {
+        drive(from: .finish(.failure(error)))
+      }
+    case .finished(let result):
+      // Progress handlers and loggers are user code, and either may have been added since the call began.
+      guard let response = try? response(from: result.get()), call.progress?.isNotifying != true,
+        dispatcher.hooks.logger.level == .none
+      else {
+        return runInTask { try result.get() }
+      }
+      end(with: .success(response))
+    case .waiting(let work):
+      guard let driver = driver.take() else { return }
+      runInTask {
+        var driver = driver
+        return try await driver.run(from: .wait(work))
+      }
+    }
+  }
+
+  private func startTransfer(_ request: PreparedRequest) throws {
+    let transfer = try dispatcher.curl?.makeTransfer(request)
+    try state.withLock { state in
+      guard state.promise != nil else { throw CancellationError() }
+      state.transfer = transfer
+    }
+    transfer?.start { [self] result, request in
+      guard case .success(let reply) = result, dispatcher.curl?.hasToDecompress(reply) == true else {
+        return drive(from: .finish(result))
+      }
+      drive(from: .wait { _ in .reply(try await ContentDecoding.decoded(reply, answering: request)) })
+    }
+  }
+
+  private func runInTask(onCaller: Bool = false, _ work: @escaping @Sendable () async throws -> Reply) {
+    let task = Workers.startTask(inline: onCaller, inheritsTaskLocals: onCaller) { [self] in
+      var result: Result<Response, any Error>
+      do {
+        result = .success(try response(from: await work()))
+      } catch {
+        result = .failure(error)
+      }
+      result = record?.didFinish(call, with: result) ?? result
+      await call.progress?.flush()
+      end(with: result)
+    }
+    let isCancelled = state.withLock { state in
+      if !state.hasEnded { state.task = task }
+      return state.promise == nil && !state.hasEnded
+    }
+    if isCancelled { task.cancel() }
+  }
+
+  private func response(from reply: Reply) throws -> Response {
+    guard let request = reply.request else { throw NetworkError(kind: .invalidResponse) }
+    guard call.bufferLimit != nil else {
+      return Response(reply, data: Data(), request: request, stream: call.isDownload ? nil : reply.body)
+    }
+    let response = Response(reply, request: request)
+    call.progress?.reportIfSilent(.download, size: Int64(response.data.count))
+    return response
+  }
+
+  private func end(with result: Result<Response, any Error>) {
+    let (promise, holdsSlot) = state.withLock { state in
+      (state.hasEnded, state.task, state.transfer) = (true, nil, nil)
+      return (state.promise.take(), state.stage == .executing)
+    }
+    if let promise {
+      closeProgress()
+      if case .success(let response) = result, response.isSuccess, !call.isInOutbox {
+        dispatcher.outbox.noteSuccess()
+      }
+      promise.settle(result.mapError { dispatcher.report($0, of: call) })
+    }
+    if holdsSlot { releaseSlot() }
+  }
+
+  /// The attempts of a stored request share the reporter of the outbox's promise, which outlives them.
+  private func closeProgress() {
+    if !call.isInOutbox { call.progress?.close() }
+  }
+
+  private func releaseSlot() {
+    willChangeValue(forKey: "isFinished")
+    state.withLock { $0.stage = .finished }
+    didChangeValue(forKey: "isFinished")
+  }
+}

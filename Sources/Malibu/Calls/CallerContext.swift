@@ -1,0 +1,24 @@
+/// Keeps the task-local values of whoever creates it, for a call that starts later and from elsewhere.
+///
+/// Swift can copy those values only into a new task, so this holds a task that does nothing but wait.
+final class CallerContext: Sendable {
+  private let jobs: AsyncStream<@Sendable () -> Void>.Continuation
+
+  init() {
+    let (stream, jobs) = AsyncStream.makeStream(of: (@Sendable () -> Void).self)
+    self.jobs = jobs
+    Workers.startTask(inheritsTaskLocals: true) { for await job in stream { job() } }
+  }
+
+  deinit { jobs.finish() }
+
+  /// Runs `body` with those values.
+  func run<Value: Sendable>(_ body: @escaping @Sendable () -> Value) async -> Value {
+    await withCheckedContinuation { caller in jobs.yield { caller.resume(returning: body()) } }
+  }
+}
+
+extension Dispatcher {
+  /// Gives `nil` if no user code is on the call's way, and so nothing could read the values.
+  func callerContext(for call: Call) -> CallerContext? { pipeline.needsTask(for: call) ? CallerContext() : nil }
+}

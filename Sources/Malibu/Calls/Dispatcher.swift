@@ -1,0 +1,154 @@
+import Foundation
+
+/// The one route of every call: store it if it is to outlive the process, then middleware, preconditions, a
+/// slot, `beforeEach`, encoding and the pipeline.
+///
+/// It is the part of a client that its calls hold on to, so they finish after the `Networking` is released.
+final class Dispatcher: Sendable {
+  let configuration: SessionConfiguration
+  let queue: CallQueue
+  let outbox: Outbox
+  let encoder: RequestEncoder
+  let parts: Pipeline.Parts
+  /// The transport, if it is the one that can run a call with no task.
+  let curl: CurlTransport?
+  /// Only under `.background`.
+  let transfers: TransferLog?
+
+  private let current: Lock<Pipeline>
+
+  init(
+    mode: NetworkingMode, configuration: SessionConfiguration, endpoint: EndpointType, hooks: Hooks,
+    transport: (any Transport)?
+  ) {
+    self.configuration = configuration
+    encoder = RequestEncoder(configuration: configuration, endpoint: endpoint)
+    queue = CallQueue(mode: mode, connectionsPerHost: configuration.maxConnectionsPerHost)
+    let folders = Folders(configuration: configuration, endpointType: endpoint.name, baseUrl: encoder.baseUrl)
+    let storesCookies = configuration.cookies.usesDisk && !configuration.isEphemeral
+    let foundation: (any Transport)? = (transport as? URLSessionTransport)?.serving(configuration)
+    parts = Pipeline.Parts(
+      encoder: encoder, jar: CookieJar(in: storesCookies ? folders?.data : nil, clock: configuration.clock),
+      cache: ClientCache(configuration: configuration, folder: folders?.cache),
+      transport: foundation ?? transport ?? CurlTransport(configuration: configuration))
+    curl = parts.transport as? CurlTransport
+    current = Lock(Pipeline(parts, hooks: hooks))
+    transfers =
+      configuration.recordsTransfers ? TransferLog(in: folders?.data, clock: configuration.clock) : nil
+    outbox = Outbox(configuration: configuration.offline, folder: folders?.data, clock: configuration.clock)
+    outbox.attach(to: self)
+  }
+
+  var pipeline: Pipeline { current.value }
+  var hooks: Hooks { pipeline.hooks }
+
+  /// Calls in flight keep the pipeline that they started with.
+  func changeHooks(_ change: (inout Hooks) -> Void) {
+    // The old pipeline is returned so that the closures in it are released outside the lock.
+    _ = current.withLock { pipeline in
+      var hooks = pipeline.hooks
+      change(&hooks)
+      defer { pipeline = Pipeline(parts, hooks: hooks) }
+      return pipeline
+    }
+  }
+
+  /// Endpoints need not be `Sendable`, so all that depends on one is worked out here, on the caller's thread.
+  /// Without a `destination` the body goes to memory.
+  func makeCall(
+    for convertible: some RequestConvertible, cachePolicy: CachePolicy? = nil,
+    destination: ((Request) -> Call.Destination)? = nil
+  ) -> Call {
+    var request = convertible.request
+    request.cachePolicy = cachePolicy ?? request.cachePolicy
+    return makeCall(request, mock: hooks.mocks?.proposal(for: convertible), destination: destination?(request))
+  }
+
+  func makeCall(_ request: Request, mock: (any Sendable)?, destination: Call.Destination? = nil) -> Call {
+    let pipeline = pipeline
+    let isUpload = destination == nil && (request.body != nil || request.contentType == .multipartFormData)
+    let call = Call(
+      request, destination: destination ?? .memory(limit: configuration.maxResponseSize), client: pipeline.client)
+    call.isPartOfRefresh = RefreshScope.includes(pipeline.client, pipeline.hooks.authenticator)
+    call.mock = mock
+    call.progress = ProgressReporter(mainDirection: isUpload ? .upload : .download)
+    return call
+  }
+
+  /// Starts a call. One that is to outlive the process is stored first, so that it does while it still waits.
+  func dispatch(_ call: Call) -> NetworkPromise {
+    if call.isInOutbox { return outbox.submit(call, through: self) }
+    guard let transfers, call.isRecordableTransfer else { return enqueue(call) }
+    return enqueue(call) { try transfers.begin(call, encoder: encoder) }
+  }
+
+  /// Has `makeRecord` store the call or take over its record, and then enqueues it.
+  func enqueue(_ call: Call, makeRecord: () throws -> any CallRecord) -> NetworkPromise {
+    do {
+      return enqueue(call, record: try makeRecord())
+    } catch {
+      return Promise(error: report(error, of: call))
+    }
+  }
+
+  /// Takes a call through middleware and its preconditions to the queue.
+  func enqueue(_ call: Call, record: (any CallRecord)? = nil) -> NetworkPromise {
+    let pipeline = pipeline
+    let operation = CallOperation(call, record: record, dispatcher: self)
+    let promise = operation.makePromise()
+    guard record != nil || call.isPartOfRefresh || pipeline.needsTask(for: call) else {
+      operation.prepare(with: pipeline)
+      queue.addToHostQueue(operation)
+      return promise
+    }
+    queue.track(promise)
+    let middleware = call.isPartOfRefresh ? nil : pipeline.hooks.middleware
+    guard let middleware else {
+      let checked = Result { try call.request.checkPreconditions() }
+      operation.startTask { try checked.get() }
+      if case .success = checked { queue.add(operation) }
+      return promise
+    }
+    let gate = Promise<Void>()
+    // Added by whoever opens the gate, so that calls take their slots in the order in which they pass it.
+    gate.onSettle { [queue] error in if error == nil { queue.add(operation) } }
+    operation.startTask {
+      try await gate.value
+      try call.request.checkPreconditions()
+    }
+    middleware(gate)
+    return promise
+  }
+
+  /// Names the request in the error, and logs it.
+  func report(_ error: any Error, of call: Call) -> any Error {
+    let error = error.about(encoder.subject(of: call.request))
+    // The outbox logs the failure of a request with a store policy, once it knows whether that was stored.
+    if !call.isInOutbox { pipeline.client.log(error) }
+    return error
+  }
+
+  func cancelAll() {
+    queue.cancelAll(after: outbox.cancelAll)
+  }
+}
+
+/// Keeps a stored request or a background transfer's record in step with one call.
+///
+/// The methods run in the call's task while it holds its slot, so the next call in line sees what they did.
+protocol CallRecord: Sendable {
+  /// Called just before the request is encoded. If it throws, nothing is sent.
+  func willSend() throws
+
+  /// Called with the result before the caller gets it, and gives the result for the caller.
+  func didFinish(_ call: Call, with result: Result<Response, any Error>) -> Result<Response, any Error>
+
+  /// Called by whoever cancels the call, before they return.
+  func didCancel()
+}
+
+extension CallRecord {
+  func willSend() {}
+  func didFinish(_ call: Call, with result: Result<Response, any Error>) -> Result<Response, any Error> { result }
+  func didCancel() {}
+}

@@ -1,0 +1,155 @@
+import Foundation
+
+/// What can be changed on a client after it is created.
+struct Hooks: Sendable {
+  var mocks: (any MockProviding)?
+  var delegate: WeakDelegate
+  var beforeEach: (@Sendable (Request) -> Request)?
+  var preProcessRequest: (@Sendable (URLRequest) -> URLRequest)?
+  var middleware: (@Sendable (Promise<Void>) -> Void)?
+  var authenticator: (any Authenticator)?
+  var logger: NetworkLogger = Malibu.logger
+}
+
+/// The steps between a call's slot and the transport, in their order. A step that is off is not in the list.
+///
+/// It is immutable, and changing a hook builds a new one, so that a request takes no lock between steps.
+final class Pipeline: Sendable {
+  /// What stays the same for a client's whole life.
+  struct Parts: Sendable {
+    let id = UUID()
+    let encoder: RequestEncoder
+    let jar: CookieJar
+    let cache: ClientCache?
+    let transport: any Transport
+  }
+
+  let hooks: Hooks
+  let client: ClientContext
+  let chain: Chain
+  private let encoder: RequestEncoder
+  private let auth: AuthStep?
+  /// What the steps that add credentials would make of an exchange.
+  private let withCredentials: @Sendable (Exchange) throws -> Exchange
+  private let hasUserCode: Bool
+
+  init(_ parts: Parts, hooks: Hooks) {
+    let settings = parts.encoder.configuration
+    let auth = hooks.authenticator.map(AuthStep.init)
+    let preProcess = hooks.preProcessRequest.map(PreProcessStep.init)
+    let cookies = CookieStep(jar: parts.jar, policy: settings.cookies)
+    let delegate = hooks.delegate.value == nil ? nil : hooks.delegate
+    withCredentials = { exchange in
+      let signed = auth?.preview(exchange) ?? exchange
+      let changed = try preProcess?.applied(to: signed) ?? signed
+      return cookies?.addingCookies(to: changed) ?? changed
+    }
+
+    var steps: [(any Step)?] = [
+      DeliveryStep(),
+      RetryStep(policy: settings.retryPolicy, servesDownloads: true),
+      DownloadStep(maxSize: settings.maxDownloadSize, url: parts.encoder.url(of:)),
+      UpdatesStep(),
+    ]
+    steps += settings.interceptors.map { InterceptorStep($0, encoder: parts.encoder) }
+    steps += [
+      CachePolicyStep(cache: parts.cache, preview: withCredentials),
+      RetryStep(policy: settings.retryPolicy, servesDownloads: false),
+      auth,
+      preProcess,
+      settings.followsRedirects
+        ? RedirectStep(allowsInsecure: settings.allowsInsecureRedirects, approve: delegate?.request) : nil,
+      delegate.map { ChallengeStep(ask: $0.credential) },
+      cookies,
+      parts.cache.map(HTTPCacheStep.init),
+      settings.mergesIdenticalRequests ? MergingStep() : nil,
+    ]
+    steps += settings.networkInterceptors.map(NetworkInterceptorStep.init)
+    steps += [AttemptStep(logger: hooks.logger, delegate: delegate), hooks.mocks.map(MockStep.init)]
+
+    chain = Chain(steps: steps.compactMap { $0 }, transport: parts.transport)
+    client = ClientContext(
+      id: parts.id, decoder: settings.decoder, clock: settings.clock,
+      sensitiveHeaders: settings.sensitiveHeaders, log: hooks.logger.log(_:))
+    self.hooks = hooks
+    self.auth = auth
+    encoder = parts.encoder
+    hasUserCode =
+      hooks.middleware != nil || hooks.beforeEach != nil || hooks.preProcessRequest != nil || hooks.mocks != nil
+      || delegate != nil || auth?.isBuiltIn == false || parts.cache?.isBuiltIn == false
+      || !settings.interceptors.isEmpty || !settings.networkInterceptors.isEmpty
+      || !(parts.transport is CurlTransport) || !(settings.clock is SystemClock)
+  }
+
+  /// The steps that an authenticator's own requests go through.
+  var belowAuth: Next {
+    Next(chain: chain, position: chain.steps.lastIndex { $0 === auth || $0 is RetryStep } ?? -1)
+  }
+
+  /// Whether user code or a file is on the call's way, which must run in a task with the caller's task-local
+  /// values, and never on the thread that starts every request.
+  func needsTask(for call: Call) -> Bool {
+    hasUserCode || hooks.logger.level != .none || call.bufferLimit == nil || call.onInterim != nil
+      || !call.request.preconditions.isEmpty || !call.request.validators.isEmpty
+      || !encoder.encodesWithoutUserCode(call.request)
+  }
+
+  /// Applies `beforeEach` to the call's request, and encodes it as the call's first exchange.
+  func prepare(_ call: Call) throws -> Exchange {
+    guard call.request.storePolicy == .unspecified || call.bufferLimit != nil else {
+      throw NetworkError(kind: .invalidRequest, reason: "a download or a stream cannot have a store policy")
+    }
+    call.client = client
+    let givenHeaders = call.request.headers
+    if let beforeEach = hooks.beforeEach {
+      let given = call.request
+      call.request = beforeEach(given)
+      // A hook that builds a new request must not undo what the caller's request was known to be.
+      call.request.context.inherit(from: given.context)
+      (call.request.label, call.request.link) = (call.request.label ?? given.label, given.link)
+      call.request.storePolicy = given.storePolicy
+      // One that makes up a key for every request must not give each attempt of a stored one its own.
+      if given.storePolicy != .unspecified { call.request.idempotencyKey = given.idempotencyKey }
+    }
+    var exchange = try encoder.encode(call, hasAuthenticator: auth != nil)
+    if !client.sensitiveHeaders.isEmpty, !exchange.isAtCredentialOrigin {
+      exchange.request.headers.removeAll { client.isSensitive($0.name) && givenHeaders[$0.name] != $0.value }
+    }
+    if let mocks = hooks.mocks {
+      exchange.isMocked = (try? mocks.answer(to: auth?.preview(exchange) ?? exchange) != nil) ?? true
+    }
+    return exchange
+  }
+
+  /// The call's exchange as the cache would see it.
+  func preview(_ call: Call) throws -> Exchange { try withCredentials(prepare(call)) }
+}
+
+/// The top of the pipeline: it makes sure that the reply is what the call's destination needs, whichever step
+/// or interceptor it came from.
+private final class DeliveryStep: Step {
+  func handle(_ exchange: Exchange) -> Action {
+    .proceed(exchange) { result, sent in
+      var reply = try result.get()
+      if reply.request?.call == nil { reply.request = sent.request }
+      return Self.deliver(reply, for: sent)
+    }
+  }
+
+  private static func deliver(_ reply: Reply, for exchange: Exchange) -> Action {
+    let call = exchange.call
+    if let limit = call.bufferLimit, !reply.isCollected(within: limit) {
+      return .wait { _ in deliver(try await reply.collected(limit: limit), for: exchange) }
+    }
+    let needsValidation = !call.request.validators.isEmpty && !call.notes.value.wasValidated
+    let isRefusal = call.bufferLimit == nil && !reply.statusCode.isSuccessStatus
+    guard needsValidation || isRefusal else { return .reply(reply) }
+    return .wait { _ in
+      if needsValidation, !call.isDownload { try call.validate(Response(reply, request: exchange.request)) }
+      if isRefusal {
+        try StatusValidator.success.validate(Response(await reply.withStartOfBody(), request: exchange.request))
+      }
+      return .reply(reply)
+    }
+  }
+}

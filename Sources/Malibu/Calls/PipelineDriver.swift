@@ -1,0 +1,115 @@
+import Foundation
+
+/// The one loop that takes an exchange down a list of steps, and its result back up.
+///
+/// ``advance(from:)`` runs until something has to be waited for. ``run(from:)`` does that waiting in a task,
+/// and ``CallOperation`` does it with a callback from libcurl, which needs no task.
+struct PipelineDriver: Sendable {
+  /// Why the loop has stopped.
+  enum Stop {
+    case finished(Result<Reply, any Error>)
+    case waiting(Action.Work)
+    /// The request has passed the last step, and is for the transport.
+    case sending(PreparedRequest)
+  }
+
+  /// A step that wants to see the result.
+  private struct Frame {
+    let position: Int
+    let exchange: Exchange
+    let handler: Action.ResultHandler
+  }
+
+  private let chain: Chain
+  /// The index of the step whose action is being carried out.
+  private var position: Int
+  private var frames: [Frame] = []
+
+  init(_ next: Next) {
+    chain = next.chain
+    position = next.position
+  }
+
+  mutating func advance(from first: Action) -> Stop {
+    var action = first
+    while true {
+      do {
+        switch action {
+        case .proceed(let exchange, let handler):
+          if let handler {
+            frames.reserveCapacity(chain.steps.count)
+            frames.append(Frame(position: position, exchange: exchange, handler: handler))
+          }
+          position += 1
+          guard position < chain.steps.count else { return .sending(exchange.request) }
+          action = try chain.steps[position].handle(exchange)
+        case .finish(let result):
+          guard let frame = frames.popLast() else { return .finished(result) }
+          position = frame.position
+          action = try frame.handler(result, frame.exchange)
+        case .wait(let work):
+          return .waiting(work)
+        }
+      } catch {
+        action = .finish(.failure(error))
+      }
+    }
+  }
+
+  mutating func run(from first: Action) async throws -> Reply {
+    var action = first
+    while true {
+      let stop = advance(from: action)
+      if case .finished(let result) = stop { return try result.get() }
+      do {
+        if case .waiting(let work) = stop { action = try await work(Next(chain: chain, position: position)) }
+        if case .sending(let request) = stop {
+          try Task.checkCancellation()
+          action = .reply(try await chain.transport.send(request))
+        }
+      } catch {
+        action = .finish(.failure(error))
+      }
+    }
+  }
+}
+
+/// Steps in their order, and the transport below them.
+final class Chain: Sendable {
+  let steps: [any Step]
+  let transport: any Transport
+
+  init(steps: [any Step], transport: any Transport) {
+    self.steps = steps
+    self.transport = transport
+  }
+
+  /// The whole chain, as seen from above its first step.
+  var top: Next { Next(chain: self, position: -1) }
+}
+
+/// The steps below one step, for work that sends by itself: an interceptor, a token refresh, a revalidation.
+struct Next: Sendable {
+  let chain: Chain
+  let position: Int
+
+  /// Carries out `action` as though the step had given it, and returns the result that it finishes with.
+  func run(_ action: Action) async throws -> Reply {
+    var driver = PipelineDriver(self)
+    return try await driver.run(from: action)
+  }
+
+  func send(_ exchange: Exchange) async throws -> Reply { try await run(.proceed(exchange)) }
+
+  /// These steps as the `next` of a user's interceptor. `adopt` makes an exchange of each request that it sends.
+  func transport(adopt: @escaping @Sendable (PreparedRequest) -> Exchange) -> any Transport {
+    NextTransport(next: self, adopt: adopt)
+  }
+}
+
+private struct NextTransport: Transport {
+  let next: Next
+  let adopt: @Sendable (PreparedRequest) -> Exchange
+
+  func send(_ request: PreparedRequest) async throws -> Reply { try await next.send(adopt(request)) }
+}

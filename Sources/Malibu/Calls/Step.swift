@@ -1,0 +1,94 @@
+import Foundation
+
+/// A built-in part of the pipeline.
+///
+/// A step is synchronous, and may run on the thread that serves the sockets. So it only decides: whatever can
+/// block or suspend, such as the disk, a token or user code, goes in ``Action/wait(_:)``.
+protocol Step: AnyObject, Sendable {
+  /// Says what to do with a request on its way down. Throwing is the same as finishing with that error.
+  func handle(_ exchange: Exchange) throws -> Action
+}
+
+/// What a step has the ``PipelineDriver`` do next.
+enum Action: Sendable {
+  /// Looks at the result on its way up, beside the exchange that was passed down.
+  typealias ResultHandler = @Sendable (Result<Reply, any Error>, Exchange) throws -> Action
+  typealias Work = @Sendable (Next) async throws -> Action
+
+  /// Passes the exchange to the step below. Given on the way up, it sends again.
+  case proceed(Exchange, then: ResultHandler? = nil)
+  /// Hands a result to the step above.
+  case finish(Result<Reply, any Error>)
+  /// Runs the work in the call's task, which is started now if there is none, and goes on as the work says.
+  case wait(Work)
+
+  static func reply(_ reply: Reply) -> Action { .finish(.success(reply)) }
+}
+
+/// One request on its way down the pipeline. A call has one for each try, hop and answered challenge.
+struct Exchange: Sendable {
+  /// How the request relates to the one that the caller made.
+  enum Kind {
+    case original
+    case redirect
+    /// An interceptor built it from scratch, for another method or URL.
+    case substitute
+  }
+
+  let call: Call
+  var request: PreparedRequest
+  var kind = Kind.original
+  /// Whether a mock is going to answer, so that the cache must not.
+  var isMocked: Bool = false
+  /// Which of the retry policy's tries this is.
+  var attempt: Int = 1
+  /// Set once the client's authenticator has signed the request.
+  var signature: Signature?
+
+  init(_ request: PreparedRequest, in call: Call) {
+    self.call = call
+    self.request = request
+    self.request.call = call
+  }
+
+  /// Whether the request goes to the origin that the client's credentials belong to.
+  var isAtCredentialOrigin: Bool { request.address.origin == call.credentialOrigin }
+
+  /// The caller's `cacheKey`, which stands for the URL that they asked for and for no other.
+  var cacheKey: String? { kind == .original ? call.request.cacheKey : nil }
+
+  /// This exchange with a request that user code has handed back in place of its own.
+  ///
+  /// It is the only way in for such a request, so that the call's settings and the rule for sensitive headers
+  /// hold whether the code edited the request or built a new one.
+  func replacingRequest(with edited: PreparedRequest) -> Exchange {
+    // A `TokenAuthenticator` inside user code sends its token request this way, as a call of its own.
+    if let own = edited.call, own !== call, own.purpose == .tokenRequest { return Exchange(edited, in: own) }
+    var next = self
+    next.request = edited
+    if edited.call !== call {
+      next.request.inheritSettings(from: request)
+      if edited.method != request.method || edited.address != request.address { next.kind = .substitute }
+    }
+    if !call.client.sensitiveHeaders.isEmpty, !next.isAtCredentialOrigin {
+      let hasMoved = edited.address.origin != request.address.origin
+      next.request.headers.removeAll { name, value in
+        call.client.isSensitive(name) && (hasMoved || !request.headers.values(for: name).contains(value))
+      }
+    }
+    return next
+  }
+}
+
+extension Reply {
+  /// This reply with the error of the call's validators, if any, as its `rejection`. They are user code.
+  func validated(for exchange: Exchange) -> Reply {
+    var reply = self
+    do {
+      try exchange.call.validate(Response(self, request: exchange.request))
+    } catch {
+      reply.rejection = error
+    }
+    return reply
+  }
+}

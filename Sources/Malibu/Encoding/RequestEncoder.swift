@@ -1,0 +1,170 @@
+import Foundation
+
+/// Makes a ``PreparedRequest``, by the one precedence rule: request, client, endpoint type, library.
+final class RequestEncoder: Sendable {
+  let configuration: SessionConfiguration
+  private let endpoint: EndpointType
+  private let defaultHeaders: Headers
+  private let clientHeaders: Headers
+  /// The base URL hardly ever changes, and parsing it costs more than all the rest.
+  private let lastBase = Lock<(text: String, url: HTTPURL)?>(nil)
+
+  init(configuration: SessionConfiguration, endpoint: EndpointType) {
+    self.configuration = configuration
+    self.endpoint = endpoint
+    clientHeaders = Headers(configuration.headers)
+    defaultHeaders = [
+      "User-Agent": DefaultHeaders.userAgent, "Accept-Encoding": configuration.curlSettings.acceptEncoding,
+      "Accept-Language": DefaultHeaders.acceptLanguage,
+    ]
+  }
+
+  var baseUrl: String? { configuration.baseUrl?.urlString ?? endpoint.baseUrl }
+
+  /// The client's and the endpoint type's headers, which every request starts from.
+  var inheritedHeaders: Headers {
+    var headers = Headers(endpoint.headers)
+    headers.override(with: clientHeaders)
+    return headers
+  }
+
+  /// Encodes the call's request, and settles which origin the client's credentials belong to for this call.
+  ///
+  /// With `hasAuthenticator`, `Authorization` is left for that to fill, unless the request has its own.
+  func encode(_ call: Call, hasAuthenticator: Bool = false) throws -> Exchange {
+    let request = try writingModels(of: call.request)
+    let secrets = call.client.secrets
+    var base = try base()
+    if hasAuthenticator { base?.userInfo = nil }
+    var address = try address(of: request, base: base)
+    let content = try content(of: request)
+    /// Whether a header or parameter of the request must not follow a server's link to where it leads.
+    func staysBehind(_ name: String) -> Bool {
+      guard let link = request.link, link.origin != address.origin else { return false }
+      return secrets.hides(name) && !link.ownNames.contains(name.lowercased())
+    }
+    if request.link == nil {
+      address.append(query: content.query)
+    } else {
+      address = completing(link: address, query: content.query, base: base, omitting: staysBehind)
+    }
+    call.base = base
+    call.credentialOrigin = base?.origin ?? request.link?.origin ?? address.origin
+
+    var inherited = inheritedHeaders
+    if address.origin != call.credentialOrigin { inherited.removeAll { secrets.hides($0.name) } }
+    if hasAuthenticator { inherited["Authorization"] = nil }
+    var headers = defaultHeaders
+    if let type = content.type { headers.append(type, for: "Content-Type") }
+    // A request that chose a format other than the default outranks a client-wide Content-Type.
+    if content.type != nil, request.contentType != .json || content.hasBoundary {
+      inherited["Content-Type"] = nil
+    }
+    headers.override(with: inherited)
+    headers.override(with: Headers(request.headers.filter { !staysBehind($0.key) }))
+    if content.hasBoundary, let given = request.header("Content-Type"),
+      let type = MediaType(given), type.type == "multipart", type.parameter("boundary") == nil
+    {
+      headers["Content-Type"] = given + ";" + (content.type?.cut(at: ";").tail ?? "")
+    }
+
+    var prepared = PreparedRequest(method: request.method, address: address, headers: headers, body: content.body)
+    prepared.timeout = request.timeout ?? configuration.timeout
+    prepared.cachePolicy = request.cachePolicy ?? configuration.cachePolicy
+    (prepared.context, prepared.label) = (request.context, request.label)
+    return Exchange(prepared, in: call)
+  }
+
+  /// The request as it would be encoded with no hooks.
+  func encode(_ request: Request) throws -> PreparedRequest {
+    try encode(Call(request, destination: .stream)).request
+  }
+
+  /// Whether encoding runs only the library's code, and reads no file.
+  func encodesWithoutUserCode(_ request: Request) -> Bool {
+    func isBuiltIn(_ type: ContentType) -> Bool { parameterEncoder(for: type) is any TreeEncoding }
+    switch request.body?.content {
+    case nil, .data: break
+    default: return false
+    }
+    guard !request.parameterTree.isEmpty || !request.queryTree.isEmpty else { return request.queryModel == nil }
+    return request.queryModel == nil && isBuiltIn(.query) && isBuiltIn(request.contentType)
+  }
+
+  /// The request in a form that means the same in another process. It throws if it could never be sent.
+  func storable(_ request: Request) throws -> Request {
+    var request = try writingModels(of: request)
+    try encode(request).check()
+    // The base URL's query and password are the client's credentials, and are not stored.
+    request.storedBaseUrl = try request.storedBaseUrl ?? base().map { $0.origin.description + $0.path }
+    return request
+  }
+
+  func url(of request: Request) throws -> HTTPURL {
+    var url = try address(of: request, base: base())
+    url.append(query: try query(of: writingModels(of: request)))
+    return url
+  }
+
+  /// The method and URL for an error message, even if the request is not valid.
+  func subject(of request: Request) -> String {
+    let address = (try? url(of: request)) ?? (try? address(of: request, base: base()))
+    return "\(request.method) \(Redaction.standard.apply(toURL: address?.string ?? request.resource))"
+      + (request.label.map { " [\($0)]" } ?? "")
+  }
+
+  private func base() throws -> HTTPURL? {
+    guard let text = baseUrl else { return nil }
+    if let (known, url) = lastBase.value, known == text { return url }
+    do {
+      let url = try HTTPURL(absolute: text)
+      lastBase.withLock { $0 = (text, url) }
+      return url
+    } catch let error as NetworkError {
+      let shown = Redaction.standard.apply(toURL: text)
+      throw NetworkError(kind: .invalidRequest, reason: "the base URL \(shown) is not valid: \(error.reason)")
+    }
+  }
+
+  private func address(of request: Request, base: HTTPURL?) throws -> HTTPURL {
+    guard !HTTPURL.isAbsolute(request.resource) else { return try HTTPURL(absolute: request.resource) }
+    if let stored = request.storedBaseUrl, stored != base.map({ $0.origin.description + $0.path }) {
+      return try HTTPURL(absolute: stored).appending(resource: request.resource)
+    }
+    guard let base else {
+      throw NetworkError(
+        kind: .invalidRequest,
+        reason: "the resource is not an http or https URL, and the client has no base URL "
+          + "(an endpoint type's baseUrl must be declared as URLStringConvertible?)")
+    }
+    return try base.appending(resource: request.resource)
+  }
+
+  /// Adds the client's and the hooks' parameters to a server's link, but not those that it has echoed there.
+  private func completing(link: HTTPURL, query: String?, base: HTTPURL?, omitting isOmitted: (String) -> Bool)
+    -> HTTPURL
+  {
+    func pairs(_ query: String?) -> [String] { query?.pieces(separatedBy: "&") ?? [] }
+    func name(_ pair: String) -> String { PercentEncoding.unescape(pair.cut(at: "=").head) }
+    let base = base?.origin == link.origin ? base : nil
+    let echoed = Set(pairs(link.query).map(name))
+    let added = pairs(base?.query) + pairs(query).filter { !isOmitted(name($0)) }
+    var completed = link
+    completed.userInfo = base?.userInfo
+    completed.append(query: added.filter { !echoed.contains(name($0)) }.joined(separator: "&"))
+    return completed
+  }
+}
+
+/// The static side of a client's endpoint type, read anew for each request since it may be a `var`.
+struct EndpointType: Sendable {
+  // A metatype is immutable, but the compiler cannot know that the conformance is not isolated.
+  nonisolated(unsafe) private let type: any RequestConvertible.Type
+
+  init(_ type: any RequestConvertible.Type) { self.type = type }
+
+  /// Without its module or context, which for a private type holds an address that changes between runs.
+  var name: String { String(describing: type) }
+  var baseUrl: String? { type.baseUrl?.urlString }
+  var headers: [String: String] { type.headers }
+}

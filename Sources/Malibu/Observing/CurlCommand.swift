@@ -1,0 +1,73 @@
+import Foundation
+
+extension PreparedRequest {
+  /// A command for a POSIX shell that sends this request with `curl`.
+  ///
+  ///     print(response.request.curlCommand())
+  ///
+  /// - Parameter redaction: What is hidden in the URL, the headers, and a JSON or form body. Any other
+  ///   body is shown whole. Pass `.off` for a command that runs as it is.
+  /// - Returns: The command.
+  public func curlCommand(hiding redaction: Redaction = .standard) -> String {
+    let redaction = self.redaction(extending: redaction)
+    var words = ["curl", "--globoff"]
+    if method == .head {
+      words.append("--head")
+    } else if method != .get || body != nil {
+      words += ["--request", Shell.quoted(method.rawValue)]
+    }
+    if headers["Accept-Encoding"] != nil { words.append("--compressed") }
+    for (name, value) in redaction.apply(to: headers) {
+      words += ["--header", Shell.quoted(value.isEmpty ? "\(name);" : "\(name): \(value)")]
+    }
+    var feeders: [String] = []
+    if let data = body?.data.map({ redacted($0, by: redaction) }) {
+      if let text = Shell.printable(data) {
+        words += ["--data-raw", Shell.quoted(text)]
+      } else {
+        feeders = [Shell.command(writing: .bytes(data))]
+      }
+    } else if case .segments(let segments, _) = body?.source {
+      feeders = segments.map(Shell.command)
+    }
+    if !feeders.isEmpty {
+      words = ["{", feeders.joined(separator: "; ") + ";", "}", "|"] + words + ["--data-binary", "@-"]
+    }
+    return (words + [Shell.quoted(redaction.apply(toURL: address.string))]).joined(separator: " ")
+  }
+
+  private func redacted(_ data: Data, by redaction: Redaction) -> Data {
+    guard let type = headers.mediaType else { return data }
+    if type.subtype == "x-www-form-urlencoded", let form = Shell.printable(data) {
+      return Data(redaction.apply(toForm: form).utf8)
+    }
+    guard type.isJSON, let json = try? JSONSerialization.jsonObject(with: data),
+      let value = Parameter(json)
+    else { return data }
+    let hidden = redaction.apply(to: value)
+    return hidden == value ? data : (try? JsonEncoder.encode(hidden)) ?? Data(Redaction.mask.utf8)
+  }
+}
+
+private enum Shell {
+  static func quoted(_ text: String) -> String {
+    "'" + text.pieces(separatedBy: "'").joined(separator: "'\\''") + "'"
+  }
+
+  static func printable(_ data: Data) -> String? {
+    data.contains { $0 < 0x20 || $0 == 0x7F } ? nil : String(validating: data, as: UTF8.self)
+  }
+
+  /// An argument cannot hold NUL, so bytes go through `printf` as octal escapes.
+  static func command(writing segment: BodySegment) -> String {
+    switch segment {
+    case .file(let url): return "cat " + quoted(url.path)
+    case .bytes(let data):
+      let format = data.map { byte in
+        byte.isLetter || byte.isDigit || " :;=/.,\"".utf8.contains(byte)
+          ? String(Unicode.Scalar(byte)) : "\\" + String(Int(byte) + 0o1000, radix: 8).dropFirst()
+      }
+      return "printf " + quoted(format.joined())
+    }
+  }
+}

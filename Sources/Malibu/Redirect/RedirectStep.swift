@@ -1,0 +1,105 @@
+import Foundation
+
+/// Follows redirects (RFC 9110 §15.4). libcurl's own way keeps secret headers across hosts.
+final class RedirectStep: Step {
+  /// Gives the request to send, or `nil` to hand the redirect to the caller.
+  typealias Approval = @Sendable (Response, PreparedRequest) async throws -> PreparedRequest?
+
+  private static let limit: Int = 20
+
+  /// Secrets hide under any name, so another origin gets only what is known to be harmless.
+  private static let harmless: Set<String> = [
+    "accept", "accept-charset", "accept-encoding", "accept-language", "cache-control", "content-encoding",
+    "content-language", "content-length", "content-type", "idempotency-key", "if-modified-since",
+    "if-none-match", "if-range", "last-event-id", "pragma", "range", "user-agent",
+  ]
+
+  private let allowsInsecure: Bool
+  private let approve: Approval?
+
+  init(allowsInsecure: Bool, approve: Approval?) {
+    self.allowsInsecure = allowsInsecure
+    self.approve = approve
+  }
+
+  func handle(_ exchange: Exchange) -> Action {
+    .proceed(exchange) { [self] result, sent in try follow(result.get(), to: sent) }
+  }
+
+  /// `reply` has the hops so far.
+  private func follow(_ reply: Reply, to exchange: Exchange) throws -> Action {
+    guard (301...308).contains(reply.statusCode),
+      case let response = Response(reply, request: exchange.request),
+      let proposed = try self.exchange(following: response, to: exchange)
+    else { return .reply(reply) }
+    guard let approve else { return try send(proposed, after: reply, to: exchange) }
+    return .wait { [self] _ in
+      do {
+        guard let approved = try await approve(response, proposed.request) else { return .reply(reply) }
+        return try send(proposed.replacingRequest(with: approved), after: reply, to: exchange)
+      } catch {
+        throw error.asSent
+      }
+    }
+  }
+
+  private func send(_ hop: Exchange, after redirect: Reply, to last: Exchange) throws -> Action {
+    guard redirect.redirects.count < Self.limit else {
+      throw NetworkError(
+        kind: .tooManyRedirects, reason: "there were more than \(Self.limit) redirects",
+        response: Response(redirect, request: last.request))
+    }
+    redirect.body.close()
+    let hops = redirect.redirects + [Redirect(url: last.request.url, statusCode: redirect.statusCode)]
+    return .proceed(hop) { [self, isPrivate = redirect.isPrivate] result, sent in
+      // A write whose confirmation page is unreachable has still been made.
+      var reply = try result.mapError(\.asSent).get()
+      (reply.redirects, reply.isPrivate) = (hops, reply.isPrivate || isPrivate)
+      return try follow(reply, to: sent)
+    }
+  }
+
+  private func exchange(following response: Response, to exchange: Exchange) throws -> Exchange? {
+    let (status, request, call) = (response.statusCode, exchange.request, exchange.call)
+    guard [301, 302, 303, 307, 308].contains(status), call.purpose != .tokenRequest,
+      let location = response.headers.values(for: "Location").first
+    else { return nil }
+    let resolved = Result { try request.address.resolving(location) }
+    // For a replay, only an answer to the write itself says what became of it.
+    if call.purpose == .replay, status < 307 || (try? resolved.get())?.origin != request.address.origin {
+      return nil
+    }
+    var following = request
+    following.address = try target(resolved, of: response)
+    if status == 303 ? request.method != .head : status < 303 && request.method == .post {
+      (following.method, following.body) = (.get, nil)
+      following.headers.removeAll { Self.describesBody($0.name.lowercased()) }
+    }
+    if following.address.origin != request.address.origin {
+      following.headers.removeAll { !Self.harmless.contains($0.name.lowercased()) || call.client.isSensitive($0.name) }
+    }
+    if call.notes.value.credentialArea?.encloses(following.address) == false {
+      following.headers["Authorization"] = nil
+    }
+    var hop = exchange
+    (hop.request, hop.kind) = (following, .redirect)
+    return hop
+  }
+
+  private func target(_ resolved: Result<HTTPURL, any Error>, of response: Response) throws -> HTTPURL {
+    func refusal(_ reason: String) -> NetworkError {
+      NetworkError(kind: .invalidResponse, reason: "the redirect is refused: \(reason)", response: response)
+    }
+    var target = try resolved.mapError { refusal(($0 as? NetworkError)?.reason ?? "\($0)") }.get()
+    guard allowsInsecure || target.origin.isSecure || !response.request.address.origin.isSecure else {
+      throw refusal("it leads from https to http")
+    }
+    // A server does not get to choose the credentials that the client presents.
+    target.userInfo = nil
+    return target
+  }
+
+  private static func describesBody(_ name: String) -> Bool {
+    name.hasPrefix("content-") || ["digest", "expect", "idempotency-key", "transfer-encoding"].contains(name)
+  }
+}
