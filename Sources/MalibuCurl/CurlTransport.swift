@@ -14,7 +14,9 @@ public final class CurlTransport: Transport {
   package struct Handle: Sendable {
     fileprivate let transfer: Transfer
 
-    package func start(_ completion: @escaping Completion) { transfer.inbox.post(.start(transfer, completion)) }
+    package func start(_ completion: @escaping Completion) {
+      transfer.inbox.post(.start(transfer, completion))
+    }
 
     /// It may be called before ``start(_:)``.
     package func cancel() { transfer.inbox.post(.cancel(transfer)) }
@@ -31,7 +33,9 @@ public final class CurlTransport: Transport {
       try request.check()
       try Task.checkCancellation()
       let handle = try makeTransfer(request)
-      var reply = try await waiting(for: handle) { caller in handle.start { result, _ in caller.resume(with: result) } }
+      var reply = try await waiting(for: handle) { caller in
+        handle.start { result, _ in caller.resume(with: result) }
+      }
       if request.bufferLimit == nil {
         reply.body = ByteStream {
           try await self.waiting(for: handle) { handle.transfer.inbox.post(.read(handle.transfer, $0)) }
@@ -59,7 +63,9 @@ public final class CurlTransport: Transport {
     !settings.decodesBrotliAndZstd && reply.headers["Content-Encoding"] != nil
   }
 
-  private func waiting<Value: Sendable>(for handle: Handle, _ post: (UnsafeContinuation<Value, any Error>) -> Void)
+  private func waiting<Value: Sendable>(
+    for handle: Handle, _ post: (UnsafeContinuation<Value, any Error>) -> Void
+  )
     async throws -> Value
   {
     // The event thread ends with this transport.

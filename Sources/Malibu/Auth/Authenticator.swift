@@ -60,7 +60,9 @@ final class AuthStep: Step {
 final class FixedAuthorization: Authenticator, Step {
   private let signature: Signature
 
-  init(_ authorization: String) { signature = Signature(account: authorization, authorization: authorization) }
+  init(_ authorization: String) {
+    signature = Signature(account: authorization, authorization: authorization)
+  }
 
   var account: String { signature.account }
 

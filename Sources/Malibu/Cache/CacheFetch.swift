@@ -66,7 +66,8 @@ struct CacheFetch: Sendable {
   /// §4: whether a request that left later has been answered already. An entry from the future is not one.
   private func isSuperseded(since checkpoint: ClientCache.Checkpoint) -> Bool {
     let now = cache.now
-    return cache.entry(in: lookup, among: [.http]) { $0.requested > checkpoint.date && $0.requested <= now } != nil
+    return cache.entry(in: lookup, among: [.http]) { $0.requested > checkpoint.date && $0.requested <= now }
+      != nil
   }
 
   private func learn(from reply: Reply, to exchange: Exchange, since checkpoint: ClientCache.Checkpoint) {
@@ -93,7 +94,8 @@ struct CacheFetch: Sendable {
     var renewed = entry
     renewed.headers = Storability.fields(entry.headers, updatedBy: reply.headers)
     var whole = Reply(
-      statusCode: renewed.statusCode, headers: renewed.headers, body: ByteStream(renewed.data), source: reply.source)
+      statusCode: renewed.statusCode, headers: renewed.headers, body: ByteStream(renewed.data),
+      source: reply.source)
     whole.isPrivate = reply.isPrivate
     keep(whole, to: exchange, since: checkpoint)
     return renewed

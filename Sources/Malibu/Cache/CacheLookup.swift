@@ -15,12 +15,12 @@ struct CacheLookup: Sendable {
     let (client, address) = (exchange.call.client, exchange.request.address)
     var headers = exchange.request.headers
     // The account stands in for its token, so that a refresh changes nothing here.
-    if let signature = exchange.signature, headers["Authorization"] == signature.authorization
-    {
+    if let signature = exchange.signature, headers["Authorization"] == signature.authorization {
       headers["Authorization"] = "account " + signature.account
     }
     var secrets = scope.isEmpty ? [] : [scope]
-    for (name, value) in headers where Self.plainFields.contains(name) ? client.isSensitive(name) : client.secrets.hides(name) {
+    for (name, value) in headers
+    where Self.plainFields.contains(name) ? client.isSensitive(name) : client.secrets.hides(name) {
       secrets.append(name.lowercased() + ":" + value)
     }
     // With a cacheKey the URL drops out of the key, and any credential in it would too.

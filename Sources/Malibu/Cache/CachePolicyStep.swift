@@ -17,7 +17,8 @@ final class CachePolicyStep: Step {
     guard request.cachePolicy != .useProtocolCachePolicy else { return .proceed(exchange) }
     guard let cache, exchange.isCacheable, request.headers["Range"] == nil else {
       let isRead =
-        (request.method == .get || request.method == .head) && !exchange.isMocked && exchange.call.purpose != .replay
+        (request.method == .get || request.method == .head) && !exchange.isMocked
+        && exchange.call.purpose != .replay
       guard request.cachePolicy != .cacheOnly || !isRead else { throw Self.miss }
       return .proceed(exchange)
     }
@@ -72,7 +73,8 @@ final class CachePolicyStep: Step {
       return nil
     }
     let expires = declared.cacheExpiration.map { $0.date(storedAt: entry.received) } ?? entry.expires
-    let reply = entry.reply(to: request, from: expires.map { $0 > cache.now } ?? true ? .cache : .expiredCache)
+    let reply = entry.reply(
+      to: request, from: expires.map { $0 > cache.now } ?? true ? .cache : .expiredCache)
     return reply.validated(for: exchange).rejection == nil ? reply : nil
   }
 
@@ -91,7 +93,9 @@ final class CachePolicyStep: Step {
   }
 
   /// The account may have changed on the way, or a challenge may have been answered in some user's name.
-  private func wasSent(as lookup: CacheLookup, _ reply: Reply, to exchange: Exchange, cache: ClientCache) -> Bool {
+  private func wasSent(as lookup: CacheLookup, _ reply: Reply, to exchange: Exchange, cache: ClientCache)
+    -> Bool
+  {
     guard let request = reply.request else { return false }
     var sent = exchange
     (sent.request, sent.signature) = (request, reply.signature)

@@ -66,7 +66,10 @@ final class ClientCache: Sendable {
   func checkpoint() -> Checkpoint { Checkpoint(date: now, removals: state.withLock { $0.removals }) }
 
   /// The entries in these partitions that suit the request. RFC 9111 §4.1 prefers the latest.
-  func entry(in lookup: CacheLookup, among partitions: [Partition], where isUsable: (CacheEntry) -> Bool = { _ in true })
+  func entry(
+    in lookup: CacheLookup, among partitions: [Partition],
+    where isUsable: (CacheEntry) -> Bool = { _ in true }
+  )
     -> CacheEntry?
   {
     let found = ((try? storage.entries(for: lookup.key)) ?? []).filter { entry in
@@ -83,7 +86,8 @@ final class ClientCache: Sendable {
   ) -> CacheEntry {
     let (received, declared) = (now, exchange.call.request)
     return CacheEntry(
-      variant: variant(of: lookup, partition: partition, varyingAs: reply.headers), statusCode: reply.statusCode,
+      variant: variant(of: lookup, partition: partition, varyingAs: reply.headers),
+      statusCode: reply.statusCode,
       headers: Storability.storedFields(of: reply.headers), data: reply.body.whole ?? Data(),
       requested: checkpoint.date,
       received: received,
@@ -133,7 +137,8 @@ final class ClientCache: Sendable {
     partition.rawValue + lookup.variantPrefix + Variants.name(of: lookup.headers, varyingAs: reply)
   }
 
-  private func isInvalidated(_ entry: CacheEntry, _ lookup: CacheLookup, since checkpoint: Checkpoint) -> Bool {
+  private func isInvalidated(_ entry: CacheEntry, _ lookup: CacheLookup, since checkpoint: Checkpoint) -> Bool
+  {
     state.withLock { state in
       let missed = state.removals - checkpoint.removals
       return missed > state.recent.count

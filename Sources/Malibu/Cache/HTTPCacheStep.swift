@@ -44,7 +44,9 @@ final class HTTPCacheStep: Step {
       return stored
     case .whileRevalidating:
       return .wait { [cache, stored] next in
-        cache.refresh(fetch.lookup.key) { _ = try await fetch.validate(exchange.askingForWholeBody, next: next) }
+        cache.refresh(fetch.lookup.key) {
+          _ = try await fetch.validate(exchange.askingForWholeBody, next: next)
+        }
         return stored
       }
     case .afterValidation:
@@ -107,7 +109,9 @@ extension Exchange {
   fileprivate var askingForWholeBody: Exchange {
     var whole = self
     whole.request.method = .get
-    for name in ["Range", "If-Range", "If-None-Match", "If-Modified-Since"] { whole.request.headers[name] = nil }
+    for name in ["Range", "If-Range", "If-None-Match", "If-Modified-Since"] {
+      whole.request.headers[name] = nil
+    }
     return whole
   }
 }

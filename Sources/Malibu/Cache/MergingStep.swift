@@ -4,7 +4,8 @@ final class MergingStep: Step {
 
   func handle(_ exchange: Exchange) -> Action {
     let request = exchange.request
-    guard request.method == .get, request.body == nil, let limit = exchange.call.bufferLimit, !exchange.isMocked
+    guard request.method == .get, request.body == nil, let limit = exchange.call.bufferLimit,
+      !exchange.isMocked
     else {
       return .proceed(exchange) { [self] result, sent in
         // A GET that comes after a write must not get a reply from before it.

@@ -23,7 +23,8 @@ public struct ResponseCache: Sendable {
     let partition = CachePolicyStep.partition(for: exchange.request)
     if let replaced = cache.entry(in: lookup, among: [.http]) { cache.discard(replaced, from: lookup) }
     try cache.storage.store(
-      cache.entry(for: reply, to: exchange, since: cache.checkpoint(), in: lookup, partition: partition), for: lookup.key)
+      cache.entry(for: reply, to: exchange, since: cache.checkpoint(), in: lookup, partition: partition),
+      for: lookup.key)
   }
 
   /// Removes the entries for the request's URL or `cacheKey`, of every account.

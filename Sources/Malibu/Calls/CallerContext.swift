@@ -20,5 +20,7 @@ final class CallerContext: Sendable {
 
 extension Dispatcher {
   /// Gives `nil` if no user code is on the call's way, and so nothing could read the values.
-  func callerContext(for call: Call) -> CallerContext? { pipeline.needsTask(for: call) ? CallerContext() : nil }
+  func callerContext(for call: Call) -> CallerContext? {
+    pipeline.needsTask(for: call) ? CallerContext() : nil
+  }
 }

@@ -61,14 +61,16 @@ final class Dispatcher: Sendable {
   ) -> Call {
     var request = convertible.request
     request.cachePolicy = cachePolicy ?? request.cachePolicy
-    return makeCall(request, mock: hooks.mocks?.proposal(for: convertible), destination: destination?(request))
+    return makeCall(
+      request, mock: hooks.mocks?.proposal(for: convertible), destination: destination?(request))
   }
 
   func makeCall(_ request: Request, mock: (any Sendable)?, destination: Call.Destination? = nil) -> Call {
     let pipeline = pipeline
     let isUpload = destination == nil && (request.body != nil || request.contentType == .multipartFormData)
     let call = Call(
-      request, destination: destination ?? .memory(limit: configuration.maxResponseSize), client: pipeline.client)
+      request, destination: destination ?? .memory(limit: configuration.maxResponseSize),
+      client: pipeline.client)
     call.isPartOfRefresh = RefreshScope.includes(pipeline.client, pipeline.hooks.authenticator)
     call.mock = mock
     call.progress = ProgressReporter(mainDirection: isUpload ? .upload : .download)
@@ -149,6 +151,8 @@ protocol CallRecord: Sendable {
 
 extension CallRecord {
   func willSend() {}
-  func didFinish(_ call: Call, with result: Result<Response, any Error>) -> Result<Response, any Error> { result }
+  func didFinish(_ call: Call, with result: Result<Response, any Error>) -> Result<Response, any Error> {
+    result
+  }
   func didCancel() {}
 }

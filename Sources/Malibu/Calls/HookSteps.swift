@@ -24,7 +24,9 @@ final class InterceptorStep: Step {
       return next
     }
     let inherited = encoder.inheritedHeaders
-    next.request.headers.removeAll { inherited[$0.name] == $0.value && exchange.call.client.secrets.hides($0.name) }
+    next.request.headers.removeAll {
+      inherited[$0.name] == $0.value && exchange.call.client.secrets.hides($0.name)
+    }
     return next
   }
 }
@@ -79,13 +81,17 @@ final class NetworkInterceptorStep: Step {
     func send(_ request: PreparedRequest) async throws -> Reply {
       let (old, secrets) = (exchange.request, exchange.call.client.secrets)
       func isAddedSecret(_ field: Headers.Element) -> Bool {
-        let isKept = request.address.origin == old.address.origin && old.headers[field.name] == request.headers[field.name]
+        let isKept =
+          request.address.origin == old.address.origin
+          && old.headers[field.name] == request.headers[field.name]
         return !isKept && secrets.hides(field.name)
       }
       var sent = exchange.replacingRequest(with: request)
       if !sent.isAtCredentialOrigin { sent.request.headers.removeAll(where: isAddedSecret) }
       let reply = try await next.send(sent)
-      let variesOnChange = reply.headers.members(of: "Vary").contains { request.headers[$0] != old.headers[$0] }
+      let variesOnChange = reply.headers.members(of: "Vary").contains {
+        request.headers[$0] != old.headers[$0]
+      }
       if reply.isPrivate || variesOnChange || request.address != old.address || request.method != old.method
         || sent.request.headers.contains(where: isAddedSecret)
       {

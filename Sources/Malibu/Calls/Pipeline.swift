@@ -75,7 +75,8 @@ final class Pipeline: Sendable {
     self.auth = auth
     encoder = parts.encoder
     hasUserCode =
-      hooks.middleware != nil || hooks.beforeEach != nil || hooks.preProcessRequest != nil || hooks.mocks != nil
+      hooks.middleware != nil || hooks.beforeEach != nil || hooks.preProcessRequest != nil
+      || hooks.mocks != nil
       || delegate != nil || auth?.isBuiltIn == false || parts.cache?.isBuiltIn == false
       || !settings.interceptors.isEmpty || !settings.networkInterceptors.isEmpty
       || !(parts.transport is CurlTransport) || !(settings.clock is SystemClock)
@@ -147,7 +148,8 @@ private final class DeliveryStep: Step {
     return .wait { _ in
       if needsValidation, !call.isDownload { try call.validate(Response(reply, request: exchange.request)) }
       if isRefusal {
-        try StatusValidator.success.validate(Response(await reply.withStartOfBody(), request: exchange.request))
+        try StatusValidator.success.validate(
+          Response(await reply.withStartOfBody(), request: exchange.request))
       }
       return .reply(reply)
     }

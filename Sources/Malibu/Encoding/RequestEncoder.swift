@@ -68,7 +68,8 @@ final class RequestEncoder: Sendable {
       headers["Content-Type"] = given + ";" + (content.type?.cut(at: ";").tail ?? "")
     }
 
-    var prepared = PreparedRequest(method: request.method, address: address, headers: headers, body: content.body)
+    var prepared = PreparedRequest(
+      method: request.method, address: address, headers: headers, body: content.body)
     prepared.timeout = request.timeout ?? configuration.timeout
     prepared.cachePolicy = request.cachePolicy ?? configuration.cachePolicy
     (prepared.context, prepared.label) = (request.context, request.label)
@@ -87,7 +88,9 @@ final class RequestEncoder: Sendable {
     case nil, .data: break
     default: return false
     }
-    guard !request.parameterTree.isEmpty || !request.queryTree.isEmpty else { return request.queryModel == nil }
+    guard !request.parameterTree.isEmpty || !request.queryTree.isEmpty else {
+      return request.queryModel == nil
+    }
     return request.queryModel == nil && isBuiltIn(.query) && isBuiltIn(request.contentType)
   }
 

@@ -21,7 +21,9 @@ final class AttemptStep: Step {
     }
   }
 
-  @Sendable private static func receive(_ result: Result<Reply, any Error>, to exchange: Exchange) throws -> Action {
+  @Sendable private static func receive(_ result: Result<Reply, any Error>, to exchange: Exchange) throws
+    -> Action
+  {
     var reply = try result.get()
     let call = exchange.call
     // A body that fails here counts as a failed attempt, whichever transport it came from.

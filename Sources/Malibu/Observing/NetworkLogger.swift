@@ -64,13 +64,15 @@ public final class NetworkLogger: Sendable {
 
   func log(_ request: PreparedRequest) {
     guard let settings = settings(from: .info) else { return }
-    settings.requestLogger.init(level: settings.level).log(request, to: settings.output.hidingSecrets(of: request))
+    settings.requestLogger.init(level: settings.level).log(
+      request, to: settings.output.hidingSecrets(of: request))
   }
 
   func log(_ reply: Reply, to request: PreparedRequest) {
     guard let settings = settings(from: .info) else { return }
     let response = Response(reply, request: request)
-    settings.responseLogger.init(level: settings.level).log(response, to: settings.output.hidingSecrets(of: request))
+    settings.responseLogger.init(level: settings.level).log(
+      response, to: settings.output.hidingSecrets(of: request))
   }
 
   private func settings(from level: LogLevel) -> Settings? {

@@ -45,7 +45,8 @@ final class Outbox: Sendable {
     guard let repository = replayer.repository else {
       throw NetworkError(
         kind: .invalidRequest,
-        reason: "the .\(call.request.storePolicy) policy needs a client with a name or a base URL, which tells "
+        reason:
+          "the .\(call.request.storePolicy) policy needs a client with a name or a base URL, which tells "
           + "its stored requests from other clients'; set sessionConfiguration.name")
     }
     var request = call.request
@@ -54,7 +55,8 @@ final class Outbox: Sendable {
     let totals = try repository.store.totals()
     let submission = Submission(
       id: try repository.nextID(after: totals), request: request, call: call, promise: promise)
-    let attempt = FirstAttempt(submission: submission, replayer: replayer, repository: repository, dispatcher: dispatcher)
+    let attempt = FirstAttempt(
+      submission: submission, replayer: replayer, repository: repository, dispatcher: dispatcher)
     if request.storePolicy == .durable || totals.pending > 0 || replayer.isPaused {
       try attempt.storeAndReplay()
     } else {

@@ -75,7 +75,8 @@ public struct Pages<Value: Sendable>: AsyncSequence, Sendable {
       let sent = try? dispatcher.encoder.encode(written), sent.body == nil || sent.body?.data != nil
     else { return nil }
     let body = sent.body?.data?.base64EncodedString() ?? "-"
-    return SHA256.hex(of: "\(sent.method) \(sent.address.string)\n\(Headers(written.headers))\n\n\(body)", digits: 32)
+    return SHA256.hex(
+      of: "\(sent.method) \(sent.address.string)\n\(Headers(written.headers))\n\n\(body)", digits: 32)
   }
 }
 
@@ -87,7 +88,8 @@ extension Response {
       guard let link = links.first(where: { $0.hasRelation("next") }) else { return nil }
       guard let target = try? request.address.resolving(link.target) else {
         throw NetworkError(
-          kind: .invalidResponse, reason: "the link to the next page is not an http or https URL", response: self)
+          kind: .invalidResponse, reason: "the link to the next page is not an http or https URL",
+          response: self)
       }
       return target.string == request.address.string ? nil : target
     }

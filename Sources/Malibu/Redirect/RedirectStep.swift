@@ -76,7 +76,9 @@ final class RedirectStep: Step {
       following.headers.removeAll { Self.describesBody($0.name.lowercased()) }
     }
     if following.address.origin != request.address.origin {
-      following.headers.removeAll { !Self.harmless.contains($0.name.lowercased()) || call.client.isSensitive($0.name) }
+      following.headers.removeAll {
+        !Self.harmless.contains($0.name.lowercased()) || call.client.isSensitive($0.name)
+      }
     }
     if call.notes.value.credentialArea?.encloses(following.address) == false {
       following.headers["Authorization"] = nil

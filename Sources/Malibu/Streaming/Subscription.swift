@@ -56,7 +56,8 @@ struct Subscription: Sendable {
   /// Returns `false` if the server has no more to say.
   private mutating func connect() async throws -> Bool {
     let reply = try await lifetime.value {
-      source.dispatcher.stream(source.dispatcher.makeCall(request, mock: source.planned.mock, destination: .stream))
+      source.dispatcher.stream(
+        source.dispatcher.makeCall(request, mock: source.planned.mock, destination: .stream))
     }
     let response = reply.response
     guard response.statusCode != 204 else { return false }

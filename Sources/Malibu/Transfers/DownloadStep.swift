@@ -16,7 +16,9 @@ final class DownloadStep: Step {
   }
 
   func handle(_ exchange: Exchange) -> Action {
-    guard case .file(let destination, let source) = exchange.call.destination else { return .proceed(exchange) }
+    guard case .file(let destination, let source) = exchange.call.destination else {
+      return .proceed(exchange)
+    }
     return .wait { [self] next in
       let (request, url) = (exchange.request, try url(source))
       let target = try DownloadTarget(destination, for: url)
@@ -26,7 +28,9 @@ final class DownloadStep: Step {
       let partial = try PartialDownload(at: target.partialFile, source: url, mayResume: mayResume)
       defer { partial.leave() }
       let part = try await begin(exchange, from: partial, next: next)
-      guard part.reply.statusCode.isSuccessStatus else { return .reply(try await part.reply.withStartOfBody()) }
+      guard part.reply.statusCode.isSuccessStatus else {
+        return .reply(try await part.reply.withStartOfBody())
+      }
       var reply = part.reply.validated(for: exchange)
       guard reply.rejection == nil else { return .reply(reply) }
       let response = Response(reply, data: Data(), request: request)
@@ -89,7 +93,8 @@ final class DownloadStep: Step {
     guard response.statusCode != 206 || response.request.headers["Range"] != nil else {
       throw NetworkError(kind: .invalidResponse, reason: "the server sent a range that was not asked for")
     }
-    let hasStatedSize = !response.isCompressed && response.request.method != .head && response.statusCode != 204
+    let hasStatedSize =
+      !response.isCompressed && response.request.method != .head && response.statusCode != 204
     let stated = response.headers.members(of: "Content-Length").first.flatMap { Int64($0) }
     return (reply, 0, hasStatedSize ? stated.flatMap { $0 >= 0 ? $0 : nil } : nil)
   }

@@ -21,7 +21,11 @@ final class OriginLimiter: Sendable {
     }
     let isFree = origins.withLock { origins in
       let isFree = origins[origin, default: Usage()].taken < perOrigin
-      if isFree { origins[origin, default: Usage()].taken += 1 } else { origins[origin]?.waiting.append(admit) }
+      if isFree {
+        origins[origin, default: Usage()].taken += 1
+      } else {
+        origins[origin]?.waiting.append(admit)
+      }
       return isFree
     }
     if isFree { admit() }

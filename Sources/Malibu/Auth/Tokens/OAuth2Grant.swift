@@ -43,7 +43,8 @@ public struct OAuth2Grant: Sendable {
   @Sendable func token(after old: Token?, through next: Next, for waiting: Exchange) async throws -> Token {
     let client = waiting.call.client
     let request = try request(after: old, for: waiting)
-    let call = Call(.post(request.url), purpose: .tokenRequest, destination: .memory(limit: 1 << 20), client: client)
+    let call = Call(
+      .post(request.url), purpose: .tokenRequest, destination: .memory(limit: 1 << 20), client: client)
     call.credentialOrigin = waiting.call.credentialOrigin
     let asked = client.clock.now
     let reply = try await next.send(Exchange(request, in: call))

@@ -132,7 +132,9 @@ public final class TokenAuthenticator: Authenticator {
     shared?.scope.add(exchange.call.client)
     if isMine, let shared {
       Workers.startTask(inheritsTaskLocals: true) {
-        await shared.scope.run { await self.refresh(from: old, settling: shared.promise, for: exchange, next: next) }
+        await shared.scope.run {
+          await self.refresh(from: old, settling: shared.promise, for: exchange, next: next)
+        }
       }
     }
     do {
@@ -206,7 +208,8 @@ extension TokenAuthenticator: Step {
     return .wait { [self] next in
       let fresh = try await refreshed(since: seen.epoch, for: exchange, next: next, wasSent: false)
       guard fresh.lineage == seen.lineage else {
-        throw NetworkError(kind: .invalidRequest, reason: "the account changed while the request waited for a token")
+        throw NetworkError(
+          kind: .invalidRequest, reason: "the account changed while the request waited for a token")
       }
       return send(exchange, with: fresh)
     }
@@ -216,7 +219,8 @@ extension TokenAuthenticator: Step {
     .proceed(exchange.signed(seen.signature)) { [self] result, sent in
       let reply = try result.get()
       // After a redirect to another origin, the 401 is not about this token.
-      guard reply.statusCode == 401, reply.request?.headers["Authorization"] != nil || reply.redirects.isEmpty,
+      guard reply.statusCode == 401,
+        reply.request?.headers["Authorization"] != nil || reply.redirects.isEmpty,
         reply.request?.method ?? sent.request.method == sent.request.method
       else { return .reply(reply) }
       return .wait { [self] next in

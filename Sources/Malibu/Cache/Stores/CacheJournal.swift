@@ -54,7 +54,9 @@ final class CacheJournal: Sendable {
 
   func isKnownToLack(_ resource: String) -> Bool {
     let now = ProcessInfo.uptime
-    let (lacks, needsCheck) = state.withLock { ($0.index.lacks(resource, at: now), $0.index.beginCheck(at: now)) }
+    let (lacks, needsCheck) = state.withLock {
+      ($0.index.lacks(resource, at: now), $0.index.beginCheck(at: now))
+    }
     if needsCheck { Workers.runLibraryJob { try? self.checkIndex() } }
     return lacks
   }

@@ -13,7 +13,9 @@ struct ReplayPass {
     let hasBegun = Locked(false)
 
     func willSend() throws {
-      guard !replayer.isPaused, try store.records(.pending, limit: 1).first == record else { throw Superseded() }
+      guard !replayer.isPaused, try store.records(.pending, limit: 1).first == record else {
+        throw Superseded()
+      }
       hasBegun.withLock { $0 = true }
     }
   }
@@ -27,7 +29,9 @@ struct ReplayPass {
   /// The entry whose attempt stopped the pass.
   private(set) var blocker: Int64?
 
-  init(replayer: Replayer, repository: StoredRequestRepository, dispatcher: Dispatcher, caller: CallerContext?) {
+  init(
+    replayer: Replayer, repository: StoredRequestRepository, dispatcher: Dispatcher, caller: CallerContext?
+  ) {
     self.caller = caller
     self.replayer = replayer
     self.repository = repository
@@ -81,7 +85,8 @@ struct ReplayPass {
       if error is CancellationError { throw error }
       return stop(
         at: entry,
-        because: error as? NetworkError ?? .postponed("the attempt failed", by: error, wasSent: attempt.hasBegun.value)
+        because: error as? NetworkError
+          ?? .postponed("the attempt failed", by: error, wasSent: attempt.hasBegun.value)
       )
     }
     try await settle(entry, storedAs: record, with: response)
@@ -135,7 +140,9 @@ struct ReplayPass {
 
   private mutating func stop(at entry: StoredRequest, because cause: NetworkError) {
     var cause = cause
-    cause.subject = dispatcher.encoder.subject(of: entry.request)
+    var request = entry.request
+    request.label = replayer.waiter(for: entry.id)?.request.label
+    cause.subject = dispatcher.encoder.subject(of: request)
     cause.isStored = true
     (report.interruption, blocker) = (cause, entry.id)
     replayer.events.send(.postponed, entry.id)

@@ -58,7 +58,9 @@ final class Replayer: Sendable {
 
   var waitingIDs: [Int64] { state.withLock { $0.waiters.filter(\.value.isCommitted).map(\.key) } }
   func waiter(for id: Int64) -> Submission? { state.withLock { $0.waiters[id]?.submission } }
-  func takeWaiter(for id: Int64) -> Submission? { state.withLock { $0.waiters.removeValue(forKey: id)?.submission } }
+  func takeWaiter(for id: Int64) -> Submission? {
+    state.withLock { $0.waiters.removeValue(forKey: id)?.submission }
+  }
 
   func replay() -> Promise<ReplayReport> {
     guard repository != nil else { return Promise(value: ReplayReport()) }
@@ -143,7 +145,9 @@ final class Replayer: Sendable {
       (state.nextReports, state.hasSwept) = ([], true)
       let task = Workers.startTask {
         if sweeps { repository.sweep() }
-        await self.run(ReplayPass(replayer: self, repository: repository, dispatcher: dispatcher, caller: caller), for: reports)
+        await self.run(
+          ReplayPass(replayer: self, repository: repository, dispatcher: dispatcher, caller: caller),
+          for: reports)
       }
       state.current = (task, reports)
     }
@@ -175,14 +179,18 @@ final class Replayer: Sendable {
       let isWanted = state.isWanted && !hasFailed
       return isWanted || !state.nextReports.isEmpty || state.waiters.values.contains(where: \.isCommitted)
     }
-    for submission in submissions { submission.promise.reject(error(for: submission, after: pass, cause: cause)) }
+    for submission in submissions {
+      submission.promise.reject(error(for: submission, after: pass, cause: cause))
+    }
     for promise in reports { promise.settle(failure.map { .failure($0) } ?? .success(pass.report)) }
     if goesOn { start() }
     withExtendedLifetime(pass) {}
   }
 
   private func takeCommittedWaiter(for id: Int64) -> Submission? {
-    state.withLock { $0.waiters[id]?.isCommitted == true ? $0.waiters.removeValue(forKey: id)?.submission : nil }
+    state.withLock {
+      $0.waiters[id]?.isCommitted == true ? $0.waiters.removeValue(forKey: id)?.submission : nil
+    }
   }
 
   private func error(for submission: Submission, after pass: ReplayPass, cause: NetworkError?) -> any Error {
