@@ -71,13 +71,6 @@ public final class Networking<Endpoint: RequestConvertible>: Sendable {
   /// The cookies that this client has been given, and sends.
   public var cookies: CookieJar { dispatcher.parts.jar }
 
-  /// Reads, writes and clears the client's cache by hand.
-  public var cache: ResponseCache {
-    ResponseCache(cache: dispatcher.parts.cache) { [dispatcher] request in
-      try dispatcher.pipeline.preview(dispatcher.makeCall(request, mock: nil))
-    }
-  }
-
   /// The requests that wait to be replayed, and those that the server refused.
   public var offlineStore: OfflineStore { dispatcher.outbox.store }
 
@@ -119,6 +112,15 @@ public final class Networking<Endpoint: RequestConvertible>: Sendable {
 
   /// Cancels every request that has not finished, and any replay. Stored requests stay stored.
   public func cancelAllRequests() { dispatcher.cancelAll() }
+}
+
+extension Networking {
+  /// Reads, writes and clears the client's cache by hand.
+  public var cache: ResponseCache {
+    ResponseCache(cache: dispatcher.parts.cache) { [dispatcher] request in
+      try dispatcher.pipeline.preview(dispatcher.makeCall(request, mock: nil))
+    }
+  }
 }
 
 /// How many of a client's requests run at once. No mode blocks the caller.
