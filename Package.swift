@@ -28,8 +28,10 @@ let package = Package(
     .executableTarget(name: "Search", dependencies: ["Malibu"], path: "Sources/Examples/Search"),
     .target(
       name: "CBareCurl", path: "Sources/Benchmarks/CBareCurl", linkerSettings: [.linkedLibrary("curl")]),
+    .target(name: "CAllocations", path: "Sources/Benchmarks/CAllocations"),
     .executableTarget(
-      name: "Benchmarks", dependencies: ["CBareCurl", "Malibu", "TestSupport"], exclude: ["CBareCurl"]),
+      name: "Benchmarks", dependencies: ["CAllocations", "CBareCurl", "Malibu", "TestSupport"],
+      exclude: ["CAllocations", "CBareCurl"]),
 
     // What the tests share, and the programs that they start.
     .target(name: "TestSupport", dependencies: ["MalibuTesting"], path: "Tests/TestSupport"),

@@ -3,7 +3,9 @@
 #ifdef __linux__
 
 #include <curl/curl.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <time.h>
 #include <unistd.h>
@@ -22,6 +24,9 @@ struct bare_curl {
   int epoll;
   /// When libcurl next wants to be called, or a negative number for never.
   double timer;
+  /// If set, each request has this URL with a new number after it.
+  char *url_prefix;
+  long serial;
   size_t size;
   int width;
   transfer transfers[];
@@ -60,6 +65,11 @@ static int on_timer(CURLM *multi, long milliseconds, void *context) {
 static void begin(bare_curl *client, transfer *request) {
   request->received = 0;
   request->start = now();
+  if (client->url_prefix) {
+    char url[256];
+    snprintf(url, sizeof url, "%s%ld", client->url_prefix, client->serial++);
+    curl_easy_setopt(request->handle, CURLOPT_URL, url);
+  }
   curl_multi_add_handle(client->multi, request->handle);
 }
 
@@ -147,7 +157,17 @@ bare_curl *bare_curl_create(const char *url, int width, size_t size, const char 
   return NULL;
 }
 
+void bare_curl_add_header(bare_curl *client, const char *line) {
+  client->headers = curl_slist_append(client->headers, line);
+  for (int index = 0; index < client->width; index++) {
+    curl_easy_setopt(client->transfers[index].handle, CURLOPT_HTTPHEADER, client->headers);
+  }
+}
+
+void bare_curl_number_urls(bare_curl *client, const char *prefix) { client->url_prefix = strdup(prefix); }
+
 void bare_curl_destroy(bare_curl *client) {
+  free(client->url_prefix);
   for (int index = 0; index < client->width; index++) curl_easy_cleanup(client->transfers[index].handle);
   curl_multi_cleanup(client->multi);
   curl_slist_free_all(client->headers);
@@ -167,6 +187,8 @@ const char *bare_curl_run(bare_curl *client, double seconds, bare_curl_report re
   return "The benchmark needs Linux.";
 }
 
+void bare_curl_add_header(bare_curl *client, const char *line) {}
+void bare_curl_number_urls(bare_curl *client, const char *prefix) {}
 void bare_curl_destroy(bare_curl *client) {}
 
 #endif

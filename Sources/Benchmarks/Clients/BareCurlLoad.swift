@@ -18,6 +18,12 @@ final class BareCurlLoad: Load {
 
   deinit { bare_curl_destroy(client) }
 
+  func add(headers: [String: String]) {
+    for (name, value) in headers { bare_curl_add_header(client, "\(name): \(value)") }
+  }
+
+  func numberURLs(after prefix: String) { bare_curl_number_urls(client, prefix) }
+
   func run(for seconds: TimeInterval) throws -> [TimeInterval] {
     let record: bare_curl_report = { $0.assumingMemoryBound(to: [TimeInterval].self).pointee.append($1) }
     var latencies: [TimeInterval] = []

@@ -1,3 +1,4 @@
+import CAllocations
 import Foundation
 
 /// Keeps a fixed number of requests in flight, starting a new one as each finishes.
@@ -7,10 +8,15 @@ protocol Load {
 }
 
 extension Load {
-  /// A first run opens the connections and starts the client's threads, and a second is measured.
+  /// A first run opens the connections and starts the client's threads, a second is timed, and a third has its
+  /// allocations counted.
   func measure() async throws -> Figures {
     _ = try await run(for: 0.25)
-    return try await Figures { try await run(for: 1) }
+    var figures = try await Figures { try await run(for: 1) }
+    allocations_start()
+    let count = try await run(for: 0.25).count
+    figures.allocations = Double(allocations_stop()) / Double(count)
+    return figures
   }
 }
 

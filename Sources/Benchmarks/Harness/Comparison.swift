@@ -6,7 +6,9 @@ struct Comparison {
 
 extension Table {
   init(_ comparisons: [Comparison]) {
-    self.init(columns: ["Work", "Way", "A second", "Ratio", "CPU each", "p50", "p99", "Peak memory"])
+    self.init(columns: [
+      "Work", "Way", "A second", "Ratio", "CPU each", "Allocations", "Switches", "p50", "p99", "Peak memory",
+    ])
     for comparison in comparisons {
       for (index, (name, figures)) in comparison.rows.enumerated() {
         let ratio = figures.rate / comparison.rows[0].figures.rate
@@ -14,6 +16,8 @@ extension Table {
         rows.append([
           index == 0 ? comparison.work : "", name, figures.rate.rounded(decimals: figures.rate < 10 ? 2 : 0),
           comparison.rows.count > 1 ? ratio.rounded(decimals: 2) : "", figures.cpuTime.asTime,
+          figures.allocations?.rounded(decimals: 0) ?? "",
+          figures.allocations == nil ? "" : figures.switches.rounded(decimals: 2),
           figures.p50.asTime, figures.p99.asTime, figures.peakMemory.inMegabytes + each,
         ])
       }

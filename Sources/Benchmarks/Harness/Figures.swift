@@ -12,18 +12,23 @@ struct Figures: Codable {
   let peakMemory: Double
   /// The bytes that one waiting request takes, where that is measured.
   var memoryEach: Double?
+  /// Voluntary and involuntary context switches of the whole process, for one operation.
+  var switches: Double
+  /// Heap allocations of the whole process for one operation, where they are counted.
+  var allocations: Double?
 }
 
 extension Figures {
   /// Measures `work`, which returns how long each of its operations took.
   init(measuring work: () async throws -> [TimeInterval]) async throws {
-    let cpuStart = Self.processCpuTime
+    let (cpuStart, switchesAtStart) = (Self.processCpuTime, Self.processSwitches)
     let start: ContinuousClock.Instant = .now
     let latencies = try await work()
     let elapsed = start.secondsAgo
     let cpuSpent = Self.processCpuTime - cpuStart
     guard !latencies.isEmpty else { throw BenchmarkError("Nothing finished in the time given.") }
 
+    switches = Double(Self.processSwitches - switchesAtStart) / Double(latencies.count)
     peakMemory = Self.memory("VmHWM")
     rate = Double(latencies.count) / elapsed
     cpuTime = cpuSpent / Double(latencies.count)
@@ -38,6 +43,8 @@ extension Figures {
     p50 = samples.map(\.p50).quantile(0.5)
     p99 = samples.map(\.p99).quantile(0.5)
     peakMemory = samples.map(\.peakMemory).quantile(0.5)
+    switches = samples.map(\.switches).quantile(0.5)
+    allocations = samples.first?.allocations.map { _ in samples.compactMap(\.allocations).quantile(0.5) }
     memoryEach = samples.first?.memoryEach.map { _ in samples.compactMap(\.memoryEach).quantile(0.5) }
   }
 
@@ -45,6 +52,16 @@ extension Figures {
     var time = timespec()
     clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time)
     return Double(time.tv_sec) + Double(time.tv_nsec) / 1e9
+  }
+
+  private static var processSwitches: Int {
+    var usage = rusage()
+    #if canImport(Glibc)
+      getrusage(RUSAGE_SELF.rawValue, &usage)
+    #else
+      getrusage(RUSAGE_SELF, &usage)
+    #endif
+    return usage.ru_nvcsw + usage.ru_nivcsw
   }
 
   /// Not from `getrusage`, whose peak on Linux starts at that of the parent. It is 0 where there is no /proc.

@@ -22,15 +22,15 @@ protocol Suite: Sendable {
 extension Suite {
   /// The median figures of each named trial.
   ///
-  /// Each measurement has a new process, so that memory and CPU time are its own. The trials take turns, so that
-  /// a busy spell on the machine falls on all of them alike.
-  func compare(_ work: String, _ trials: [(name: String, trial: Trial)], rounds: Int = 5) async throws
+  /// Each measurement has a new process, so that memory and CPU time are its own. The trials take turns in a
+  /// random order, so that a busy spell on the machine falls on all of them alike.
+  func compare(_ work: String, _ trials: [(name: String, trial: Trial)], rounds: Int = 9) async throws
     -> Comparison
   {
     FileHandle.standardError.write(Data("\(name): \(work)\n".utf8))
     var samples: [[Figures]] = trials.map { _ in [] }
     for _ in 0..<rounds {
-      for (index, (_, trial)) in trials.enumerated() {
+      for (index, (_, trial)) in trials.enumerated().shuffled() {
         samples[index].append(try await performInChild(trial))
       }
     }
@@ -42,7 +42,7 @@ extension Suite {
     try json(await perform(JSONDecoder().decode(Trial.self, from: Data(trial.utf8))))
   }
 
-  private func performInChild(_ trial: Trial) async throws -> Figures {
+  func performInChild(_ trial: Trial) async throws -> Figures {
     // A client with the default configuration keeps its files in these folders.
     let home = try TemporaryFolder()
     defer { home.remove() }

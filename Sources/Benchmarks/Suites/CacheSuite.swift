@@ -73,7 +73,7 @@ struct CacheSuite: Suite {
       if case .network = trial.work { ("1k.json", .network) } else { ("fresh", .cache) }
     _ = try await api.request(.get(path)).value
     return TaskLoad(width: 1, expectedBody: body) {
-      let response: Response = try await api.request(.get(path)).validate().value
+      let response = try await api.request(.get(path)).validate().value
       return response.source == source ? response.data : Data()
     }
   }

@@ -14,39 +14,62 @@ struct RequestsSuite: Suite {
     case urlSession = "URLSession"
   }
 
+  enum Work: String, Codable {
+    case get, post, signedPost, intercepted
+    /// With a token, five cookies, a new URL each time, and 10,000 entries in the disk cache.
+    case signedIn
+  }
+
   struct Trial: Codable {
     let client: Client
+    let work: Work
     let width: Int
     let server: URL
-    let isPost: Bool
-    let trustedCertificates: URL?
+    var trustedCertificates: URL?
+
+    var isPost: Bool { work == .post || work == .signedPost }
+  }
+
+  private struct Stamp: Interceptor {
+    func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
+      var stamped = request
+      stamped.headers["X-Request-Source"] = "benchmark"
+      return try await next.send(stamped)
+    }
   }
 
   private static var note: [String: Any] { ["id": 7, "title": "Dune", "tags": ["desert", "spice"]] }
+  private static let token = String(repeating: "t", count: 64)
+  private static let cookies: [(name: String, value: String)] = (1...5).map {
+    ("cookie\($0)", "0123456789abcdef")
+  }
 
   let name: String = "requests"
 
-  func run() async throws -> [Comparison] {
-    // nginx refuses a POST to a file, and this has it answer as it would a GET.
+  /// nginx refuses a POST to a file, and this one answers it as it would a GET.
+  static func startServer() async throws -> Nginx {
     let nginx = try await Nginx(server: "location = /notes { error_page 405 =200 /1k.json; }")
     try nginx.files.write("", to: "notes")
-    let works: [(title: String, server: URL, width: Int, isPost: Bool)] = [
-      ("GET, 64 in flight", nginx.url, 64, false), ("GET, 1 in flight", nginx.url, 1, false),
-      ("HTTPS, 64 in flight", nginx.httpsUrl, 64, false), ("HTTP/2, 64 in flight", nginx.http2Url, 64, false),
-      ("JSON POST, 64 in flight", nginx.url, 64, true),
+    return nginx
+  }
+
+  func run() async throws -> [Comparison] {
+    let nginx = try await Self.startServer()
+    let works: [(title: String, work: Work, width: Int, server: URL)] = [
+      ("GET", .get, 64, nginx.url), ("GET", .get, 8, nginx.url), ("GET", .get, 1, nginx.url),
+      ("HTTPS", .get, 64, nginx.httpsUrl), ("HTTP/2", .get, 64, nginx.http2Url),
+      ("JSON POST", .post, 64, nginx.url), ("Signed in", .signedIn, 64, nginx.url),
+      ("One interceptor", .intercepted, 64, nginx.url),
     ]
     var comparisons: [Comparison] = []
-    for (title, server, width, isPost) in works {
+    for (title, work, width, server) in works {
       let roots = server == nginx.url ? nil : nginx.trustedCertificates
       // On Linux, URLSession cannot be told to trust a private authority.
-      let clients = roots == nil ? Client.allCases : [.libcurl, .malibu]
+      let clients = roots == nil && (work == .get || work == .post) ? Client.allCases : [.libcurl, .malibu]
       let trials = clients.map {
-        (
-          $0.rawValue,
-          Trial(client: $0, width: width, server: server, isPost: isPost, trustedCertificates: roots)
-        )
+        ($0.rawValue, Trial(client: $0, work: work, width: width, server: server, trustedCertificates: roots))
       }
-      comparisons.append(try await compare(title, trials))
+      comparisons.append(try await compare("\(title), \(width) in flight", trials))
     }
     try await nginx.stop()
     return comparisons
@@ -54,23 +77,58 @@ struct RequestsSuite: Suite {
 
   func perform(_ trial: Trial) async throws -> Figures { try await load(for: trial).measure() }
 
+  private func malibuLoad(for trial: Trial) throws -> TaskLoad {
+    let reply = Data(Nginx.smallJson.utf8)
+    let api = Networking.benchmarked(at: trial.server, connections: trial.width) {
+      $0.tls.trustedCertificates = trial.trustedCertificates
+      if trial.work == .intercepted { $0.interceptors = [Stamp()] }
+    }
+    if trial.work == .signedIn || trial.work == .signedPost {
+      api.authenticator = TokenAuthenticator(token: Token(accessToken: Self.token, expiresAt: .now + 3600)) {
+        $0
+      }
+    }
+    if trial.work == .signedIn {
+      for (name, value) in Self.cookies {
+        try api.cookies.add(Cookie(name: name, value: value, domain: "127.0.0.1"))
+      }
+      for number in 0..<10_000 { try api.cache.store(reply, for: Request.get("stored/\(number)")) }
+      // Asking the size writes what is waiting.
+      _ = try api.cache.size()
+      let serial = Locked(0)
+      return api.smallGets(width: trial.width) {
+        serial.withLock { serial in
+          serial += 1
+          return "1k.json?\(serial)"
+        }
+      }
+    }
+    guard trial.isPost else { return api.smallGets(width: trial.width) }
+    return TaskLoad(width: trial.width, expectedBody: reply) {
+      try await api.request(.post("notes", parameters: Self.note)).validate().toData().value
+    }
+  }
+
   private func load(for trial: Trial) throws -> any Load {
     let url = trial.server.appendingPathComponent(trial.isPost ? "notes" : "1k.json")
     let reply = Data(Nginx.smallJson.utf8)
     switch trial.client {
     case .libcurl:
-      return try BareCurlLoad(
+      let load = try BareCurlLoad(
         url: url, width: trial.width, expectedSize: reply.count, trusting: trial.trustedCertificates,
         posting: trial.isPost ? JSONSerialization.data(withJSONObject: Self.note) : nil)
+      if trial.work == .intercepted { load.add(headers: ["X-Request-Source": "benchmark"]) }
+      if trial.work == .signedIn || trial.work == .signedPost {
+        load.add(headers: ["Authorization": "Bearer " + Self.token])
+      }
+      if trial.work == .signedIn {
+        load.add(headers: ["Cookie": Self.cookies.map { "\($0)=\($1)" }.joined(separator: "; ")])
+        load.numberURLs(after: url.absoluteString + "?")
+      }
+      return load
 
     case .malibu:
-      let api: Networking<Request> = .benchmarked(at: trial.server, connections: trial.width) {
-        $0.tls.trustedCertificates = trial.trustedCertificates
-      }
-      return TaskLoad(width: trial.width, expectedBody: reply) {
-        let request: Request = trial.isPost ? .post("notes", parameters: Self.note) : .get("1k.json")
-        return try await api.request(request).validate().toData().value
-      }
+      return try malibuLoad(for: trial)
 
     case .urlSession:
       let settings: URLSessionConfiguration = .default

@@ -18,4 +18,10 @@ bare_curl *_Nullable bare_curl_create(
 const char *_Nullable bare_curl_run(
   bare_curl *_Nonnull client, double seconds, bare_curl_report _Nonnull report, void *_Nonnull context);
 
+/// Sends this header line with every request.
+void bare_curl_add_header(bare_curl *_Nonnull client, const char *_Nonnull line);
+
+/// Gives each request a URL of its own: `prefix` and a number.
+void bare_curl_number_urls(bare_curl *_Nonnull client, const char *_Nonnull prefix);
+
 void bare_curl_destroy(bare_curl *_Nonnull client);
