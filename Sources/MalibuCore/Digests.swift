@@ -34,18 +34,19 @@ private struct DigestAlgorithm: @unchecked Sendable {
   /// If libcrypto refuses, the result is random and so matches nothing: a Digest server answers 401 again.
   /// A constant would make every secret equal to every other.
   func hex(of text: String, digits: Int) -> String {
-    var digest = [UInt8](repeating: 0, count: Int(EVP_MAX_MD_SIZE))
-    if EVP_Digest(text, text.utf8.count, &digest, nil, handle, nil) != 1 {
-      // The error queue belongs to the thread, and libcurl would take a leftover entry for a TLS failure.
-      ERR_clear_error()
-      digest = digest.map { _ in .random(in: 0...255) }
-    }
-    return String(unsafeUninitializedCapacity: digits) { hex in
-      for index in 0..<digits {
-        let nibble = index.isMultiple(of: 2) ? digest[index / 2] >> 4 : digest[index / 2] & 15
-        hex[index] = nibble < 10 ? UInt8(ascii: "0") + nibble : UInt8(ascii: "a") + nibble - 10
+    withUnsafeTemporaryAllocation(of: UInt8.self, capacity: Int(EVP_MAX_MD_SIZE)) { digest in
+      if text.withCString({ EVP_Digest($0, text.utf8.count, digest.baseAddress, nil, handle, nil) }) != 1 {
+        // The error queue belongs to the thread, and libcurl would take a leftover entry for a TLS failure.
+        ERR_clear_error()
+        for index in digest.indices { digest[index] = .random(in: 0...255) }
       }
-      return digits
+      return String(unsafeUninitializedCapacity: digits) { hex in
+        for index in 0..<digits {
+          let nibble = index.isMultiple(of: 2) ? digest[index / 2] >> 4 : digest[index / 2] & 15
+          hex[index] = nibble < 10 ? UInt8(ascii: "0") + nibble : UInt8(ascii: "a") + nibble - 10
+        }
+        return digits
+      }
     }
   }
 }

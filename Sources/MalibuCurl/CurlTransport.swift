@@ -2,13 +2,14 @@ import CMalibuCurl
 import Foundation
 import MalibuCore
 import MalibuPromise
+import Synchronization
 
 /// The transport that runs on libcurl, with one event thread and one pool of connections.
 ///
 /// The thread starts with the first request, and ends when the transport and its streams are released.
 public final class CurlTransport: Transport {
   /// Gets a transfer's reply on the event thread, so it must not block. A buffered body is still compressed.
-  package typealias Completion = @Sendable (Result<Reply, any Error>, PreparedRequest) -> Void
+  package typealias Completion = @Sendable (consuming Result<Reply, any Error>, PreparedRequest) -> Void
 
   /// A transfer as other threads see it.
   package struct Handle: Sendable {
@@ -22,8 +23,12 @@ public final class CurlTransport: Transport {
     package func cancel() { transfer.inbox.post(.cancel(transfer)) }
   }
 
+  /// The serial queue on which the event loop runs while it is busy. A transfer that a block on this queue starts
+  /// is sent with no change of thread. Call ``yieldQueue()`` after adding such a block.
+  package let queue = DispatchQueue(label: "malibu.curl")
+
   private let settings: CurlSettings
-  private let loop = Lock<EventLoop?>(nil)
+  private let loop = AtomicLazyReference<EventLoop>()
 
   package init(settings: CurlSettings) { self.settings = settings }
 
@@ -51,13 +56,12 @@ public final class CurlTransport: Transport {
 
   /// A transfer of a request that has been checked, for a caller that has no task.
   package func makeTransfer(_ request: PreparedRequest) throws -> Handle {
-    let inbox = try loop.withLock { loop in
-      let started = try loop ?? EventLoop(settings: settings)
-      loop = started
-      return started.inbox
-    }
-    return Handle(transfer: Transfer(request, inbox: inbox))
+    let started = try loop.load() ?? loop.storeIfNil(EventLoop(settings: settings, queue: queue))
+    return Handle(transfer: Transfer(request, inbox: started.inbox))
   }
+
+  /// Has the event loop stop waiting, so that the blocks behind it on ``queue`` can run.
+  package func yieldQueue() { loop.load()?.inbox.wake() }
 
   package func hasToDecompress(_ reply: Reply) -> Bool {
     !settings.decodesBrotliAndZstd && reply.headers["Content-Encoding"] != nil
@@ -82,16 +86,11 @@ public final class CurlTransport: Transport {
 private final class EventLoop: Sendable {
   let inbox: Inbox
 
-  init(settings: CurlSettings) throws {
+  init(settings: CurlSettings, queue: DispatchQueue) throws {
     inbox = try Inbox()
-    let engine = try Engine(settings: settings, inbox: inbox)
+    let engine = try Engine(settings: settings, inbox: inbox, queue: queue)
     let thread = Thread {
       malibu_name_this_thread("malibu.curl")
-      // libcurl is told to leave signals alone, so a write to a closed socket must not raise one here.
-      var signals = sigset_t()
-      sigemptyset(&signals)
-      sigaddset(&signals, SIGPIPE)
-      pthread_sigmask(SIG_BLOCK, &signals, nil)
       engine.run()
     }
     thread.start()

@@ -10,15 +10,17 @@ public protocol Authenticator: Interceptor {
 
 /// Has the client's authenticator sign the requests that are its to sign.
 final class AuthStep: Step {
-  /// The call that a user's authenticator is signing. A built-in one inside it needs the call, even if the
-  /// request was rebuilt on the way.
+  /// The call that a user's authenticator is signing, or the token request that a built-in one inside it is
+  /// making. It is known this way even if user code rebuilds the request.
   @TaskLocal static var signingCall: Call?
 
   private let authenticator: any Authenticator
   /// The library's own authenticators are steps too, and so need no task.
   private let builtIn: (any Step)?
+  let tokens: TokenAuthenticator?
 
   init(_ authenticator: any Authenticator) {
+    tokens = authenticator as? TokenAuthenticator
     self.authenticator = authenticator
     builtIn = authenticator as? any Step
   }
@@ -31,8 +33,9 @@ final class AuthStep: Step {
     return .wait { [authenticator] next in
       let account = authenticator.account
       let below = next.transport { request in
+        if let call = Self.signingCall, call.purpose == .tokenRequest { return Exchange(request, in: call) }
         var signed = exchange.replacingRequest(with: request)
-        // If the account has changed meanwhile, nobody can say whose this is, and it gets one of its own.
+        // If the account has changed meanwhile, either may have signed, so the reply is cached for neither.
         signed.signature = Signature(
           account: authenticator.account == account ? account : UUID().uuidString,
           authorization: request.headers["Authorization"])

@@ -6,15 +6,16 @@ struct CacheFetch: Sendable {
   let lookup: CacheLookup
   let entry: CacheEntry?
 
-  /// Sends the request as it is.
-  func send(_ exchange: Exchange) -> Action {
+  /// Sends the request as it is. Its key is worked out only if the reply matters to the cache, as most do not.
+  static func send(_ exchange: Exchange, replacing entry: CacheEntry?, in cache: ClientCache) -> Action {
     .proceed(exchange) { [checkpoint = cache.checkpoint()] result, sent in
       let reply = try result.get()
       guard entry != nil || Storability.allows(status: reply.statusCode, headers: reply.headers) else {
         return .reply(reply)
       }
       return cache.perform {
-        learn(from: reply, to: sent, since: checkpoint)
+        CacheFetch(cache: cache, lookup: cache.lookup(for: sent), entry: entry)
+          .updateEntry(from: reply, to: sent, since: checkpoint)
         return .reply(reply)
       }
     }
@@ -24,19 +25,19 @@ struct CacheFetch: Sendable {
   func validate(_ exchange: Exchange, next: Next) async throws -> Reply {
     guard let entry, !Revalidation.isConditional(exchange.request.headers),
       case let conditions = Revalidation.conditions(for: entry), !conditions.isEmpty
-    else { return try await next.run(send(exchange)) }
+    else { return try await next.run(Self.send(exchange, replacing: entry, in: cache)) }
     var conditional = exchange
     conditional.request.headers.override(with: conditions)
     let checkpoint = cache.checkpoint()
     let reply = try await next.send(conditional)
     guard reply.statusCode == 304 else {
-      learn(from: reply, to: exchange, since: checkpoint)
+      updateEntry(from: reply, to: exchange, since: checkpoint)
       return reply
     }
     guard Revalidation.confirms(reply.headers, entry, wasAsked: true) else {
-      // The caller asked no question that a 304 answers.
+      // The 304 is for another version, and the caller, who sent no condition, needs a body.
       cache.discard(entry, from: lookup)
-      return try await next.run(send(exchange))
+      return try await next.run(Self.send(exchange, replacing: entry, in: cache))
     }
     var answer = renew(entry, by: reply, to: exchange, since: checkpoint)
       .negotiatedReply(to: exchange.request, from: .revalidatedCache)
@@ -70,7 +71,8 @@ struct CacheFetch: Sendable {
       != nil
   }
 
-  private func learn(from reply: Reply, to exchange: Exchange, since checkpoint: ClientCache.Checkpoint) {
+  private func updateEntry(from reply: Reply, to exchange: Exchange, since checkpoint: ClientCache.Checkpoint)
+  {
     guard exchange.request.method == .head || [206, 304].contains(reply.statusCode) else {
       return keep(reply, to: exchange, since: checkpoint)
     }

@@ -31,14 +31,18 @@ struct CacheLookup: Sendable {
     }
     self.headers = headers
     key = CacheKey(
-      resource: exchange.cacheKey.map { Self.resource(named: $0, at: address.origin) }
-        ?? Self.resource(at: address),
+      resource: Self.resource(of: exchange),
       account: secrets.isEmpty
         ? "" : Self.digest("\(address.origin)\n" + secrets.sorted().joined(separator: "\n")))
   }
 
   /// A hand-set `Host` makes one URL many.
   var variantPrefix: String { headers["Host"].map { Self.digest($0.lowercased()) } ?? "" }
+
+  static func resource(of exchange: Exchange) -> String {
+    let address = exchange.request.address
+    return exchange.cacheKey.map { resource(named: $0, at: address.origin) } ?? resource(at: address)
+  }
 
   static func resource(at address: HTTPURL) -> String { digest(address.string) }
   static func resource(named key: String, at origin: Origin) -> String { digest("key \(origin) \(key)") }

@@ -4,7 +4,7 @@ import Foundation
 final class CachePolicyStep: Step {
   /// `nil` for a client with no cache.
   private let cache: ClientCache?
-  /// The exchange as the steps below would send it, which is what tells whose it is.
+  /// The exchange as the steps below would send it, with the credentials that its cache key depends on.
   private let preview: @Sendable (Exchange) throws -> Exchange
 
   init(cache: ClientCache?, preview: @escaping @Sendable (Exchange) throws -> Exchange) {

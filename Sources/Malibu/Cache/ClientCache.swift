@@ -27,7 +27,7 @@ final class ClientCache: Sendable {
   private static let maxVariants: Int = 16
 
   let storage: any Cache
-  /// Whether the storage is the library's, and so runs no user code.
+  /// Whether the storage is the library's, which runs no user code and removes one resource with no I/O.
   let isBuiltIn: Bool
   private let isInMemory: Bool
   private let disk: DiskCache?
@@ -60,7 +60,9 @@ final class ClientCache: Sendable {
   }
 
   /// Whether it is known, with no I/O, that there is no entry.
-  func isKnownToLack(_ lookup: CacheLookup) -> Bool { disk?.isKnownToLack(lookup.key.resource) ?? false }
+  func isKnownToLackEntry(for exchange: Exchange) -> Bool {
+    disk?.isKnownToLack { CacheLookup.resource(of: exchange) } ?? false
+  }
 
   func lookup(for exchange: Exchange) -> CacheLookup { CacheLookup(exchange, scope: scope) }
   func checkpoint() -> Checkpoint { Checkpoint(date: now, removals: state.withLock { $0.removals }) }

@@ -16,21 +16,22 @@ final class HTTPCacheStep: Step {
     guard !control.has("no-store"), !Revalidation.isForOrigin(request.headers) else {
       return control.has("only-if-cached") ? Self.miss(request) : .proceed(exchange)
     }
-    let lookup = cache.lookup(for: exchange)
-    guard !cache.isKnownToLack(lookup) else {
-      return answer(exchange, asking: control, by: CacheFetch(cache: cache, lookup: lookup, entry: nil))
+    guard !cache.isKnownToLackEntry(for: exchange) else {
+      return answer(exchange, asking: control, from: nil)
     }
     return cache.perform { [self] in
-      let entry = cache.entry(in: lookup, among: [.http])
-      return answer(exchange, asking: control, by: CacheFetch(cache: cache, lookup: lookup, entry: entry))
+      answer(exchange, asking: control, from: cache.entry(in: cache.lookup(for: exchange), among: [.http]))
     }
   }
 
-  private func answer(_ exchange: Exchange, asking control: CacheControl, by fetch: CacheFetch) -> Action {
+  private func answer(_ exchange: Exchange, asking control: CacheControl, from entry: CacheEntry?) -> Action {
     let request = exchange.request
-    guard request.cachePolicy == .useProtocolCachePolicy else { return fetch.send(exchange) }
-    guard let entry = fetch.entry else {
-      return control.has("only-if-cached") ? Self.miss(request) : fetch.send(exchange)
+    guard request.cachePolicy == .useProtocolCachePolicy else {
+      return CacheFetch.send(exchange, replacing: entry, in: cache)
+    }
+    guard let entry else {
+      return control.has("only-if-cached")
+        ? Self.miss(request) : CacheFetch.send(exchange, replacing: nil, in: cache)
     }
     let freshness = Freshness(of: entry, at: cache.now)
     // A retry means that the caller has refused what is stored.
@@ -44,6 +45,7 @@ final class HTTPCacheStep: Step {
       return stored
     case .whileRevalidating:
       return .wait { [cache, stored] next in
+        let fetch = CacheFetch(cache: cache, lookup: cache.lookup(for: exchange), entry: entry)
         cache.refresh(fetch.lookup.key) {
           _ = try await fetch.validate(exchange.askingForWholeBody, next: next)
         }
@@ -51,12 +53,14 @@ final class HTTPCacheStep: Step {
       }
     case .afterValidation:
       return .wait { [self] next in
+        let fetch = CacheFetch(cache: cache, lookup: cache.lookup(for: exchange), entry: entry)
         do {
           let reply = try await fetch.validate(exchange, next: next)
           guard [500, 502, 503, 504].contains(reply.statusCode) else { return .reply(reply) }
-          return .reply(standIn(for: request, in: fetch.lookup) ?? reply)
+          return .reply(staleIfError(for: request, in: fetch.lookup) ?? reply)
         } catch {
-          guard error.asNetworkError?.isTransient == true, let reply = standIn(for: request, in: fetch.lookup)
+          guard error.asNetworkError?.isTransient == true,
+            let reply = staleIfError(for: request, in: fetch.lookup)
           else { throw error }
           return .reply(reply)
         }
@@ -65,7 +69,7 @@ final class HTTPCacheStep: Step {
   }
 
   /// RFC 5861 §4. A failure can take long, so the entry may have aged or been invalidated since the look-up.
-  private func standIn(for request: PreparedRequest, in lookup: CacheLookup) -> Reply? {
+  private func staleIfError(for request: PreparedRequest, in lookup: CacheLookup) -> Reply? {
     guard let entry = cache.entry(in: lookup, among: [.http]), entry.statusCode < 500 else {
       return nil
     }
@@ -79,21 +83,22 @@ final class HTTPCacheStep: Step {
     let request = exchange.request
     let outdated = Storability.invalidated(by: reply, to: request)
     guard !outdated.isEmpty, reply.source != .mock else { return .reply(reply) }
-    return cache.perform { [cache] in
+    let group = exchange.call.request.cacheGroup
+    let storesReply =
+      request.method == .post && request.cachePolicy == .useProtocolCachePolicy
+      && Storability.allows(postReply: reply, to: request.address)
+      && !CacheControl(ofRequest: request.headers).has("no-store")
+    @Sendable func update() -> Action {
       for address in outdated { try? cache.invalidate(.resource(CacheLookup.resource(at: address))) }
-      if let key = exchange.cacheKey {
-        try? cache.invalidate(.resource(CacheLookup.resource(named: key, at: request.address.origin)))
-      }
-      if let group = exchange.call.request.cacheGroup { try? cache.invalidate(.group(group)) }
-      if request.method == .post, request.cachePolicy == .useProtocolCachePolicy,
-        Storability.allows(postReply: reply, to: request.address),
-        !CacheControl(ofRequest: request.headers).has("no-store")
-      {
+      if exchange.cacheKey != nil { try? cache.invalidate(.resource(CacheLookup.resource(of: exchange))) }
+      if let group { try? cache.invalidate(.group(group)) }
+      if storesReply {
         CacheFetch(cache: cache, lookup: cache.lookup(for: exchange), entry: nil)
           .keep(reply, to: exchange, since: cache.checkpoint())
       }
       return .reply(reply)
     }
+    return cache.isBuiltIn && group == nil && !storesReply ? update() : cache.perform(update)
   }
 
   /// §5.2.1.7.

@@ -1,10 +1,15 @@
 /// Lets identical GETs that are in flight together share one exchange.
 final class MergingStep: Step {
   private let inFlight = Lock<[String: Promise<Reply>]>([:])
+  private let hasNetworkInterceptors: Bool
+
+  init(hasNetworkInterceptors: Bool) { self.hasNetworkInterceptors = hasNetworkInterceptors }
 
   func handle(_ exchange: Exchange) -> Action {
     let request = exchange.request
-    guard request.method == .get, request.body == nil, let limit = exchange.call.bufferLimit,
+    // A network interceptor may sign a request by its context, which makes it unlike any other.
+    guard !hasNetworkInterceptors || request.context.isEmpty, request.method == .get, request.body == nil,
+      let limit = exchange.call.bufferLimit,
       !exchange.isMocked
     else {
       return .proceed(exchange) { [self] result, sent in

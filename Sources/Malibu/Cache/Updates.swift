@@ -8,7 +8,10 @@ public struct Updates<Value: Sendable>: AsyncSequence, Sendable {
   /// Makes the request.
   public func makeAsyncIterator() -> AsyncIterator {
     let (stream, feed) = AsyncThrowingStream.makeStream(of: Element.self)
-    let final = start { feed.yield($0) }.always { result in
+    // A response in the stream's buffer holds its call, and so this callback, which must let go of the stream.
+    let interim = Locked(Optional(feed))
+    let final = start { interim.value?.yield($0) }.always { result in
+      interim.withLock { $0 = nil }
       feed.yield(with: result)
       feed.finish()
     }

@@ -28,8 +28,11 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
   private let state = Lock(State())
   /// Resolved when the slot comes, for a task that waits for it.
   private var slot: Promise<Void>?
-  private var prepared: (exchange: Exchange, pipeline: Pipeline)?
+  private var hasTaskFromStart: Bool = false
+  /// The pipeline that a call with no task runs on, and what its driver does when the slot comes.
+  private var pipeline: Pipeline?
   private var driver: PipelineDriver?
+  private var firstStop: PipelineDriver.Stop?
 
   init(_ call: Call, record: (any CallRecord)?, dispatcher: Dispatcher) {
     self.call = call
@@ -47,20 +50,36 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
     return promise
   }
 
-  /// Encodes the request on the caller's thread, which spares the one thread that starts every request.
-  /// If that fails it is tried again in a task, where the error is reported.
-  func prepare(with pipeline: Pipeline) {
-    prepared = (try? pipeline.prepare(call)).map { ($0, pipeline) }
+  /// Encodes the request and takes it as far as the transport on the caller's thread, which spares the one thread
+  /// that starts every request. It is only for a call whose slot is free, since a token, a cookie or the
+  /// endpoint's headers could change during a wait.
+  /// - Returns: Whether a step has answered the call, which then needs no slot.
+  func runAhead(on pipeline: Pipeline) -> Bool {
+    firstStop = begin(on: pipeline)
+    guard case .finished(.success(let reply)) = firstStop, let response = try? response(from: reply) else {
+      return false
+    }
+    end(with: .success(response))
+    return true
+  }
+
+  /// Gives `nil` if the request cannot be encoded. That is tried again in a task, where the error is reported.
+  private func begin(on pipeline: Pipeline) -> PipelineDriver.Stop? {
+    guard let exchange = try? pipeline.prepare(call) else { return nil }
+    (self.pipeline, driver) = (pipeline, PipelineDriver(pipeline.chain.top))
+    return driver?.advance(from: .proceed(exchange))
   }
 
   /// Starts the call's task where the caller is, so that it inherits their task-local values. It waits for
-  /// `admit` and then for the slot.
-  func startTask(after admit: @escaping @Sendable () async throws -> Void) {
-    let slot = Promise<Void>()
-    self.slot = slot
-    runInTask(onCaller: true) { [self] in
+  /// `admit`, and then for the slot unless that is known to be free.
+  func startTask(waitsForSlot: Bool, after admit: @escaping @Sendable () async throws -> Void) {
+    let slot = waitsForSlot ? Promise<Void>() : nil
+    (self.slot, hasTaskFromStart) = (slot, true)
+    // One that is going to wait may begin on this thread, since it reaches no user code before it suspends.
+    runInTask(inheriting: true, inline: waitsForSlot) { [self] in
       try await admit()
-      try await slot.value
+      try await slot?.value
+      call.noteSlotTaken()
       return try await send()
     }
   }
@@ -71,14 +90,16 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
       return (state.promise != nil, state.task != nil && !state.hasEnded)
     }
     guard isWanted else { return hasTask ? () : releaseSlot() }
+    guard !hasTaskFromStart else { return slot?.resolve() ?? () }
     call.noteSlotTaken()
-    if let slot { return slot.resolve() }
     // A hook that was set while the call waited applies to it.
-    guard let (exchange, pipeline) = prepared.take(), pipeline === dispatcher.pipeline else {
-      return runInTask { try await self.send() }
+    let current = dispatcher.pipeline
+    if pipeline !== current {
+      firstStop =
+        dispatcher.encoder.endpoint.isUserCode || current.needsTask(for: call) ? nil : begin(on: current)
     }
-    driver = PipelineDriver(pipeline.chain.top)
-    drive(from: .proceed(exchange))
+    guard let stop = firstStop.take() else { return runInTask { try await self.send() } }
+    carryOn(at: stop)
   }
 
   /// Cancels the promise and stops the work, or makes sure that it never begins.
@@ -99,8 +120,14 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
   }
 
   /// Runs the pipeline on this thread for as long as no task is needed.
-  private func drive(from action: Action) {
-    guard let stop = driver?.advance(from: action) else { return }
+  private func drive(from action: consuming Action) {
+    guard var running = driver.take() else { return }
+    let stop = running.advance(from: consume action)
+    driver = running
+    carryOn(at: stop)
+  }
+
+  private func carryOn(at stop: PipelineDriver.Stop) {
     switch stop {
     case .sending(let request):
       do {
@@ -111,7 +138,7 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
     case .finished(let result):
       // Progress handlers and loggers are user code, and either may have been added since the call began.
       guard let response = try? response(from: result.get()), call.progress?.isNotifying != true,
-        dispatcher.hooks.logger.level == .none
+        pipeline?.hooks.logger.level == LogLevel.none
       else {
         return runInTask { try result.get() }
       }
@@ -132,15 +159,20 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
       state.transfer = transfer
     }
     transfer?.start { [self] result, request in
-      guard case .success(let reply) = result, dispatcher.curl?.hasToDecompress(reply) == true else {
-        return drive(from: .finish(result))
+      guard (try? (copy result).get()).map({ dispatcher.curl?.hasToDecompress($0) }) == true else {
+        return drive(from: .finish(consume result))
       }
-      drive(from: .wait { _ in .reply(try await ContentDecoding.decoded(reply, answering: request)) })
+      drive(
+        from: .wait { [result = copy result] _ in
+          .reply(try await ContentDecoding.decoded(result.get(), answering: request))
+        })
     }
   }
 
-  private func runInTask(onCaller: Bool = false, _ work: @escaping @Sendable () async throws -> Reply) {
-    let task = Workers.startTask(inline: onCaller, inheritsTaskLocals: onCaller) { [self] in
+  private func runInTask(
+    inheriting: Bool = false, inline: Bool = false, _ work: @escaping @Sendable () async throws -> Reply
+  ) {
+    let task = Workers.startTask(inline: inline, inheritsTaskLocals: inheriting) { [self] in
       var result: Result<Response, any Error>
       do {
         result = .success(try response(from: await work()))
@@ -192,5 +224,6 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
     willChangeValue(forKey: "isFinished")
     state.withLock { $0.stage = .finished }
     didChangeValue(forKey: "isFinished")
+    dispatcher.queue.didReleaseSlot()
   }
 }

@@ -1,48 +1,73 @@
 import Foundation
+import Synchronization
 
 /// A client's operation queues, which give calls their slots, and the promises that `cancelAllRequests` reaches.
 final class CallQueue: Sendable {
+  private struct State {
+    /// In `.async` mode, a queue for each host that starts only somewhat more calls than it has connections
+    /// for. An operation that waits is a fraction of the size of a transfer that does.
+    var hostQueues: [Substring: OperationQueue] = [:]
+    var isSuspended: Bool = false
+    /// How many `cancelAll` calls are under way.
+    var cancellations: Int = 0
+  }
+
   /// Calls to further hosts use the main queue, so that the table cannot grow without end.
   private static let maxHostQueues: Int = 64
 
   private let operations: OperationQueue
-  /// Serial, because on Linux that gets a thread even when blocked code has filled the shared pool.
-  private let starter = DispatchQueue(label: "malibu.operations")
-  /// In `.async` mode, a queue for each host that starts only somewhat more calls than it has connections
-  /// for. An operation that waits is a fraction of the size of a transfer that does.
-  private let hostQueues = Lock<[Substring: OperationQueue]>([:])
+  /// The host queue for the base URL, which spares most calls the table.
+  private let baseQueue: OperationQueue?
   private let hostQueueWidth: Int?
+  /// Serial, because on Linux that gets a thread even when blocked code has filled the shared pool.
+  private let starter: DispatchQueue
+  /// If libcurl is the transport, operations start on the queue of its event loop.
+  private let curl: CurlTransport?
+  private let state = Lock(State())
+  private let isHeld = Atomic(false)
+  /// The operations that have been added and have not finished.
+  private let unfinished = Atomic(0)
   private let tracked = Locked<[ObjectIdentifier: @Sendable () -> Void]>([:])
 
-  init(mode: NetworkingMode, connectionsPerHost: Int) {
+  init(mode: NetworkingMode, connectionsPerHost: Int, curl: CurlTransport?) {
     let width: Int? =
       switch mode {
       case .async: nil
       case .sync: 1
       case .limited(let count): count
       }
+    let starter = curl?.queue ?? DispatchQueue(label: "malibu.operations")
+    (self.starter, self.curl) = (starter, curl)
     operations = Self.queue(width: width, on: starter)
     hostQueueWidth = width == nil ? min(max(1, connectionsPerHost), 1 << 20) + 512 : nil
+    baseQueue = hostQueueWidth.map { Self.queue(width: $0, on: starter) }
   }
 
   var isSuspended: Bool {
-    get { operations.isSuspended }
-    set {
-      hostQueues.withLock { queues in
-        for queue in [operations] + queues.values { queue.isSuspended = newValue }
-      }
-    }
+    get { state.withLock { $0.isSuspended } }
+    set { changeSuspension { $0.isSuspended = newValue } }
+  }
+
+  /// Whether a call that is added now has no turn to wait for.
+  var startsCallsAtOnce: Bool {
+    !isHeld.load(ordering: .relaxed) && unfinished.load(ordering: .relaxed) < hostQueueWidth ?? 0
   }
 
   /// Gives the operation a slot when one is free, or at once if a token refresh made its call.
-  func add(_ operation: CallOperation) {
-    if operation.call.isPartOfRefresh { operation.start() } else { operations.addOperation(operation) }
-  }
-
+  ///
   /// Only a call with no user code may wait in its host's queue, since user code could itself be waiting for
   /// a call in there.
-  func addToHostQueue(_ operation: CallOperation) {
-    (hostQueue(for: operation.call.request.resource) ?? operations).addOperation(operation)
+  func add(_ operation: CallOperation, inHostQueue: Bool = false) {
+    unfinished.add(1, ordering: .relaxed)
+    guard !operation.call.isPartOfRefresh else { return operation.start() }
+    ((inHostQueue ? hostQueue(for: operation.call.request.resource) : nil) ?? operations).addOperation(
+      operation)
+    curl?.yieldQueue()
+  }
+
+  /// Call it when an operation has finished, which may have let another start.
+  func didReleaseSlot() {
+    if unfinished.subtract(1, ordering: .relaxed).newValue > 0 { curl?.yieldQueue() }
   }
 
   /// Lets ``cancelAll(after:)`` reach a promise that may have no operation in a queue, until it settles.
@@ -56,8 +81,8 @@ final class CallQueue: Sendable {
 
   func cancelAll(after cancelOthers: () -> Void) {
     // Otherwise cancelling a running call would start one that is about to be cancelled too.
-    starter.suspend()
-    defer { starter.resume() }
+    changeSuspension { $0.cancellations += 1 }
+    defer { changeSuspension { $0.cancellations -= 1 } }
     cancelOthers()
     for cancel in tracked.withLock({ Array($0.values) }) { cancel() }
     for operation in allOperations { operation.cancel() }
@@ -70,7 +95,21 @@ final class CallQueue: Sendable {
     isSuspended = false
   }
 
-  private var allOperations: [Operation] { ([operations] + hostQueues.value.values).flatMap(\.operations) }
+  private var allOperations: [Operation] { queues(in: state.value).flatMap(\.operations) }
+
+  private func queues(in state: State) -> [OperationQueue] {
+    [operations, baseQueue].compactMap { $0 } + state.hostQueues.values
+  }
+
+  private func changeSuspension(_ change: (inout State) -> Void) {
+    state.withLock { state in
+      change(&state)
+      let holds = state.isSuspended || state.cancellations > 0
+      isHeld.store(holds, ordering: .relaxed)
+      for queue in queues(in: state) { queue.isSuspended = holds }
+    }
+    curl?.yieldQueue()
+  }
 
   private static func queue(width: Int?, on starter: DispatchQueue) -> OperationQueue {
     let queue = OperationQueue()
@@ -80,15 +119,14 @@ final class CallQueue: Sendable {
   }
 
   private func hostQueue(for resource: String) -> OperationQueue? {
-    guard let hostQueueWidth else { return nil }
-    let host =
-      HTTPURL.isAbsolute(resource) ? resource.split(separator: "/", maxSplits: 2).dropFirst().first ?? "" : ""
-    return hostQueues.withLock { queues in
-      if let queue = queues[host] { return queue }
-      guard queues.count < Self.maxHostQueues else { return nil }
+    guard let hostQueueWidth, HTTPURL.isAbsolute(resource) else { return baseQueue }
+    let host = resource.split(separator: "/", maxSplits: 2).dropFirst().first ?? ""
+    return state.withLock { state in
+      if let queue = state.hostQueues[host] { return queue }
+      guard state.hostQueues.count < Self.maxHostQueues else { return nil }
       let queue = Self.queue(width: hostQueueWidth, on: starter)
       queue.isSuspended = operations.isSuspended
-      queues[host] = queue
+      state.hostQueues[host] = queue
       return queue
     }
   }

@@ -23,7 +23,6 @@ final class Dispatcher: Sendable {
   ) {
     self.configuration = configuration
     encoder = RequestEncoder(configuration: configuration, endpoint: endpoint)
-    queue = CallQueue(mode: mode, connectionsPerHost: configuration.maxConnectionsPerHost)
     let folders = Folders(configuration: configuration, endpointType: endpoint.name, baseUrl: encoder.baseUrl)
     let storesCookies = configuration.cookies.usesDisk && !configuration.isEphemeral
     let foundation: (any Transport)? = (transport as? URLSessionTransport)?.serving(configuration)
@@ -32,6 +31,7 @@ final class Dispatcher: Sendable {
       cache: ClientCache(configuration: configuration, folder: folders?.cache),
       transport: foundation ?? transport ?? CurlTransport(configuration: configuration))
     curl = parts.transport as? CurlTransport
+    queue = CallQueue(mode: mode, connectionsPerHost: configuration.maxConnectionsPerHost, curl: curl)
     current = Lock(Pipeline(parts, hooks: hooks))
     transfers =
       configuration.recordsTransfers ? TransferLog(in: folders?.data, clock: configuration.clock) : nil
@@ -62,7 +62,7 @@ final class Dispatcher: Sendable {
     var request = convertible.request
     request.cachePolicy = cachePolicy ?? request.cachePolicy
     return makeCall(
-      request, mock: hooks.mocks?.proposal(for: convertible), destination: destination?(request))
+      request, mock: pipeline.hooks.mocks?.proposal(for: convertible), destination: destination?(request))
   }
 
   func makeCall(_ request: Request, mock: (any Sendable)?, destination: Call.Destination? = nil) -> Call {
@@ -99,22 +99,24 @@ final class Dispatcher: Sendable {
     let operation = CallOperation(call, record: record, dispatcher: self)
     let promise = operation.makePromise()
     guard record != nil || call.isPartOfRefresh || pipeline.needsTask(for: call) else {
-      operation.prepare(with: pipeline)
-      queue.addToHostQueue(operation)
+      let isAnswered = queue.startsCallsAtOnce && operation.runAhead(on: pipeline)
+      if !isAnswered { queue.add(operation, inHostQueue: true) }
+      return promise
+    }
+    guard let middleware = pipeline.hooks.middleware, !call.isPartOfRefresh else {
+      let checked = Result { try call.request.checkPreconditions() }
+      let isRefused = (try? checked.get()) == nil
+      // These two are never in a queue.
+      if isRefused || call.isPartOfRefresh { queue.track(promise) }
+      operation.startTask(waitsForSlot: !queue.startsCallsAtOnce) { try checked.get() }
+      if !isRefused { queue.add(operation) }
       return promise
     }
     queue.track(promise)
-    let middleware = call.isPartOfRefresh ? nil : pipeline.hooks.middleware
-    guard let middleware else {
-      let checked = Result { try call.request.checkPreconditions() }
-      operation.startTask { try checked.get() }
-      if case .success = checked { queue.add(operation) }
-      return promise
-    }
     let gate = Promise<Void>()
     // Added by whoever opens the gate, so that calls take their slots in the order in which they pass it.
     gate.onSettle { [queue] error in if error == nil { queue.add(operation) } }
-    operation.startTask {
+    operation.startTask(waitsForSlot: true) {
       try await gate.value
       try call.request.checkPreconditions()
     }
@@ -137,7 +139,7 @@ final class Dispatcher: Sendable {
 
 /// Keeps a stored request or a background transfer's record in step with one call.
 ///
-/// The methods run in the call's task while it holds its slot, so the next call in line sees what they did.
+/// The first two methods run in the call's task before its slot is freed, so the next call sees what they did.
 protocol CallRecord: Sendable {
   /// Called just before the request is encoded. If it throws, nothing is sent.
   func willSend() throws

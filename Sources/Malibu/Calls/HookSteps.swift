@@ -12,20 +12,23 @@ final class InterceptorStep: Step {
 
   func handle(_ exchange: Exchange) -> Action {
     .wait { [self] next in
-      let below = next.transport { self.adopt($0, in: exchange) }
+      let below = next.transport { self.exchange(for: $0, replacing: exchange) }
       return .reply(try await interceptor.intercept(exchange.request, next: below))
     }
   }
 
   /// The secrets among the client's own headers stay at their origin, even if the interceptor has copied them.
-  private func adopt(_ request: PreparedRequest, in exchange: Exchange) -> Exchange {
+  private func exchange(for request: PreparedRequest, replacing exchange: Exchange) -> Exchange {
     var next = exchange.replacingRequest(with: request)
     guard request.address.origin != exchange.request.address.origin, !next.isAtCredentialOrigin else {
       return next
     }
-    let inherited = encoder.inheritedHeaders
+    var inherited = encoder.inheritedHeaders
+    if let (user, password) = exchange.call.base?.userInfo?.cut(at: ":") {
+      inherited.append(.basic(user, password ?? ""), for: "Authorization")
+    }
     next.request.headers.removeAll {
-      inherited[$0.name] == $0.value && exchange.call.client.secrets.hides($0.name)
+      inherited.values(for: $0.name).contains($0.value) && exchange.call.client.secrets.hides($0.name)
     }
     return next
   }
@@ -59,7 +62,7 @@ final class NetworkInterceptorStep: Step {
 
   func handle(_ exchange: Exchange) -> Action {
     .wait { [interceptor] next in
-      let below = Below(exchange: exchange, next: next)
+      let below = NetworkNext(exchange: exchange, next: next)
       var reply = try await interceptor.intercept(exchange.request, next: below)
       // The interceptor may have built a new reply, which knows nothing of the request.
       (reply.request, reply.signature) = (reply.request ?? exchange.request, exchange.signature)
@@ -68,7 +71,7 @@ final class NetworkInterceptorStep: Step {
     }
   }
 
-  private final class Below: Transport {
+  private final class NetworkNext: Transport {
     let isPrivate = Lock(false)
     private let exchange: Exchange
     private let next: Next
@@ -80,20 +83,16 @@ final class NetworkInterceptorStep: Step {
 
     func send(_ request: PreparedRequest) async throws -> Reply {
       let (old, secrets) = (exchange.request, exchange.call.client.secrets)
-      func isAddedSecret(_ field: Headers.Element) -> Bool {
-        let isKept =
-          request.address.origin == old.address.origin
-          && old.headers[field.name] == request.headers[field.name]
-        return !isKept && secrets.hides(field.name)
-      }
       var sent = exchange.replacingRequest(with: request)
-      if !sent.isAtCredentialOrigin { sent.request.headers.removeAll(where: isAddedSecret) }
+      if !sent.isAtCredentialOrigin { sent.removeSecrets(addedSince: old) }
       let reply = try await next.send(sent)
       let variesOnChange = reply.headers.members(of: "Vary").contains {
         request.headers[$0] != old.headers[$0]
       }
       if reply.isPrivate || variesOnChange || request.address != old.address || request.method != old.method
-        || sent.request.headers.contains(where: isAddedSecret)
+        || sent.request.headers.contains(where: {
+          request.adds(header: $0.name, to: old) && secrets.hides($0.name)
+        })
       {
         isPrivate.withLock { $0 = true }
       }

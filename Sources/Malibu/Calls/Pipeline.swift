@@ -62,7 +62,8 @@ final class Pipeline: Sendable {
       delegate.map { ChallengeStep(ask: $0.credential) },
       cookies,
       parts.cache.map(HTTPCacheStep.init),
-      settings.mergesIdenticalRequests ? MergingStep() : nil,
+      settings.mergesIdenticalRequests
+        ? MergingStep(hasNetworkInterceptors: !settings.networkInterceptors.isEmpty) : nil,
     ]
     steps += settings.networkInterceptors.map(NetworkInterceptorStep.init)
     steps += [AttemptStep(logger: hooks.logger, delegate: delegate), hooks.mocks.map(MockStep.init)]
@@ -70,7 +71,8 @@ final class Pipeline: Sendable {
     chain = Chain(steps: steps.compactMap { $0 }, transport: parts.transport)
     client = ClientContext(
       id: parts.id, decoder: settings.decoder, clock: settings.clock,
-      sensitiveHeaders: settings.sensitiveHeaders, log: hooks.logger.log(_:))
+      sensitiveHeaders: settings.sensitiveHeaders,
+      log: { [logger = hooks.logger, names = settings.sensitiveHeaders] in logger.log($0, hiding: names) })
     self.hooks = hooks
     self.auth = auth
     encoder = parts.encoder
@@ -88,11 +90,12 @@ final class Pipeline: Sendable {
   }
 
   /// Whether user code or a file is on the call's way, which must run in a task with the caller's task-local
-  /// values, and never on the thread that starts every request.
+  /// values, and never on the thread that starts every request. A token refresh that is due counts.
   func needsTask(for call: Call) -> Bool {
     hasUserCode || hooks.logger.level != .none || call.bufferLimit == nil || call.onInterim != nil
       || !call.request.preconditions.isEmpty || !call.request.validators.isEmpty
       || !encoder.encodesWithoutUserCode(call.request)
+      || auth?.tokens?.needsRefresh(by: client.clock) == true
   }
 
   /// Applies `beforeEach` to the call's request, and encodes it as the call's first exchange.
@@ -105,11 +108,11 @@ final class Pipeline: Sendable {
     if let beforeEach = hooks.beforeEach {
       let given = call.request
       call.request = beforeEach(given)
-      // A hook that builds a new request must not undo what the caller's request was known to be.
+      // A hook may build a new request, which must keep the context, label, link and store policy of the caller's.
       call.request.context.inherit(from: given.context)
       (call.request.label, call.request.link) = (call.request.label ?? given.label, given.link)
       call.request.storePolicy = given.storePolicy
-      // One that makes up a key for every request must not give each attempt of a stored one its own.
+      // A hook may generate an idempotency key for every request, but all attempts of a stored one need the same.
       if given.storePolicy != .unspecified { call.request.idempotencyKey = given.idempotencyKey }
     }
     var exchange = try encoder.encode(call, hasAuthenticator: auth != nil)
@@ -132,8 +135,13 @@ private final class DeliveryStep: Step {
   func handle(_ exchange: Exchange) -> Action {
     .proceed(exchange) { result, sent in
       var reply = try result.get()
-      if reply.request?.call == nil { reply.request = sent.request }
-      return Self.deliver(reply, for: sent)
+      if reply.request?.call !== sent.call {
+        // An interceptor has built the reply, or has kept it from another call.
+        var request = reply.request ?? sent.request
+        (request.call, request.context, request.label) = (sent.call, sent.request.context, sent.request.label)
+        reply.request = request
+      }
+      return DeliveryStep.deliver(reply, for: sent)
     }
   }
 

@@ -30,14 +30,15 @@ struct PipelineDriver: Sendable {
     position = next.position
   }
 
-  mutating func advance(from first: Action) -> Stop {
-    var action = first
+  /// Results are moved rather than copied on the way up, so that a step can change a reply in place.
+  mutating func advance(from first: consuming Action) -> Stop {
+    var action = consume first
     while true {
       do {
-        switch action {
+        switch consume action {
         case .proceed(let exchange, let handler):
           if let handler {
-            frames.reserveCapacity(chain.steps.count)
+            frames.reserveCapacity(6)
             frames.append(Frame(position: position, exchange: exchange, handler: handler))
           }
           position += 1
@@ -46,7 +47,7 @@ struct PipelineDriver: Sendable {
         case .finish(let result):
           guard let frame = frames.popLast() else { return .finished(result) }
           position = frame.position
-          action = try frame.handler(result, frame.exchange)
+          action = try frame.handler(consume result, frame.exchange)
         case .wait(let work):
           return .waiting(work)
         }
@@ -101,15 +102,15 @@ struct Next: Sendable {
 
   func send(_ exchange: Exchange) async throws -> Reply { try await run(.proceed(exchange)) }
 
-  /// These steps as the `next` of a user's interceptor. `adopt` makes an exchange of each request that it sends.
-  func transport(adopt: @escaping @Sendable (PreparedRequest) -> Exchange) -> any Transport {
-    NextTransport(next: self, adopt: adopt)
+  /// These steps as the `next` of a user's interceptor. `makeExchange` gets each request that it sends.
+  func transport(makeExchange: @escaping @Sendable (PreparedRequest) -> Exchange) -> any Transport {
+    NextTransport(next: self, makeExchange: makeExchange)
   }
 }
 
 private struct NextTransport: Transport {
   let next: Next
-  let adopt: @Sendable (PreparedRequest) -> Exchange
+  let makeExchange: @Sendable (PreparedRequest) -> Exchange
 
-  func send(_ request: PreparedRequest) async throws -> Reply { try await next.send(adopt(request)) }
+  func send(_ request: PreparedRequest) async throws -> Reply { try await next.send(makeExchange(request)) }
 }

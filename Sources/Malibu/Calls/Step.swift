@@ -12,7 +12,7 @@ protocol Step: AnyObject, Sendable {
 /// What a step has the ``PipelineDriver`` do next.
 enum Action: Sendable {
   /// Looks at the result on its way up, beside the exchange that was passed down.
-  typealias ResultHandler = @Sendable (Result<Reply, any Error>, Exchange) throws -> Action
+  typealias ResultHandler = @Sendable (consuming Result<Reply, any Error>, Exchange) throws -> Action
   typealias Work = @Sendable (Next) async throws -> Action
 
   /// Passes the exchange to the step below. Given on the way up, it sends again.
@@ -48,7 +48,7 @@ struct Exchange: Sendable {
   init(_ request: PreparedRequest, in call: Call) {
     self.call = call
     self.request = request
-    self.request.call = call
+    if request.call !== call { self.request.call = call }
   }
 
   /// Whether the request goes to the origin that the client's credentials belong to.
@@ -70,13 +70,22 @@ struct Exchange: Sendable {
       next.request.inheritSettings(from: request)
       if edited.method != request.method || edited.address != request.address { next.kind = .substitute }
     }
-    if !call.client.sensitiveHeaders.isEmpty, !next.isAtCredentialOrigin {
-      let hasMoved = edited.address.origin != request.address.origin
-      next.request.headers.removeAll { name, value in
-        call.client.isSensitive(name) && (hasMoved || !request.headers.values(for: name).contains(value))
-      }
+    guard !next.isAtCredentialOrigin else { return next }
+    let hasMoved = edited.address.origin != request.address.origin
+    next.request.headers.removeAll { name, value in
+      call.client.isSensitive(name) && (hasMoved || !request.headers.values(for: name).contains(value))
     }
+    // A hook signs whatever it is given, and cannot know that a server chose this address.
+    if call.request.link != nil, !hasMoved { next.removeSecrets(addedSince: request) }
     return next
+  }
+
+  /// Removes the secret headers and query parameters that `old` did not send to this origin.
+  mutating func removeSecrets(addedSince old: PreparedRequest) {
+    let (secrets, new) = (call.client.secrets, request)
+    request.headers.removeAll { new.adds(header: $0.name, to: old) && secrets.hides($0.name) }
+    let oldPairs = old.address.query?.pieces(separatedBy: "&") ?? []
+    request.address.removeQueryPairs { !oldPairs.contains($0) && secrets.apply(toForm: $0) != $0 }
   }
 }
 
@@ -90,5 +99,12 @@ extension Reply {
       reply.rejection = error
     }
     return reply
+  }
+}
+
+extension PreparedRequest {
+  /// Whether this request sends its origin a value for the header that `old` did not.
+  func adds(header name: String, to old: PreparedRequest) -> Bool {
+    address.origin != old.address.origin || headers[name] != old.headers[name]
   }
 }

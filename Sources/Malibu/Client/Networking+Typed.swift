@@ -32,9 +32,10 @@ extension Networking {
   /// A link is fetched with GET and the settings of `first`. No credential follows it to another origin.
   public func pages<Value>(_ first: some TypedRequestConvertible<Value>) -> Pages<Value> {
     Pages(dispatcher: dispatcher, first: first) { [dispatcher] page in
-      guard let target = try page.response.nextPage else { return nil }
-      let request = first.request
-      let next = request.following(target, from: try dispatcher.encoder.url(of: request).origin)
+      guard let target = try page.response.nextPage,
+        let origin = dispatcher.origin(ofFirstPage: first.request, answeredBy: page.response)
+      else { return nil }
+      let next = first.request.following(target, from: origin)
       return TypedRequest(next) { try first.unpack($0) }
     }
   }

@@ -19,7 +19,7 @@ public final class CookieJar: Sendable {
     var readFailure: (any Error)?
   }
 
-  private let state: Locked<State>
+  private let state: Lock<State>
   /// Held from taking changes until they are written, so that the file gets them in order. Requests that
   /// only read the jar never wait for it.
   private let fileLock = Locked<Void>(())
@@ -33,7 +33,7 @@ public final class CookieJar: Sendable {
     suffixes: @escaping @Sendable () -> PublicSuffixList? = { PublicSuffixList.system }
   ) {
     file = folder.map(CookieFile.init)
-    state = Locked(State(table: CookieTable(tracksChanges: folder != nil), isRead: folder == nil))
+    state = Lock(State(table: CookieTable(tracksChanges: folder != nil), isRead: folder == nil))
     self.clock = clock
     self.suffixes = suffixes
   }
@@ -43,7 +43,8 @@ public final class CookieJar: Sendable {
 
   /// The cookies that a request for `url` would carry, in their order. An invalid URL has none.
   public func all(for url: some URLStringConvertible) -> [Cookie] {
-    (try? HTTPURL(absolute: url.urlString)).map(cookies(for:)) ?? []
+    (try? HTTPURL(absolute: url.urlString)).map { address in withTable { $0.cookies(for: address, at: $1) } }
+      ?? []
   }
 
   /// Adds a cookie, or replaces the one with its name, domain and path. It lasts 400 days at most.
@@ -82,7 +83,10 @@ public final class CookieJar: Sendable {
     state.withLock { !$0.isRead ? .unread : $0.table.isEmpty && $0.readFailure == nil ? .empty : .populated }
   }
 
-  func cookies(for address: HTTPURL) -> [Cookie] { withTable { $0.cookies(for: address, at: $1) } }
+  /// Whether the file has yet to be read, or a failure to read it has yet to be reported.
+  var needsAttention: Bool { state.withLock { !$0.isRead || $0.readFailure != nil } }
+
+  func header(for address: HTTPURL) -> String? { withTable { $0.header(for: address, at: $1) } }
 
   /// Stores the cookies of a reply's `Set-Cookie` lines. It throws only if writing the file fails, and the
   /// cookies are then still in memory.

@@ -11,7 +11,12 @@ final class CookieStep: Step {
   }
 
   func handle(_ exchange: Exchange) -> Action {
-    policy.sends && jar.status == .unread ? .wait { _ in self.send(exchange) } : send(exchange)
+    guard policy.sends, jar.needsAttention else { return send(exchange) }
+    return .wait { [self] _ in
+      let action = send(exchange)
+      if let failure = jar.takeReadFailure() { exchange.call.client.log(failure) }
+      return action
+    }
   }
 
   private func send(_ exchange: Exchange) -> Action {
@@ -21,7 +26,7 @@ final class CookieStep: Step {
       guard !lines.isEmpty, policy.accepts, reply.source != .mock else { return .reply(reply) }
       return .wait { [jar] _ in
         do {
-          try jar.receive(lines, from: sent.request.address)
+          try jar.receive(lines, from: (reply.request ?? sent.request).address)
         } catch {
           // A jar that cannot be written never fails a request.
           sent.call.client.log(error)
@@ -33,24 +38,21 @@ final class CookieStep: Step {
 
   /// `exchange` with one `Cookie` line: what it had, and then the jar's cookies of other names.
   func addingCookies(to exchange: Exchange) -> Exchange {
-    let stored = cookies(for: exchange)
+    let stored = policy.sends && jar.status != .empty ? jar.header(for: exchange.request.address) : nil
     let lines = exchange.request.headers.values(for: "Cookie")
-    guard !stored.isEmpty || lines.count > 1 else { return exchange }
-    let own = lines.flatMap { $0.pieces(separatedBy: ";") }.map(\.withoutBlanks).filter {
-      !$0.isEmpty
-    }
-    let taken = Set(own.map(Self.name))
-    let added = stored.map(\.pair).filter { taken.isEmpty || !taken.contains(Self.name(in: $0)) }
+    guard stored != nil || lines.count > 1 else { return exchange }
     var exchange = exchange
-    exchange.request.headers["Cookie"] = (own + added).joined(separator: "; ")
+    exchange.request.headers["Cookie"] = lines.isEmpty ? stored : Self.merge(lines, with: stored)
     return exchange
   }
 
-  private func cookies(for exchange: Exchange) -> [Cookie] {
-    guard policy.sends, jar.status != .empty else { return [] }
-    let cookies = jar.cookies(for: exchange.request.address)
-    if let failure = jar.takeReadFailure() { exchange.call.client.log(failure) }
-    return cookies
+  private static func merge(_ lines: [String], with stored: String?) -> String {
+    func pairs(in line: String) -> [String] {
+      line.pieces(separatedBy: ";").map(\.withoutBlanks).filter { !$0.isEmpty }
+    }
+    let own = lines.flatMap(pairs)
+    let taken = Set(own.map(name))
+    return (own + pairs(in: stored ?? "").filter { !taken.contains(name(in: $0)) }).joined(separator: "; ")
   }
 
   private static func name(in pair: String) -> String {

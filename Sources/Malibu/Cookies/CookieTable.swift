@@ -24,7 +24,20 @@ struct CookieTable {
   static let domainLimit: Int = 180
   static let totalLimit: Int = 3000
 
-  private var domains: [String: [Entry]] = [:]
+  /// The last result of ``header(for:at:)``. While the same requests follow each other their cookies are the most
+  /// recently used already, so nothing has to be updated.
+  private struct LastHeader {
+    let origin: Origin
+    /// `nil` if the origin has no cookie for only some paths.
+    let path: String?
+    let validity: Range<Date>
+    let value: String?
+  }
+
+  private var domains: [String: [Entry]] = [:] {
+    didSet { lastHeader = nil }
+  }
+  private var lastHeader: LastHeader?
   private var count: Int = 0
   private var lastTimestamp: Double = -.greatestFiniteMagnitude
   /// `nil` if there is no file.
@@ -57,6 +70,26 @@ struct CookieTable {
     }
     found.sort { ($1.cookie.path.utf8.count, $0.created) < ($0.cookie.path.utf8.count, $1.created) }
     return found.map(\.cookie)
+  }
+
+  /// The value of a request's `Cookie` header, or `nil` if it has no cookies.
+  mutating func header(for address: HTTPURL, at now: Date) -> String? {
+    if let last = lastHeader, last.origin == address.origin, last.path ?? address.path == address.path,
+      last.validity.contains(now)
+    {
+      return last.value
+    }
+    let found = cookies(for: address, at: now)
+    let value = found.isEmpty ? nil : found.map(\.pair).joined(separator: "; ")
+    let suitsAllPaths = CookieHost(address.origin.host).domains.allSatisfy { domain in
+      (domains[domain] ?? []).allSatisfy { $0.cookie.path == "/" }
+    }
+    let end = found.compactMap(\.expires).min() ?? .distantFuture
+    if now < end {
+      lastHeader = LastHeader(
+        origin: address.origin, path: suitsAllPaths ? nil : address.path, validity: now..<end, value: value)
+    }
+    return value
   }
 
   /// Whether `cookie` would replace or hide a secure one, which plain HTTP must not be able to do.

@@ -3,15 +3,17 @@ import Foundation
 /// Makes a ``PreparedRequest``, by the one precedence rule: request, client, endpoint type, library.
 final class RequestEncoder: Sendable {
   let configuration: SessionConfiguration
-  private let endpoint: EndpointType
+  let endpoint: EndpointType
   private let defaultHeaders: Headers
   private let clientHeaders: Headers
+  private let configuredBaseUrl: String?
   /// The base URL hardly ever changes, and parsing it costs more than all the rest.
   private let lastBase = Lock<(text: String, url: HTTPURL)?>(nil)
 
   init(configuration: SessionConfiguration, endpoint: EndpointType) {
     self.configuration = configuration
     self.endpoint = endpoint
+    configuredBaseUrl = configuration.baseUrl?.urlString
     clientHeaders = Headers(configuration.headers)
     defaultHeaders = [
       "User-Agent": DefaultHeaders.userAgent, "Accept-Encoding": configuration.curlSettings.acceptEncoding,
@@ -19,7 +21,7 @@ final class RequestEncoder: Sendable {
     ]
   }
 
-  var baseUrl: String? { configuration.baseUrl?.urlString ?? endpoint.baseUrl }
+  var baseUrl: String? { configuredBaseUrl ?? endpoint.baseUrl }
 
   /// The client's and the endpoint type's headers, which every request starts from.
   var inheritedHeaders: Headers {
@@ -38,15 +40,15 @@ final class RequestEncoder: Sendable {
     if hasAuthenticator { base?.userInfo = nil }
     var address = try address(of: request, base: base)
     let content = try content(of: request)
-    /// Whether a header or parameter of the request must not follow a server's link to where it leads.
-    func staysBehind(_ name: String) -> Bool {
-      guard let link = request.link, link.origin != address.origin else { return false }
-      return secrets.hides(name) && !link.ownNames.contains(name.lowercased())
+    let link = request.link?.origin == address.origin ? nil : request.link
+    /// Whether a header or parameter of the request must not follow a server's link to another origin.
+    func isWithheld(_ name: String) -> Bool {
+      link.map { secrets.hides(name) && !$0.ownNames.contains(name.lowercased()) } ?? false
     }
     if request.link == nil {
       address.append(query: content.query)
     } else {
-      address = completing(link: address, query: content.query, base: base, omitting: staysBehind)
+      address = completing(link: address, query: content.query, base: base, omitting: isWithheld)
     }
     call.base = base
     call.credentialOrigin = base?.origin ?? request.link?.origin ?? address.origin
@@ -61,7 +63,8 @@ final class RequestEncoder: Sendable {
       inherited["Content-Type"] = nil
     }
     headers.override(with: inherited)
-    headers.override(with: Headers(request.headers.filter { !staysBehind($0.key) }))
+    headers.override(
+      with: Headers(link == nil ? request.headers : request.headers.filter { !isWithheld($0.key) }))
     if content.hasBoundary, let given = request.header("Content-Type"),
       let type = MediaType(given), type.type == "multipart", type.parameter("boundary") == nil
     {
@@ -72,7 +75,7 @@ final class RequestEncoder: Sendable {
       method: request.method, address: address, headers: headers, body: content.body)
     prepared.timeout = request.timeout ?? configuration.timeout
     prepared.cachePolicy = request.cachePolicy ?? configuration.cachePolicy
-    (prepared.context, prepared.label) = (request.context, request.label)
+    (prepared.context, prepared.label, prepared.call) = (request.context, request.label, call)
     return Exchange(prepared, in: call)
   }
 
@@ -163,8 +166,13 @@ final class RequestEncoder: Sendable {
 struct EndpointType: Sendable {
   // A metatype is immutable, but the compiler cannot know that the conformance is not isolated.
   nonisolated(unsafe) private let type: any RequestConvertible.Type
+  /// Whether reading it may run a user's computed property, which could block.
+  let isUserCode: Bool
 
-  init(_ type: any RequestConvertible.Type) { self.type = type }
+  init(_ type: any RequestConvertible.Type) {
+    self.type = type
+    isUserCode = type != Request.self
+  }
 
   /// Without its module or context, which for a private type holds an address that changes between runs.
   var name: String { String(describing: type) }

@@ -10,21 +10,24 @@ final class AttemptStep: Step {
 
   func handle(_ exchange: Exchange) throws -> Action {
     try exchange.request.check()
-    guard logger.level >= .info || delegate != nil else { return .proceed(exchange, then: Self.receive) }
+    guard logger.level >= .info || delegate != nil else {
+      return .proceed(exchange) { try AttemptStep.receive($0, to: $1) }
+    }
     return .wait { [logger, delegate] next in
       try Task.checkCancellation()
       logger.log(exchange.request)
-      let reply = try await next.run(.proceed(exchange, then: Self.receive))
+      let reply = try await next.run(.proceed(exchange, then: AttemptStep.receive))
       logger.log(reply, to: exchange.request)
       delegate?.value?.didCollect(reply.metrics, for: exchange.request)
       return .reply(reply)
     }
   }
 
-  @Sendable private static func receive(_ result: Result<Reply, any Error>, to exchange: Exchange) throws
+  @Sendable private static func receive(_ result: consuming Result<Reply, any Error>, to exchange: Exchange)
+    throws
     -> Action
   {
-    var reply = try result.get()
+    var reply = try (consume result).get()
     let call = exchange.call
     // A body that fails here counts as a failed attempt, whichever transport it came from.
     if let limit = call.bufferLimit, !reply.isCollected(within: limit) {

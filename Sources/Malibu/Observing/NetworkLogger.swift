@@ -57,9 +57,11 @@ public final class NetworkLogger: Sendable {
     set { settings.withLock { $0.output = newValue } }
   }
 
-  func log(_ error: any Error) {
+  func log(_ error: any Error, hiding headers: Set<String>) {
     guard !(error is CancellationError), let settings = settings(from: .error) else { return }
-    settings.errorLogger.init(level: settings.level).log(error, to: settings.output)
+    var output = settings.output
+    output.redaction = output.redaction.alsoHiding(Set(headers.map { $0.lowercased() }))
+    settings.errorLogger.init(level: settings.level).log(error, to: output)
   }
 
   func log(_ request: PreparedRequest) {

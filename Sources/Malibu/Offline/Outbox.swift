@@ -124,7 +124,7 @@ struct Submission: Sendable {
 }
 
 extension Error {
-  /// Middleware may fail with the error of a request of its own, and that one being stored is not this one.
+  /// Middleware may fail with the error of a request of its own, whose `isStored` says nothing about this request.
   fileprivate var asNotStored: any Error {
     guard var error = self as? NetworkError else { return self }
     error.isStored = false

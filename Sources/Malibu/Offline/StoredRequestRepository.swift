@@ -11,7 +11,7 @@ final class StoredRequestRepository: Sendable {
   private let clock: any TimeSource
   private let copies: FileCopies
   private let events: Broadcast<OfflineStore.Event>
-  private let suffix: Int64 = Int64.random(in: 0..<1 << randomBits)
+  private let suffix = Int64.random(in: 0..<1 << randomBits)
   private let lastCount = Locked<Int64>(0)
 
   init(
@@ -104,7 +104,7 @@ final class StoredRequestRepository: Sendable {
     try store.records(state, limit: limit).compactMap { record in
       let entry = entry(from: record)
       // A pending one is left for the replay to set aside, so that its report tells of it.
-      if entry == nil, state == .failed { try setAside(record) }
+      if entry == nil, state == .failed { try markDamaged(record) }
       return entry
     }
   }
@@ -125,7 +125,7 @@ final class StoredRequestRepository: Sendable {
 
   /// Gives `false` if the record has been replaced or removed meanwhile.
   @discardableResult
-  func setAside(_ record: RequestRecord) throws -> Bool {
+  func markDamaged(_ record: RequestRecord) throws -> Bool {
     try update(record.id, announcing: .damaged) { current in
       current.state = .damaged
       return current.content == record.content

@@ -32,9 +32,13 @@ public struct Pages<Value: Sendable>: AsyncSequence, Sendable {
 
     /// The next page, or `nil` after the last. Cancelling the task cancels the request.
     public mutating func next() async throws -> Element? {
+      let previous: Response? = if case .after(let page) = position { page.response } else { nil }
       guard let typed = try advance() else { return nil }
-      let call = pages.dispatcher.makeCall(for: typed)
-      if count > 0 { call.request = pages.keepingSecrets(from: call.request) }
+      var call = pages.dispatcher.makeCall(for: typed)
+      if let previous, let link = pages.link(for: call.request, after: previous) {
+        call = pages.dispatcher.makeCall(link, mock: call.mock)
+      }
+
       if let digest = pages.digest(of: call.request), !seen.insert(digest).inserted { return nil }
       count += 1
       guard count <= pages.maxCount else {
@@ -58,13 +62,12 @@ public struct Pages<Value: Sendable>: AsyncSequence, Sendable {
   }
 
   /// A closure usually takes the next page's URL from the reply, so one at another origin counts as a link.
-  private func keepingSecrets(from request: Request) -> Request {
-    let first = first.request
-    guard request.link == nil, HTTPURL.isAbsolute(request.resource),
-      let origin = try? dispatcher.encoder.url(of: first).origin,
-      (try? HTTPURL(absolute: request.resource))?.origin != origin
-    else { return request }
-    return request.linked(from: first, at: origin)
+  private func link(for request: Request, after previous: Response) -> Request? {
+    guard request.link == nil, let target = try? HTTPURL(absolute: request.resource),
+      let origin = dispatcher.origin(ofFirstPage: first.request, answeredBy: previous),
+      target.origin != origin
+    else { return nil }
+    return request.linked(from: first.request, at: origin)
   }
 
   /// What tells one page's request from another's, whether the cursor is in the URL, a header or the body.
@@ -93,5 +96,12 @@ extension Response {
       }
       return target.string == request.address.string ? nil : target
     }
+  }
+}
+
+extension Dispatcher {
+  /// Where a listing began. If only `beforeEach` knows that, it is where the last page's credentials belonged.
+  func origin(ofFirstPage request: Request, answeredBy last: Response) -> Origin? {
+    (try? encoder.url(of: request).origin) ?? last.request.call?.credentialOrigin
   }
 }

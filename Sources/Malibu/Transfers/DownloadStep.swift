@@ -26,7 +26,7 @@ final class DownloadStep: Step {
       defer { target.removeIfTemporary() }
       let mayResume = destination != nil && request.method == .get && request.headers["Range"] == nil
       let partial = try PartialDownload(at: target.partialFile, source: url, mayResume: mayResume)
-      defer { partial.leave() }
+      defer { partial.close() }
       let part = try await begin(exchange, from: partial, next: next)
       guard part.reply.statusCode.isSuccessStatus else {
         return .reply(try await part.reply.withStartOfBody())

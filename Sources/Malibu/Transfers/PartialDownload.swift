@@ -71,7 +71,7 @@ final class PartialDownload {
   }
 
   /// Keeps the bytes only if a later download could use them.
-  func leave() {
+  func close() {
     if !isMoved, record == nil || (try? file.size()) == 0 {
       if let recordFile { unlink(recordFile.path) }
       unlink(file.url.path)

@@ -16,7 +16,7 @@ final class OriginLimiter: Sendable {
     let permit = Promise<Void>()
     let admit: @Sendable () -> Void = {
       // By way of a worker, so that a long queue of cancelled requests does not unwind on one stack.
-      permit.onSettle { _ in Workers.run { self.free(at: origin) } }
+      permit.onSettle { _ in Workers.runLibraryJob { self.free(at: origin) } }
       turn.resolve()
     }
     let isFree = origins.withLock { origins in

@@ -114,8 +114,11 @@ extension Parameter {
 
   private static func convert(_ wrapped: Any, depth: Int) throws -> Parameter? {
     guard depth <= maxDepth else { throw NestedTooDeep() }
+    // Asking whether a type conforms to a protocol is slow, so the commonest types are spared it.
+    let given = Swift.type(of: wrapped)
+    let isPlain = given == String.self || given == Int.self || given == [String].self
     var value = wrapped
-    while Swift.type(of: value) is any OptionalValue.Type {
+    while !isPlain, Swift.type(of: value) is any OptionalValue.Type {
       guard let inner = (value as? any OptionalValue)?.wrapped else { return nil }
       value = inner
     }

@@ -14,7 +14,18 @@ package struct HTTPURL: Hashable, Sendable {
   /// Escaped.
   package private(set) var query: String?
 
-  package var string: String { origin.description + target }
+  package var string: String {
+    var text = ""
+    text.reserveCapacity(origin.description.utf8.count + path.utf8.count + (query?.utf8.count ?? 0) + 1)
+    text += origin.description
+    text += path
+    if let query {
+      text += "?"
+      text += query
+    }
+    return text
+  }
+
   package var target: String { query.map { path + "?" + $0 } ?? path }
 
   /// Every character of ``string`` is legal by RFC 3986, so the fallback is only there to avoid a trap.
@@ -89,6 +100,13 @@ package struct HTTPURL: Hashable, Sendable {
   package mutating func append(query pairs: String?) {
     guard let pairs, !pairs.isEmpty else { return }
     query = query.map { $0.isEmpty ? pairs : $0 + "&" + pairs } ?? pairs
+  }
+
+  /// Removes the escaped `name=value` pairs that `isUnwanted` picks.
+  package mutating func removeQueryPairs(where isUnwanted: (String) -> Bool) {
+    guard let pairs = query?.pieces(separatedBy: "&"), pairs.contains(where: isUnwanted) else { return }
+    query = nil
+    append(query: pairs.filter { !isUnwanted($0) }.joined(separator: "&"))
   }
 
   private static func isSchemeByte(_ byte: UInt8) -> Bool {

@@ -35,6 +35,7 @@ public struct Headers: Sendable {
       return joined
     }
     set {
+      if newValue == nil, self[name] == nil { return }
       edit { fields in
         let place = fields.firstIndex { $0.name.equalsIgnoringCase(name) }
         if place != nil { fields.removeAll { $0.name.equalsIgnoringCase(name) } }
@@ -75,7 +76,10 @@ public struct Headers: Sendable {
   /// The members of a comma-separated field, across all its lines.
   package func members(of name: String) -> [String] {
     var found: [String] = []
-    forEachValue(for: name) { found += FieldSyntax.members(of: $0) }
+    forEachValue(for: name) { value in
+      let members = FieldSyntax.members(of: value)
+      if found.isEmpty { found = members } else { found += members }
+    }
     return found
   }
 

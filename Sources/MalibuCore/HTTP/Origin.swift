@@ -13,6 +13,8 @@ package struct Origin: Hashable, Sendable, CustomStringConvertible {
   package let host: String
   package let port: UInt16
   package let description: String
+  /// Worked out once, since the event loop looks an origin up several times for each request.
+  private let hashedDescription: Int
 
   /// Reads `host[:port]`.
   init?(isSecure: Bool, authority: String) {
@@ -36,6 +38,7 @@ package struct Origin: Hashable, Sendable, CustomStringConvertible {
     self.host = host
     self.port = port
     description = (isSecure ? "https://" : "http://") + host + (port == defaultPort ? "" : ":\(port)")
+    hashedDescription = description.hashValue
   }
 
   /// Whether nobody on the path can read or change the traffic: it is encrypted, or never leaves the machine.
@@ -45,7 +48,7 @@ package struct Origin: Hashable, Sendable, CustomStringConvertible {
   }
 
   package static func == (lhs: Origin, rhs: Origin) -> Bool { lhs.description == rhs.description }
-  package func hash(into hasher: inout Hasher) { hasher.combine(description) }
+  package func hash(into hasher: inout Hasher) { hasher.combine(hashedDescription) }
 
   package static func canonical(host: String) -> String? {
     // An escaped character takes up to 12 bytes.

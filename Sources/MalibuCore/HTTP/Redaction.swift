@@ -53,8 +53,10 @@ public struct Redaction: Sendable {
     // OAuth's authorization code has no more telling name.
     if names.contains(lowercased) || lowercased == "code" { return true }
     let parts = Self.parts(of: name)
-    let joined = parts.joined()
-    return parts.contains(where: Self.words.contains) || Self.fragments.contains { joined.contains($0) }
+    return parts.contains(where: Self.words.contains)
+      || parts.joined().withCString { joined in
+        Self.fragments.contains { $0.withCString { strstr(joined, $0) != nil } }
+      }
   }
 
   /// The headers with secret values hidden, also those in the URLs that some of them carry.
@@ -100,7 +102,7 @@ public struct Redaction: Sendable {
 
   /// The lower-case words of `X-Api-Key`, `api_key`, `apiKey` or `user[pin]`.
   private static func parts(of name: String) -> [String] {
-    var spaced: String = ""
+    var spaced = ""
     var previous: Character = " "
     for character in name {
       if character.isUppercase && previous.isLowercase { spaced.append(" ") }

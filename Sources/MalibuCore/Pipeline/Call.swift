@@ -41,24 +41,28 @@ package final class Call: @unchecked Sendable {
   }
 
   /// The request, with the changes of `beforeEach` once that has run.
-  package var request: Request
-  package var purpose: Purpose
+  @exclusivity(unchecked) package var request: Request
+  @exclusivity(unchecked) package var purpose: Purpose
   /// Whether a token refresh's own code made it. It then skips middleware, the queue and the authenticator,
   /// since all of them may be waiting for the refresh.
-  package var isPartOfRefresh: Bool = false
+  @exclusivity(unchecked) package var isPartOfRefresh: Bool = false
   /// Whether the caller's promise belongs to the outbox, which may make several attempts for it.
   package let isInOutbox: Bool
+  /// A file's location may change, but not the kind of destination.
   package var destination: Destination
-  package var client: ClientContext
+  /// The most that a transport may buffer, or `nil` if the body is read as it arrives.
+  package let bufferLimit: Int?
+  package let isDownload: Bool
+  @exclusivity(unchecked) package var client: ClientContext
   /// What the mock provider's closure made of the endpoint.
   package var mock: (any Sendable)?
-  package var progress: ProgressReporter?
+  @exclusivity(unchecked) package var progress: ProgressReporter?
   /// Receives a cached response that a fresh one is going to follow.
-  package var onInterim: (@Sendable (Response) -> Void)?
+  @exclusivity(unchecked) package var onInterim: (@Sendable (Response) -> Void)?
   /// The client's base URL when the request was encoded.
-  package var base: HTTPURL?
+  @exclusivity(unchecked) package var base: HTTPURL?
   /// The only origin that may get the client's credentials.
-  package var credentialOrigin: Origin?
+  @exclusivity(unchecked) package var credentialOrigin: Origin?
   /// Seconds spent in middleware and waiting for a slot.
   package private(set) var wait: TimeInterval = 0
   package let notes = Lock(Notes())
@@ -72,7 +76,9 @@ package final class Call: @unchecked Sendable {
     self.purpose = purpose
     self.destination = destination
     self.client = client
-    isInOutbox = if case .memory = destination { request.storePolicy != .unspecified } else { false }
+    bufferLimit = if case .memory(let limit) = destination { limit } else { nil }
+    isDownload = if case .file = destination { true } else { false }
+    isInOutbox = bufferLimit != nil && request.storePolicy != .unspecified
   }
 
   /// A new call with this one's settings and observers, for another attempt at what it asks for.
@@ -81,15 +87,6 @@ package final class Call: @unchecked Sendable {
     (copy.mock, copy.progress, copy.base, copy.credentialOrigin) = (mock, progress, base, credentialOrigin)
     copy.isPartOfRefresh = isPartOfRefresh
     return copy
-  }
-
-  /// The most that a transport may buffer, or `nil` if the body is read as it arrives.
-  package var bufferLimit: Int? {
-    if case .memory(let limit) = destination { limit } else { nil }
-  }
-
-  package var isDownload: Bool {
-    if case .file = destination { true } else { false }
   }
 
   package func noteSlotTaken() {

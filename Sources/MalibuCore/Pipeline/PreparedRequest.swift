@@ -99,8 +99,7 @@ public struct PreparedRequest: Sendable {
 
   /// The call, for transports, mocks and loggers, whose public methods get nothing but the request.
   ///
-  /// No step decides anything by it: the pipeline carries the call itself, and sets this anew on every
-  /// request that user code hands back.
+  /// The pipeline carries the call itself, and sets this anew on every request that user code hands back.
   @inlinable
   package var call: Call? {
     get { box.value.call }
@@ -108,7 +107,7 @@ public struct PreparedRequest: Sendable {
   }
 
   /// The most that a transport may buffer, or `nil` if the caller reads the body as it arrives.
-  package var bufferLimit: Int? { call.map(\.bufferLimit) ?? 256 << 20 }
+  package var bufferLimit: Int? { box.value.call.map(\.bufferLimit) ?? 256 << 20 }
 
   /// `redaction`, hiding the client's sensitive headers too.
   package func redaction(extending redaction: Redaction) -> Redaction {

@@ -22,6 +22,8 @@ extension Request {
       set { values[ObjectIdentifier(key)] = newValue.map { $0 } }
     }
 
+    package var isEmpty: Bool { values.isEmpty }
+
     /// Adds the values of `other` for the keys that have none here.
     package mutating func inherit(from other: Context) { values.merge(other.values) { own, _ in own } }
   }

@@ -36,6 +36,8 @@ extension Request {
       + parameterTree.filter { first.parameterTree[$0.key] != $0.value }.keys
       + queryTree.filter { first.queryTree[$0.key] != $0.value }.keys
     var next = self
+    // A stored request would not remember that it is a link.
+    next.storePolicy = .unspecified
     next.link = Link(origin: origin, ownNames: Set(names.map { $0.lowercased() }))
     return next
   }

@@ -2,10 +2,22 @@ import CMalibuCurl
 import Foundation
 import MalibuCore
 
-/// The event thread's loop: it takes commands, admits transfers, lets libcurl work, and keeps deadlines.
+/// The event loop: it takes commands, admits transfers, lets libcurl work, and keeps deadlines.
 ///
-/// It owns C handles, and is unchecked because it is used only on that thread once it is made.
+/// While it is busy each turn is a block on `queue`, in line with the blocks that start requests, which saves
+/// waking a thread for each. When it falls quiet it moves back to a thread of its own, since a process has only
+/// so many Dispatch threads and a wait on one would hold it.
+///
+/// It owns C handles, and is unchecked because one turn runs at a time, and each schedules the next.
 final class Engine: @unchecked Sendable {
+  /// The longest wait on `queue`.
+  private static let busyWaitInMilliseconds: Int32 = 2
+
+  private let queue: DispatchQueue
+  /// Hands the loop back to its own thread.
+  private let handBack = DispatchSemaphore(value: 0)
+  private var lastThread: pthread_t?
+  private var batch: [Command] = []
   private let settings: CurlSettings
   private let inbox: Inbox
   private let multi: Multi
@@ -18,49 +30,84 @@ final class Engine: @unchecked Sendable {
   private var polling = PollingPolicy()
   private var isStopping: Bool = false
 
-  init(settings: CurlSettings, inbox: Inbox) throws {
+  init(settings: CurlSettings, inbox: Inbox, queue: DispatchQueue) throws {
+    self.queue = queue
     self.settings = settings
     self.inbox = inbox
     multi = try Multi(settings: settings, inbox: inbox)
     admission = Admission(perHost: settings.maxConnectionsPerHost, total: Sockets.budget)
   }
 
+  /// The body of the loop's own thread.
   func run() {
-    var batch: [Command] = []
     while !isStopping {
-      runCommands(through: &batch)
-      admit()
-      multi.poller?.perform()
-      while let (easy, result) = multi.nextFinished() {
-        if let transfer = Transfer.owner(of: easy) {
-          end(transfer, with: transfer.failure(for: result))
-        }
-      }
-      if nextDeadline <= .now { enforceDeadlines() }
-      endHandshakeWaits()
-      admit()
-      if isStopping || handshakes.values.contains(where: \.first.hasEnded) {
-        multi.poller?.wait(milliseconds: 0)
-      } else {
-        waitForWork()
-      }
+      guard turn(waitingAtMost: .max) else { continue }
+      scheduleTurn()
+      handBack.wait()
     }
     for transfer in active { end(transfer, with: CancellationError()) }
-    runCommands(through: &batch, closing: true)
+    runCommands(closing: true)
   }
 
-  /// Returns when there is something to do.
-  private func waitForWork() {
-    let start: Instant = .now
-    let polls = polling.isWorthwhile(transfers: active.count)
-    defer { polling.note(wait: .now - start, polled: polls) }
-    while polls, .now < start + PollingPolicy.duration {
-      if multi.poller?.wait(milliseconds: 0) == true || !inbox.isEmpty { return }
+  private func scheduleTurn() {
+    queue.async { [self] in
+      if turn(waitingAtMost: Self.busyWaitInMilliseconds) { scheduleTurn() } else { handBack.signal() }
     }
-    multi.poller?.wait(milliseconds: inbox.fallAsleep() ? nextDeadline.millisecondsFromNow : 0)
   }
 
-  private func runCommands(through batch: inout [Command], closing: Bool = false) {
+  /// Returns whether the loop is busy.
+  private func turn(waitingAtMost milliseconds: Int32) -> Bool {
+    blockSIGPIPE()
+    runCommands()
+    admit()
+    // This sends what has just been admitted.
+    performAndFinish()
+    let mayWait = !isStopping && !handshakes.values.contains(where: \.first.hasEnded)
+    let waited = waitForWork(atMost: mayWait ? milliseconds : 0)
+    performAndFinish()
+    inbox.endTurn()
+    return !isStopping && waited * 1000 < Double(Self.busyWaitInMilliseconds)
+  }
+
+  private func performAndFinish() {
+    multi.poller?.perform()
+    while let (easy, result) = multi.nextFinished() {
+      if let transfer = Transfer.owner(of: easy) { end(transfer, with: transfer.failure(for: result)) }
+    }
+    if nextDeadline <= .now { enforceDeadlines() }
+    endHandshakeWaits()
+    admit()
+  }
+
+  /// libcurl is told to leave signals alone, so a write to a closed socket must not raise one on this thread.
+  private func blockSIGPIPE() {
+    guard lastThread != pthread_self() else { return }
+    lastThread = pthread_self()
+    var signals = sigset_t()
+    sigemptyset(&signals)
+    sigaddset(&signals, SIGPIPE)
+    pthread_sigmask(SIG_BLOCK, &signals, nil)
+  }
+
+  /// Returns when there is something to do, with the seconds that it has waited.
+  private func waitForWork(atMost milliseconds: Int32) -> TimeInterval {
+    let start = Instant.now
+    let polls = milliseconds > 0 && polling.isWorthwhile(transfers: active.count)
+    var isReady = false
+    while polls, !isReady, .now < start + PollingPolicy.duration {
+      isReady = multi.poller?.wait(milliseconds: 0) == true || inbox.isWoken
+    }
+    if !isReady {
+      inbox.sleep {
+        multi.poller?.wait(milliseconds: $0 ? min(milliseconds, nextDeadline.millisecondsFromNow) : 0)
+      }
+    }
+    let waited = Instant.now - start
+    polling.note(wait: waited, polled: polls)
+    return waited
+  }
+
+  private func runCommands(closing: Bool = false) {
     inbox.take(into: &batch, closing: closing)
     for command in batch {
       switch command {
@@ -113,6 +160,7 @@ final class Engine: @unchecked Sendable {
   }
 
   private func endHandshakeWaits() {
+    guard !handshakes.isEmpty else { return }
     for (origin, handshake) in handshakes where handshake.first.hasConnected || handshake.first.hasEnded {
       handshakes[origin] = nil
       for transfer in handshake.waiting where !transfer.hasEnded { attach(transfer) }

@@ -2,6 +2,7 @@ import CMalibuCurl
 import Foundation
 import MalibuCore
 import MalibuPromise
+import Synchronization
 
 /// What other threads ask of the event thread. Everything about a transfer changes there alone.
 enum Command: Sendable {
@@ -19,50 +20,55 @@ enum Command: Sendable {
   case stop
 }
 
-/// Carries commands to the event thread, and wakes it only if it is asleep.
+/// Carries commands to the event loop, and makes a system call to wake it only if it is asleep.
 final class Inbox: Sendable {
-  private struct State {
-    var commands: [Command] = []
-    var isAsleep: Bool = false
-    var isClosed: Bool = false
+  private enum Phase: UInt8, AtomicRepresentable {
+    case running, woken, asleep
   }
 
-  private let state = Lock(State())
+  private let state = Lock<(commands: [Command], isClosed: Bool)>(([], false))
+  private let phase = Atomic(Phase.running)
   private let wakeup: WakeupSignal
 
   init() throws { wakeup = try WakeupSignal() }
 
-  /// Becomes readable when the event thread should wake.
+  /// Becomes readable when the loop should wake.
   var descriptor: Int32 { wakeup.descriptor }
 
   func post(_ command: Command) {
-    let (isClosed, wasAsleep) = state.withLock { state in
+    let isClosed = state.withLock { state in
       if !state.isClosed { state.commands.append(command) }
-      defer { state.isAsleep = false }
-      return (state.isClosed, state.isAsleep)
+      return state.isClosed
     }
-    if wasAsleep { wakeup.send() }
+    wake()
     // Only an upload's task can outlive the loop, since all other senders hold it.
     if isClosed, case .write(_, _, let writer) = command { writer.resume(returning: false) }
   }
+
+  /// Ends the wait of the current turn of the loop, or keeps it from waiting.
+  func wake() {
+    if !isWoken, phase.exchange(.woken, ordering: .sequentiallyConsistent) == .asleep { wakeup.send() }
+  }
+
+  var isWoken: Bool { phase.load(ordering: .sequentiallyConsistent) == .woken }
+
+  /// Call it before the next turn is scheduled, so that the turn comes after whatever caused an earlier wake-up.
+  func endTurn() { phase.store(.running, ordering: .sequentiallyConsistent) }
 
   /// Swaps the waiting commands into an empty array, which saves allocating one for each batch.
   func take(into batch: inout [Command], closing: Bool = false) {
     state.withLock { state in
       swap(&state.commands, &batch)
-      state.isAsleep = false
       state.isClosed = closing
     }
   }
 
-  var isEmpty: Bool { state.withLock { $0.commands.isEmpty } }
-
-  /// Whether the event thread may block now. If so, the next command wakes it.
-  func fallAsleep() -> Bool {
-    state.withLock { state in
-      state.isAsleep = state.commands.isEmpty
-      return state.isAsleep
-    }
+  /// Calls `wait` with whether it may block. If it may, ``wake()`` makes ``descriptor`` readable meanwhile.
+  func sleep(_ wait: (_ mayBlock: Bool) -> Void) {
+    wait(
+      phase.compareExchange(expected: .running, desired: .asleep, ordering: .sequentiallyConsistent).exchanged
+    )
+    _ = phase.compareExchange(expected: .asleep, desired: .running, ordering: .sequentiallyConsistent)
   }
 
   /// Makes ``descriptor`` unreadable again, for a poller that is not edge-triggered.

@@ -35,7 +35,9 @@ final class Multi {
     try require(
       malibu_multi_set_long(handle, CURLMOPT_MAXCONNECTS, min(max(256, 2 * perHost), Sockets.budget)))
     #if os(Linux)
-      if !settings.usesPortableLoop { poller = try EpollPoller(multi: handle, inbox: inbox) }
+      if !settings.usesPortableLoop {
+        poller = try EpollPoller(multi: handle, inbox: inbox, sockets: sockets)
+      }
     #endif
     poller = poller ?? PortablePoller(multi: handle, inbox: inbox)
   }

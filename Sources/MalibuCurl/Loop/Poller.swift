@@ -46,9 +46,16 @@ final class PortablePoller: Poller {
     private var events: [epoll_event] = Array(repeating: epoll_event(), count: 256)
     private var readyCount: Int = 0
     private var timer: Instant?
+    private let sockets: Sockets
+    /// The events that each descriptor is registered for, and whether libcurl wants them now.
+    ///
+    /// libcurl loses interest in a connection after each transfer, and asks for the same again for the next. So
+    /// its registration is left in place until the connection closes, or has an event while it is idle.
+    private var registrations: [(events: UInt32, isWanted: Bool)?] = []
 
-    init(multi: UnsafeMutableRawPointer, inbox: Inbox) throws {
+    init(multi: UnsafeMutableRawPointer, inbox: Inbox, sockets: Sockets) throws {
       self.multi = multi
+      self.sockets = sockets
       wakeup = inbox.descriptor
       epoll = epoll_create1(Int32(EPOLL_CLOEXEC))
       // Edge-triggered, so that the wake-up descriptor never has to be read.
@@ -59,8 +66,8 @@ final class PortablePoller: Poller {
       try require(malibu_multi_set_pointer(multi, CURLMOPT_SOCKETDATA, this))
       try require(malibu_multi_set_pointer(multi, CURLMOPT_TIMERDATA, this))
       try require(
-        malibu_multi_set_socket_callback(multi, CURLMOPT_SOCKETFUNCTION) { _, socket, interest, this, mark in
-          unwrap(this, as: EpollPoller.self)?.watch(socket, for: interest, isKnown: mark != nil)
+        malibu_multi_set_socket_callback(multi, CURLMOPT_SOCKETFUNCTION) { _, socket, interest, this, _ in
+          unwrap(this, as: EpollPoller.self)?.watch(socket, for: interest)
           return 0
         })
       try require(
@@ -69,6 +76,7 @@ final class PortablePoller: Poller {
             milliseconds < 0 ? nil : .now + Double(milliseconds) / 1000
           return 0
         })
+      sockets.invalidate = { [weak self] in self?.unregister($0) }
     }
 
     deinit { if epoll >= 0 { close(epoll) } }
@@ -82,6 +90,10 @@ final class PortablePoller: Poller {
     func perform() {
       var running: Int32 = 0
       for event in events[..<readyCount] where event.data.fd != wakeup {
+        guard registrations[Int(event.data.fd)]?.isWanted == true else {
+          unregister(event.data.fd)
+          continue
+        }
         let isReadable = event.events & (EPOLLIN.rawValue | EPOLLHUP.rawValue) != 0
         let actions =
           (isReadable ? CURL_CSELECT_IN : 0) | (event.events & EPOLLOUT.rawValue != 0 ? CURL_CSELECT_OUT : 0)
@@ -95,19 +107,31 @@ final class PortablePoller: Poller {
       }
     }
 
-    private func watch(_ socket: Int32, for interest: Int32, isKnown: Bool) {
+    private func watch(_ socket: Int32, for interest: Int32) {
+      let index = Int(socket)
+      while registrations.count <= index { registrations.append(nil) }
+      // The resolver closes its sockets unannounced, so a known number of one of those may be a new socket.
+      let isConnection = sockets.contains(socket)
       guard interest != CURL_POLL_REMOVE else {
-        control(EPOLL_CTL_DEL, socket, events: 0)
+        if isConnection { registrations[index]?.isWanted = false } else { unregister(socket) }
         return
       }
       let events =
         (interest & CURL_POLL_IN != 0 ? EPOLLIN.rawValue : 0)
         | (interest & CURL_POLL_OUT != 0 ? EPOLLOUT.rawValue : 0)
-      // The resolver closes its sockets unannounced, so a known number may be a new socket.
-      if !control(isKnown ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, socket, events: events) {
-        control(isKnown ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, socket, events: events)
+      let old = registrations[index]?.events
+      registrations[index] = (events, true)
+      guard old != events || !isConnection else { return }
+      if !control(old == nil ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, socket, events: events) {
+        control(old == nil ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, socket, events: events)
       }
-      if !isKnown { curl_multi_assign(multi, socket, multi) }
+    }
+
+    private func unregister(_ socket: Int32) {
+      guard registrations.indices.contains(Int(socket)), registrations[Int(socket)].take() != nil else {
+        return
+      }
+      control(EPOLL_CTL_DEL, socket, events: 0)
     }
 
     @discardableResult

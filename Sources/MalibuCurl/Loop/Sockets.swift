@@ -8,6 +8,8 @@ final class Sockets {
   private var ports: [Int32: Int] = [:]
   private var descriptors: [Int: Int32] = [:]
   private var unixSockets: Set<Int32> = []
+  /// Called when a socket has been opened or is about to be closed: what was known of its number no longer holds.
+  var invalidate: (Int32) -> Void = { _ in }
 
   /// How many sockets one transport may use, which leaves the rest of the process some descriptors.
   static var budget: Int {
@@ -38,11 +40,15 @@ final class Sockets {
       if descriptor >= 0 { _ = fcntl(descriptor, F_SETFD, FD_CLOEXEC) }
     #endif
     guard descriptor >= 0 else { return descriptor }
+    invalidate(descriptor)
     if address.family == AF_UNIX { unixSockets.insert(descriptor) } else { ports[descriptor] = 0 }
     return descriptor
   }
 
+  func contains(_ descriptor: Int32) -> Bool { ports[descriptor] != nil || unixSockets.contains(descriptor) }
+
   func forget(_ descriptor: Int32) {
+    invalidate(descriptor)
     unixSockets.remove(descriptor)
     if let port = ports.removeValue(forKey: descriptor), descriptors[port] == descriptor {
       descriptors[port] = nil

@@ -107,7 +107,7 @@ extension Transfer {
 
   private func receive(_ head: HeadParser.Head) throws {
     if head.version == "HTTP/2" { inbox.post(.multiplex(origin)) }
-    guard let limit = request.bufferLimit else { return answerCaller() }
+    guard let limit = bufferLimit else { return answerCaller() }
     guard let length = head.contentLength, request.method != .head, head.statusCode != 304 else {
       return
     }
@@ -117,7 +117,7 @@ extension Transfer {
   }
 
   private func receive(chunk: UnsafeRawBufferPointer) -> Int {
-    if let limit = request.bufferLimit {
+    if let limit = bufferLimit {
       guard body.count + chunk.count <= limit else {
         fault = NetworkError.tooLarge(limit: limit)
         return 0
@@ -136,7 +136,7 @@ extension Transfer {
   /// The body of a redirect or a refusal is not the one that the caller is waiting for. A streamed body's
   /// reader does its own counting.
   private func reportDownload() {
-    guard request.bufferLimit != nil, let head = parser.head, head.statusCode < 300
+    guard bufferLimit != nil, let head = parser.head, head.statusCode < 300
     else { return }
     request.call?.progress?.report(
       TransferProgress(.download, completed: Int64(body.count), total: head.contentLength))

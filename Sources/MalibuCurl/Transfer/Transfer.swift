@@ -11,25 +11,27 @@ final class Transfer: @unchecked Sendable {
 
   let request: PreparedRequest
   let inbox: Inbox
+  let origin: Origin
+  let bufferLimit: Int?
   /// Why an earlier transfer of the same request failed.
   private let stale: StaleConnection?
   private let created: Instant = .now
 
-  private(set) var easy: Easy?
-  private(set) var sockets: Sockets?
-  private var shape: HandlePool.Shape?
+  @exclusivity(unchecked) private(set) var easy: Easy?
+  @exclusivity(unchecked) private(set) var sockets: Sockets?
+  @exclusivity(unchecked) private var shape: HandlePool.Shape?
   private(set) var successor: Transfer?
-  private var completion: CurlTransport.Completion?
-  private var reader: UnsafeContinuation<Data?, any Error>?
-  private var outcome: Result<Void, any Error>?
+  @exclusivity(unchecked) private var completion: CurlTransport.Completion?
+  @exclusivity(unchecked) private var reader: UnsafeContinuation<Data?, any Error>?
+  @exclusivity(unchecked) private var outcome: Result<Void, any Error>?
   private var admitted: Instant = .never
   private var firstByte: Instant?
   private var lastProgress: Instant = .never
 
   // The callbacks' state.
-  var parser = HeadParser()
-  var body = Data()
-  var upload: Upload?
+  @exclusivity(unchecked) var parser = HeadParser()
+  @exclusivity(unchecked) var body = Data()
+  @exclusivity(unchecked) var upload: Upload?
   var bytesGiven: Int64 = 0
   /// How often libcurl has been let write the request. Its error codes do not tell.
   var sendCount: Int = 0
@@ -38,7 +40,7 @@ final class Transfer: @unchecked Sendable {
   var mayBeQueued: Bool = false
   var pauses: Int32 = 0
   /// Why a callback stopped the transfer. libcurl keeps only that one did, and at times not even that.
-  var fault: (any Error)?
+  @exclusivity(unchecked) var fault: (any Error)?
   /// `errno` from the last failure to make a socket.
   var socketFailure: Int32?
 
@@ -46,9 +48,9 @@ final class Transfer: @unchecked Sendable {
     self.request = request
     self.stale = stale
     self.inbox = inbox
+    (origin, bufferLimit) = (request.address.origin, request.bufferLimit)
   }
 
-  var origin: Origin { request.address.origin }
   var isOnFreshConnection: Bool { stale != nil }
   var hasConnected: Bool { sendCount > 0 }
   var hasEnded: Bool { outcome != nil }
@@ -116,7 +118,7 @@ final class Transfer: @unchecked Sendable {
     (upload, sockets) = (nil, nil)
     if failure is CancellationError { body = Data() }
     if case .failure(let error) = outcome { completion.take()?(.failure(error), request) }
-    if let reply { completion.take()?(.success(reply), request) }
+    if let reply = consume reply { completion.take()?(.success(consume reply), request) }
     answerReader()
   }
 
@@ -132,7 +134,7 @@ final class Transfer: @unchecked Sendable {
     metrics.queue = admitted - created
     metrics.firstByte = (firstByte ?? admitted) - admitted
     metrics.total = lastProgress - admitted
-    let whole = ByteStream(request.bufferLimit == nil ? Data() : takeBody())
+    let whole = ByteStream(bufferLimit == nil ? Data() : takeBody())
     return Reply(statusCode: head.statusCode, headers: head.headers, body: whole, metrics: metrics)
   }
 

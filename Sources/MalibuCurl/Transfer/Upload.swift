@@ -44,7 +44,7 @@ struct Upload {
   mutating func stop() {
     offered.take()?.writer.resume(returning: false)
     // Cancelling runs the body's own cancellation handlers, which may be user code.
-    if let reader = reader.take() { Workers.run { reader.cancel() } }
+    if let reader = reader.take() { Workers.startTask { reader.cancel() } }
   }
 
   private static func read(_ payload: Payload, for transfer: Transfer) -> Task<Void, Never> {

@@ -101,7 +101,7 @@ struct Schedule: Sendable {
   private let preferred: Placement
   let trigger: Trigger
 
-  /// For library code, which has no use for ``Ambient/context`` and is spared the look-up.
+  /// For library code, which has no use for ``HandlerContext.current`` and is spared the look-up.
   init(_ placement: Placement = .inline, for trigger: Trigger = .anyOutcome) {
     preferred = placement
     context = nil
@@ -111,7 +111,7 @@ struct Schedule: Sendable {
   /// For a user's closure, on `queue` or else on a handler thread.
   init(userQueue queue: DispatchQueue?, for trigger: Trigger) {
     preferred = queue.map { .queue($0, isMain: MainQueue.matches($0)) } ?? .pool(.handlers)
-    context = Ambient.context
+    context = HandlerContext.current
     self.trigger = trigger
   }
 
@@ -123,7 +123,7 @@ struct Schedule: Sendable {
 
   func withContext(_ body: () -> Core?) -> Core? {
     guard let context else { return body() }
-    return Ambient.$context.withValue(context, operation: body)
+    return HandlerContext.$current.withValue(context, operation: body)
   }
 }
 

@@ -1,8 +1,8 @@
 import Foundation
 
 /// A task-local value that also reaches the users' handlers that are added while it is set.
-package enum Ambient {
-  @TaskLocal package static var context: (any AnyObject & Sendable)?
+package enum HandlerContext {
+  @TaskLocal package static var current: (any AnyObject & Sendable)?
 }
 
 /// An object that is visible to one thread for the duration of a call. Keep it in a static property.

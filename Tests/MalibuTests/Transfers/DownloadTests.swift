@@ -55,8 +55,14 @@ import Testing
     let server = try LoopbackServer(replies: [Self.cut("\(name): \(value)"), .status(503), rest])
     for _ in 0..<2 { _ = try await failure(of: client(for: server.url).download(.get("dump"), to: target)) }
     let counts = Locked<[TransferProgress]>([])
-    let saved = try await client(for: server.url).download(.get("dump"), to: target)
-      .onProgress { count in counts.withLock { $0.append(count) } }.value
+    let api = client(for: server.url)
+    // Otherwise so small a download could be over before it is observed.
+    api.suspend()
+    let download = api.download(.get("dump"), to: target).onProgress { count in
+      counts.withLock { $0.append(count) }
+    }
+    api.resume()
+    let saved = try await download.value
     #expect(try text(target) == "0123456789" && contents == ["dump.bin"] && saved.response.statusCode == 200)
     #expect(server.requests.map { $0.headers["Range"] } == [nil, "bytes=4-", "bytes=4-"])
     #expect(server.requests.last?.headers["If-Range"] == value)

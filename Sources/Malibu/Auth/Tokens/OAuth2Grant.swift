@@ -47,7 +47,9 @@ public struct OAuth2Grant: Sendable {
       .post(request.url), purpose: .tokenRequest, destination: .memory(limit: 1 << 20), client: client)
     call.credentialOrigin = waiting.call.credentialOrigin
     let asked = client.clock.now
-    let reply = try await next.send(Exchange(request, in: call))
+    let reply = try await AuthStep.$signingCall.withValue(call) {
+      try await next.send(Exchange(request, in: call))
+    }
     let response = Response(reply, data: try await reply.body.collect(), request: request)
     guard response.isSuccess else {
       let code =

@@ -16,12 +16,12 @@ final class RefreshScope: Sendable {
 
   func run<Value>(_ body: () async throws -> Value) async rethrows -> Value {
     defer { active.withLock { $0 = nil } }
-    return try await Ambient.$context.withValue(self, operation: body)
+    return try await HandlerContext.$current.withValue(self, operation: body)
   }
 
   /// Whether the current code is part of a refresh that `client` waits for, or that `authenticator` runs.
   static func includes(_ client: ClientContext?, _ authenticator: (any Authenticator)?) -> Bool {
-    guard let active = (Ambient.context as? RefreshScope)?.active.value else { return false }
+    guard let active = (HandlerContext.current as? RefreshScope)?.active.value else { return false }
     return client?.id.map(active.clients.contains) == true
       || (authenticator as? TokenAuthenticator).map(ObjectIdentifier.init) == active.authenticator
   }

@@ -26,6 +26,10 @@ public final class TokenAuthenticator: Authenticator {
     var refresh: (promise: Promise<Void>, scope: RefreshScope)?
 
     var lineage: String { token?.lineage ?? nextLineage }
+
+    func needsRefresh(by clock: any TimeSource) -> Bool {
+      token == nil || refresh != nil || token?.expiresAt.map { $0 - leeway <= clock.now } == true
+    }
   }
 
   private static let leeway: TimeInterval = 30
@@ -141,7 +145,7 @@ public final class TokenAuthenticator: Authenticator {
       try await shared?.promise.transform { _ in }.value
       if shared == nil, let failure = old.lastFailure { throw failure }
     } catch {
-      // An error of the user's own refresh reaches the caller as it is, and so cannot say this.
+      // An error of the user's own refresh reaches the caller unwrapped, with no `isFromRefresh`.
       exchange.call.notes.withLock { $0.refreshFailed = true }
       guard var failure = error.asNetworkError else { throw error }
       (failure.wasSent, failure.isFromRefresh) = (wasSent, true)
@@ -194,6 +198,8 @@ public final class TokenAuthenticator: Authenticator {
 }
 
 extension TokenAuthenticator: Step {
+  func needsRefresh(by clock: any TimeSource) -> Bool { state.withLock { $0.needsRefresh(by: clock) } }
+
   func handle(_ exchange: Exchange) -> Action {
     let seen = state.value
     guard seen.isLoaded else {
@@ -203,8 +209,7 @@ extension TokenAuthenticator: Step {
       }
     }
     if waitsForSignIn, seen.token == nil, seen.refresh == nil { return .proceed(exchange) }
-    let isExpiring = seen.token?.expiresAt.map { $0 - seen.leeway <= exchange.call.client.clock.now } ?? false
-    guard seen.token == nil || isExpiring || seen.refresh != nil else { return send(exchange, with: seen) }
+    guard seen.needsRefresh(by: exchange.call.client.clock) else { return send(exchange, with: seen) }
     return .wait { [self] next in
       let fresh = try await refreshed(since: seen.epoch, for: exchange, next: next, wasSent: false)
       guard fresh.lineage == seen.lineage else {

@@ -28,6 +28,8 @@ enum Storability {
 
   /// §3: whether to store a reply. One that can be neither fresh nor revalidated would only waste space.
   static func allows(status: Int, headers: Headers) -> Bool {
+    // What most APIs say, and quicker to compare than to parse.
+    guard headers["Cache-Control"] != "no-store" else { return false }
     let control = CacheControl(headers)
     // §5.2.2.3: a cache that understands the status ignores the no-store that comes with must-understand.
     let isForbidden =

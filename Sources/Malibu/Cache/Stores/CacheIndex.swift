@@ -22,8 +22,10 @@ struct CacheIndex {
     if resources.count > 2 * count + 4096 { (resources, scan, confirmed) = ([], nil, -.infinity) }
   }
 
+  func isEmpty(at now: TimeInterval) -> Bool { now < confirmed + Self.lifetime && resources.isEmpty }
+
   func lacks(_ resource: String, at now: TimeInterval) -> Bool {
-    now < confirmed + Self.lifetime && (resources.isEmpty || !resources.contains(resource.hashValue))
+    now < confirmed + Self.lifetime && !resources.contains(resource.hashValue)
   }
 
   /// Whether the caller should check the file now, and then call ``confirm(_:at:)`` or ``replace(with:)``.

@@ -52,13 +52,13 @@ final class CacheJournal: Sendable {
     }
   }
 
-  func isKnownToLack(_ resource: String) -> Bool {
+  func isKnownToLack(_ resource: () -> String) -> Bool {
     let now = ProcessInfo.uptime
-    let (lacks, needsCheck) = state.withLock {
-      ($0.index.lacks(resource, at: now), $0.index.beginCheck(at: now))
-    }
+    let (isEmpty, needsCheck) = state.withLock { ($0.index.isEmpty(at: now), $0.index.beginCheck(at: now)) }
     if needsCheck { Workers.runLibraryJob { try? self.checkIndex() } }
-    return lacks
+    guard !isEmpty else { return true }
+    let resource = resource()
+    return state.withLock { $0.index.lacks(resource, at: now) }
   }
 
   func entries(for key: CacheKey) -> [CacheEntry] {
@@ -79,15 +79,16 @@ final class CacheJournal: Sendable {
   }
 
   func add(_ added: CacheChange, to resource: String) {
-    change { state in
+    let isFull = change { state in
       // Removing a whole resource makes its earlier changes moot, so that repeated writes to it cost one.
-      if case .remove(.resource) = added { state.waiting[resource] = nil }
+      if case .remove(.resource) = added { state.waiting[resource]?.removeAll(keepingCapacity: true) }
       state.waiting[resource, default: []].append(added)
       guard case .store(_, let key, let size, _) = added else { return }
       state.uses[key] = Date().timeIntervalSince1970
       state.waitingBytes += size
       state.index.insert(resource)
     }
+    if isFull, case .store = added { try? flush() }
   }
 
   /// Changes that cannot be written are dropped.
@@ -116,7 +117,9 @@ final class CacheJournal: Sendable {
     }
   }
 
-  private func change(_ edit: (inout State) -> Void) {
+  /// Returns whether too much is waiting.
+  @discardableResult
+  private func change(_ edit: (inout State) -> Void) -> Bool {
     let (wasScheduled, isFull) = state.withLock { state in
       edit(&state)
       defer { state.isScheduled = true }
@@ -124,7 +127,7 @@ final class CacheJournal: Sendable {
     }
     // The timer holds the journal, so a cache that is dropped still gets written.
     if !wasScheduled { Workers.after(Self.delay) { try? self.flush() } }
-    if isFull { try? flush() }
+    return isFull
   }
 }
 

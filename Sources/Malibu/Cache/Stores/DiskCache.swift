@@ -37,7 +37,7 @@ public final class DiskCache: Cache {
   public func entries(for key: CacheKey) -> [CacheEntry] { journal.entries(for: key) }
 
   /// Whether it is known, with no I/O, that no account has an entry for the resource.
-  func isKnownToLack(_ resource: String) -> Bool { journal.isKnownToLack(resource) }
+  func isKnownToLack(_ resource: () -> String) -> Bool { journal.isKnownToLack(resource) }
 
   /// Adds an entry.
   public func store(_ entry: CacheEntry, for key: CacheKey) {

@@ -1,4 +1,4 @@
-/// The `.offline` requests that have a place in line, and of which it is not yet known whether they need it.
+/// The `.offline` requests whose first attempt is under way. Each has an id already, and may yet be stored.
 final class FirstAttempts: Sendable {
   private let undecided = Locked<[Int64: [Promise<Void>]]>([:])
 

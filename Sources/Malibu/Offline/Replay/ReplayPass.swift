@@ -23,7 +23,7 @@ struct ReplayPass {
   let replayer: Replayer
   let repository: StoredRequestRepository
   let dispatcher: Dispatcher
-  /// Whoever called `replay()`. An entry that has no waiting caller of its own is sent in their name.
+  /// Whoever called `replay()`. An entry that has no waiting caller of its own gets their task-local values.
   private let caller: CallerContext?
   private(set) var report = ReplayReport()
   /// The entry whose attempt stopped the pass.
@@ -67,7 +67,7 @@ struct ReplayPass {
     guard !replayer.isPaused else { return report.interruption = .postponed("the offline queue is paused") }
     guard let entry = repository.entry(from: record), try repository.hasFiles(of: entry, in: record)
     else {
-      guard try repository.setAside(record) else { return }
+      guard try repository.markDamaged(record) else { return }
       report.damaged.append(record.id)
       let error = NetworkError(kind: .storage, reason: "the stored request is damaged, and was set aside")
       replayer.takeWaiter(for: record.id)?.promise.reject(error)

@@ -98,6 +98,9 @@ final class Replayer: Sendable {
       reject([submission.id], with: .postponed("the server has asked for a pause with Retry-After"))
     } else if DeliveryScope.isWithin(self) {
       reject([submission.id], with: .postponed("it is sent once onDelivery has returned"))
+    } else if submission.call.isPartOfRefresh, state.withLock({ $0.current != nil }) {
+      // The entry that is being sent may be waiting for this very refresh.
+      reject([submission.id], with: .postponed("it is sent once the token refresh has ended"))
     } else {
       start()
     }
