@@ -10,7 +10,7 @@ export no_proxy := 127.0.0.1,localhost,$(or $(no_proxy),$(NO_PROXY))
 # Swift Testing would start all the tests at once, and those that compute would starve those that have timeouts.
 export SWT_EXPERIMENTAL_MAXIMUM_PARALLELIZATION_WIDTH ?= 8
 
-.PHONY: demo build test sanitize soak fuzz bench lint format
+.PHONY: demo build test sanitize soak fuzz bench allocations lint format
 
 # Runs the demo against a local server, or with URL=... fetches that.
 demo:
@@ -59,6 +59,11 @@ fuzz:
 bench:
 	@.ci/install bench
 	swift run $(SWIFT_FLAGS) --configuration release Benchmarks $(ONLY)
+
+# Fails if a GET, a signed POST, a cache hit or a promise link makes more allocations than its limit.
+allocations:
+	@.ci/install bench
+	swift run $(SWIFT_FLAGS) --configuration release Benchmarks --check-allocations
 
 lint:
 	swift format lint --strict --parallel --recursive $(SWIFT_FILES)

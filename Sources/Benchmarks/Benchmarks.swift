@@ -15,6 +15,7 @@ enum Benchmarks {
         print(try await suite(named: arguments[1]).perform(encoded: arguments[2]))
         return
       }
+      if arguments == [AllocationLimits.flag] { return try await AllocationLimits.check() }
       var comparisons: [Comparison] = []
       for suite in arguments.isEmpty ? suites : try arguments.map(suite(named:)) {
         comparisons += try await suite.run()

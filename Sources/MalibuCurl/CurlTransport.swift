@@ -2,7 +2,6 @@ import CMalibuCurl
 import Foundation
 import MalibuCore
 import MalibuPromise
-import Synchronization
 
 /// The transport that runs on libcurl, with one event thread and one pool of connections.
 ///
@@ -28,7 +27,7 @@ public final class CurlTransport: Transport {
   package let queue = DispatchQueue(label: "malibu.curl")
 
   private let settings: CurlSettings
-  private let loop = AtomicLazyReference<EventLoop>()
+  private let loop = Lock<EventLoop?>(nil)
 
   package init(settings: CurlSettings) { self.settings = settings }
 
@@ -56,12 +55,17 @@ public final class CurlTransport: Transport {
 
   /// A transfer of a request that has been checked, for a caller that has no task.
   package func makeTransfer(_ request: PreparedRequest) throws -> Handle {
-    let started = try loop.load() ?? loop.storeIfNil(EventLoop(settings: settings, queue: queue))
-    return Handle(transfer: Transfer(request, inbox: started.inbox))
+    let inbox = try loop.withLock { loop in
+      if let inbox = loop?.inbox { return inbox }
+      let started = try EventLoop(settings: settings, queue: queue)
+      loop = started
+      return started.inbox
+    }
+    return Handle(transfer: Transfer(request, inbox: inbox))
   }
 
   /// Has the event loop stop waiting, so that the blocks behind it on ``queue`` can run.
-  package func yieldQueue() { loop.load()?.inbox.wake() }
+  package func yieldQueue() { loop.withLock { $0?.inbox }?.wake() }
 
   package func hasToDecompress(_ reply: Reply) -> Bool {
     !settings.decodesBrotliAndZstd && reply.headers["Content-Encoding"] != nil

@@ -24,7 +24,7 @@ extension Suite {
   ///
   /// Each measurement has a new process, so that memory and CPU time are its own. The trials take turns in a
   /// random order, so that a busy spell on the machine falls on all of them alike.
-  func compare(_ work: String, _ trials: [(name: String, trial: Trial)], rounds: Int = 9) async throws
+  func compare(_ work: String, _ trials: [(name: String, trial: Trial)], rounds: Int = 3) async throws
     -> Comparison
   {
     FileHandle.standardError.write(Data("\(name): \(work)\n".utf8))

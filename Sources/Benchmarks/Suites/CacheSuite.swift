@@ -17,11 +17,13 @@ struct CacheSuite: Suite {
     let server: URL
   }
 
+  static let freshLocation: String =
+    "location = /fresh { add_header Cache-Control max-age=600; try_files /1k.json =404; }"
+
   let name: String = "cache"
 
   func run() async throws -> [Comparison] {
-    let nginx = try await Nginx(
-      server: "location = /fresh { add_header Cache-Control max-age=600; try_files /1k.json =404; }")
+    let nginx = try await Nginx(server: Self.freshLocation)
     let lookUps: [(String, [(String, Work)])] = [false, true].map { onDisk in
       (
         "Look-up \(onDisk ? "on disk" : "in memory")",
@@ -37,7 +39,9 @@ struct CacheSuite: Suite {
     ]
     var comparisons: [Comparison] = []
     for (title, rows) in works + lookUps {
-      comparisons.append(try await compare(title, rows.map { ($0, Trial(work: $1, server: nginx.url)) }))
+      let rounds = title.hasPrefix("Look-up") ? 3 : 9
+      comparisons.append(
+        try await compare(title, rows.map { ($0, Trial(work: $1, server: nginx.url)) }, rounds: rounds))
     }
     try await nginx.stop()
     return comparisons

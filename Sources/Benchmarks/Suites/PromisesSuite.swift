@@ -9,12 +9,12 @@ struct PromisesSuite: Suite {
   }
 
   /// Long enough for the wake-up at each end not to count.
-  private static let length: Int = 1000
+  static let length: Int = 1000
 
   let name: String = "promises"
 
   func run() async throws -> [Comparison] {
-    [try await compare("A chain of 1,000 steps", Trial.allCases.map { ($0.rawValue, $0) })]
+    [try await compare("A chain of 1,000 steps", Trial.allCases.map { ($0.rawValue, $0) }, rounds: 9)]
   }
 
   func perform(_ trial: Trial) async throws -> Figures {

@@ -48,7 +48,8 @@ struct RequestsSuite: Suite {
 
   /// nginx refuses a POST to a file, and this one answers it as it would a GET.
   static func startServer() async throws -> Nginx {
-    let nginx = try await Nginx(server: "location = /notes { error_page 405 =200 /1k.json; }")
+    let nginx = try await Nginx(
+      server: "location = /notes { error_page 405 =200 /1k.json; }" + CacheSuite.freshLocation)
     try nginx.files.write("", to: "notes")
     return nginx
   }
@@ -69,7 +70,7 @@ struct RequestsSuite: Suite {
       let trials = clients.map {
         ($0.rawValue, Trial(client: $0, work: work, width: width, server: server, trustedCertificates: roots))
       }
-      comparisons.append(try await compare("\(title), \(width) in flight", trials))
+      comparisons.append(try await compare("\(title), \(width) in flight", trials, rounds: 9))
     }
     try await nginx.stop()
     return comparisons

@@ -25,19 +25,21 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
   let call: Call
   private let record: (any CallRecord)?
   private let dispatcher: Dispatcher
+  private let queueEpoch: Int
   private let state = Lock(State())
   /// Resolved when the slot comes, for a task that waits for it.
-  private var slot: Promise<Void>?
+  @exclusivity(unchecked) private var slot: Promise<Void>?
   private var hasTaskFromStart: Bool = false
   /// The pipeline that a call with no task runs on, and what its driver does when the slot comes.
-  private var pipeline: Pipeline?
-  private var driver: PipelineDriver?
-  private var firstStop: PipelineDriver.Stop?
+  @exclusivity(unchecked) private var pipeline: Pipeline?
+  @exclusivity(unchecked) private var driver: PipelineDriver?
+  @exclusivity(unchecked) private var firstStop: PipelineDriver.Stop?
 
   init(_ call: Call, record: (any CallRecord)?, dispatcher: Dispatcher) {
     self.call = call
     self.record = record
     self.dispatcher = dispatcher
+    queueEpoch = dispatcher.queue.epoch
   }
 
   override var isAsynchronous: Bool { true }
@@ -56,17 +58,25 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
   /// - Returns: Whether a step has answered the call, which then needs no slot.
   func runAhead(on pipeline: Pipeline) -> Bool {
     firstStop = begin(on: pipeline)
-    guard case .finished(.success(let reply)) = firstStop, let response = try? response(from: reply) else {
+    switch firstStop {
+    case .finished(.success(let reply)):
+      guard let response = try? response(from: reply) else { return false }
+      end(with: .success(response))
+      return true
+    case .waiting(let work):
+      // Going by way of the queue's thread would cost a hit in a disk cache a third of its time.
+      (hasTaskFromStart, firstStop) = (true, nil)
+      carryOn(at: .waiting(work))
+      return false
+    default:
       return false
     }
-    end(with: .success(response))
-    return true
   }
 
   /// Gives `nil` if the request cannot be encoded. That is tried again in a task, where the error is reported.
   private func begin(on pipeline: Pipeline) -> PipelineDriver.Stop? {
     guard let exchange = try? pipeline.prepare(call) else { return nil }
-    (self.pipeline, driver) = (pipeline, PipelineDriver(pipeline.chain.top))
+    (self.pipeline, driver) = (pipeline, PipelineDriver(pipeline.chain(forTasklessCall: exchange).top))
     return driver?.advance(from: .proceed(exchange))
   }
 
@@ -92,11 +102,13 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
     guard isWanted else { return hasTask ? () : releaseSlot() }
     guard !hasTaskFromStart else { return slot?.resolve() ?? () }
     call.noteSlotTaken()
-    // A hook that was set while the call waited applies to it.
+    // A call that has waited after all gets the hooks, token and cookies of this moment.
     let current = dispatcher.pipeline
-    if pipeline !== current {
-      firstStop =
-        dispatcher.encoder.endpoint.isUserCode || current.needsTask(for: call) ? nil : begin(on: current)
+    if pipeline !== current || queueEpoch != dispatcher.queue.epoch {
+      // This is the event loop's queue, which neither an endpoint's code nor writing a large body may hold up.
+      let writesBody = !call.request.parameterTree.isEmpty && call.request.contentType != .query
+      let needsTask = writesBody || dispatcher.encoder.endpoint.isUserCode || current.needsTask(for: call)
+      firstStop = needsTask ? nil : begin(on: current)
     }
     guard let stop = firstStop.take() else { return runInTask { try await self.send() } }
     carryOn(at: stop)
@@ -137,12 +149,10 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
       }
     case .finished(let result):
       // Progress handlers and loggers are user code, and either may have been added since the call began.
-      guard let response = try? response(from: result.get()), call.progress?.isNotifying != true,
-        pipeline?.hooks.logger.level == LogLevel.none
-      else {
-        return runInTask { try result.get() }
-      }
-      end(with: .success(response))
+      guard pipeline?.hooks.logger.level == LogLevel.none, case .success(let reply) = result,
+        call.progress?.closeIfUnobserved() != false, let request = reply.request
+      else { return runInTask { try result.get() } }
+      end(with: .success(Response(reply, request: request)))
     case .waiting(let work):
       guard let driver = driver.take() else { return }
       runInTask {

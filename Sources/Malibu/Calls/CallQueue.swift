@@ -25,6 +25,7 @@ final class CallQueue: Sendable {
   private let curl: CurlTransport?
   private let state = Lock(State())
   private let isHeld = Atomic(false)
+  private let suspensionChanges = Atomic(0)
   /// The operations that have been added and have not finished.
   private let unfinished = Atomic(0)
   private let tracked = Locked<[ObjectIdentifier: @Sendable () -> Void]>([:])
@@ -50,8 +51,12 @@ final class CallQueue: Sendable {
 
   /// Whether a call that is added now has no turn to wait for.
   var startsCallsAtOnce: Bool {
-    !isHeld.load(ordering: .relaxed) && unfinished.load(ordering: .relaxed) < hostQueueWidth ?? 0
+    !isHeld.load(ordering: .sequentiallyConsistent)
+      && unfinished.load(ordering: .relaxed) < hostQueueWidth ?? 0
   }
+
+  /// Differs from an earlier reading if the queue has been suspended or resumed since.
+  var epoch: Int { suspensionChanges.load(ordering: .sequentiallyConsistent) }
 
   /// Gives the operation a slot when one is free, or at once if a token refresh made its call.
   ///
@@ -67,7 +72,7 @@ final class CallQueue: Sendable {
 
   /// Call it when an operation has finished, which may have let another start.
   func didReleaseSlot() {
-    if unfinished.subtract(1, ordering: .relaxed).newValue > 0 { curl?.yieldQueue() }
+    if unfinished.subtract(1, ordering: .relaxed).newValue >= hostQueueWidth ?? 1 { curl?.yieldQueue() }
   }
 
   /// Lets ``cancelAll(after:)`` reach a promise that may have no operation in a queue, until it settles.
@@ -105,7 +110,8 @@ final class CallQueue: Sendable {
     state.withLock { state in
       change(&state)
       let holds = state.isSuspended || state.cancellations > 0
-      isHeld.store(holds, ordering: .relaxed)
+      isHeld.store(holds, ordering: .sequentiallyConsistent)
+      suspensionChanges.add(1, ordering: .sequentiallyConsistent)
       for queue in queues(in: state) { queue.isSuspended = holds }
     }
     curl?.yieldQueue()

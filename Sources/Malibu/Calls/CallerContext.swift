@@ -12,9 +12,18 @@ final class CallerContext: Sendable {
 
   deinit { jobs.finish() }
 
-  /// Runs `body` with those values.
-  func run<Value: Sendable>(_ body: @escaping @Sendable () -> Value) async -> Value {
-    await withCheckedContinuation { caller in jobs.yield { caller.resume(returning: body()) } }
+  /// Starts a call with those values, and gives its promise.
+  func start(_ body: @escaping @Sendable () -> NetworkPromise) async -> NetworkPromise {
+    // Handed over under a lock, because Thread Sanitizer cannot always see the order that a continuation gives.
+    let started = Locked(NetworkPromise())
+    await withCheckedContinuation { caller in
+      jobs.yield {
+        let promise = body()
+        started.withLock { $0 = promise }
+        caller.resume()
+      }
+    }
+    return started.value
   }
 }
 

@@ -60,16 +60,19 @@ final class Dispatcher: Sendable {
     destination: ((Request) -> Call.Destination)? = nil
   ) -> Call {
     var request = convertible.request
-    request.cachePolicy = cachePolicy ?? request.cachePolicy
+    if let cachePolicy { request.cachePolicy = cachePolicy }
+    let destination = destination?(request)
     return makeCall(
-      request, mock: pipeline.hooks.mocks?.proposal(for: convertible), destination: destination?(request))
+      consume request, mock: pipeline.hooks.mocks?.proposal(for: convertible), destination: destination)
   }
 
-  func makeCall(_ request: Request, mock: (any Sendable)?, destination: Call.Destination? = nil) -> Call {
+  func makeCall(_ request: consuming Request, mock: (any Sendable)?, destination: Call.Destination? = nil)
+    -> Call
+  {
     let pipeline = pipeline
     let isUpload = destination == nil && (request.body != nil || request.contentType == .multipartFormData)
     let call = Call(
-      request, destination: destination ?? .memory(limit: configuration.maxResponseSize),
+      consume request, destination: destination ?? .memory(limit: configuration.maxResponseSize),
       client: pipeline.client)
     call.isPartOfRefresh = RefreshScope.includes(pipeline.client, pipeline.hooks.authenticator)
     call.mock = mock

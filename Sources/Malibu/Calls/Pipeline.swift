@@ -27,11 +27,14 @@ final class Pipeline: Sendable {
   let hooks: Hooks
   let client: ClientContext
   let chain: Chain
+  /// ``chain`` without the steps that are off for a call with no task, no retry policy and HTTP's cache policy.
+  private let shortChain: Chain
   private let encoder: RequestEncoder
   private let auth: AuthStep?
   /// What the steps that add credentials would make of an exchange.
   private let withCredentials: @Sendable (Exchange) throws -> Exchange
   private let hasUserCode: Bool
+  private let hasRetryPolicy: Bool
 
   init(_ parts: Parts, hooks: Hooks) {
     let settings = parts.encoder.configuration
@@ -69,12 +72,18 @@ final class Pipeline: Sendable {
     steps += [AttemptStep(logger: hooks.logger, delegate: delegate), hooks.mocks.map(MockStep.init)]
 
     chain = Chain(steps: steps.compactMap { $0 }, transport: parts.transport)
+    shortChain = Chain(
+      steps: chain.steps.filter {
+        !($0 is RetryStep || $0 is DownloadStep || $0 is UpdatesStep || $0 is CachePolicyStep)
+      },
+      transport: parts.transport)
     client = ClientContext(
       id: parts.id, decoder: settings.decoder, clock: settings.clock,
       sensitiveHeaders: settings.sensitiveHeaders,
       log: { [logger = hooks.logger, names = settings.sensitiveHeaders] in logger.log($0, hiding: names) })
     self.hooks = hooks
     self.auth = auth
+    hasRetryPolicy = settings.retryPolicy != nil
     encoder = parts.encoder
     hasUserCode =
       hooks.middleware != nil || hooks.beforeEach != nil || hooks.preProcessRequest != nil
@@ -87,6 +96,12 @@ final class Pipeline: Sendable {
   /// The steps that an authenticator's own requests go through.
   var belowAuth: Next {
     Next(chain: chain, position: chain.steps.lastIndex { $0 === auth || $0 is RetryStep } ?? -1)
+  }
+
+  /// The steps for a call with no task. No user code can turn a step on for it on the way.
+  func chain(forTasklessCall exchange: Exchange) -> Chain {
+    let retries = exchange.call.request.retryPolicy != nil || hasRetryPolicy
+    return retries || exchange.request.cachePolicy != .useProtocolCachePolicy ? chain : shortChain
   }
 
   /// Whether user code or a file is on the call's way, which must run in a task with the caller's task-local

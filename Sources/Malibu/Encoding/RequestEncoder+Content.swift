@@ -123,3 +123,9 @@ extension RequestEncoder {
     }
   }
 }
+
+extension Request {
+  var hasModels: Bool {
+    if case .encodable = body?.content { true } else { queryModel != nil }
+  }
+}

@@ -7,6 +7,7 @@ final class RequestEncoder: Sendable {
   private let defaultHeaders: Headers
   private let clientHeaders: Headers
   private let configuredBaseUrl: String?
+  private let configuredBase: HTTPURL?
   /// The base URL hardly ever changes, and parsing it costs more than all the rest.
   private let lastBase = Lock<(text: String, url: HTTPURL)?>(nil)
 
@@ -14,6 +15,7 @@ final class RequestEncoder: Sendable {
     self.configuration = configuration
     self.endpoint = endpoint
     configuredBaseUrl = configuration.baseUrl?.urlString
+    configuredBase = configuredBaseUrl.flatMap { try? HTTPURL(absolute: $0) }
     clientHeaders = Headers(configuration.headers)
     defaultHeaders = [
       "User-Agent": DefaultHeaders.userAgent, "Accept-Encoding": configuration.curlSettings.acceptEncoding,
@@ -25,6 +27,7 @@ final class RequestEncoder: Sendable {
 
   /// The client's and the endpoint type's headers, which every request starts from.
   var inheritedHeaders: Headers {
+    guard endpoint.isUserCode else { return clientHeaders }
     var headers = Headers(endpoint.headers)
     headers.override(with: clientHeaders)
     return headers
@@ -34,7 +37,13 @@ final class RequestEncoder: Sendable {
   ///
   /// With `hasAuthenticator`, `Authorization` is left for that to fill, unless the request has its own.
   func encode(_ call: Call, hasAuthenticator: Bool = false) throws -> Exchange {
-    let request = try writingModels(of: call.request)
+    guard call.request.hasModels else {
+      return try encode(call.request, of: call, hasAuthenticator: hasAuthenticator)
+    }
+    return try encode(writingModels(of: call.request), of: call, hasAuthenticator: hasAuthenticator)
+  }
+
+  private func encode(_ request: Request, of call: Call, hasAuthenticator: Bool) throws -> Exchange {
     let secrets = call.client.secrets
     var base = try base()
     if hasAuthenticator { base?.userInfo = nil }
@@ -120,6 +129,7 @@ final class RequestEncoder: Sendable {
   }
 
   private func base() throws -> HTTPURL? {
+    if let configuredBase { return configuredBase }
     guard let text = baseUrl else { return nil }
     if let (known, url) = lastBase.value, known == text { return url }
     do {

@@ -122,6 +122,9 @@ package struct HTTPURL: Hashable, Sendable {
   }
 
   private static func pathAndQuery(of reference: String) -> (String, String?) {
+    if reference.utf8.allSatisfy({ PercentEncoding.isUnreserved($0) || $0 == "/" }) {
+      return (reference, nil)
+    }
     let (path, query) = reference.cut(at: "#").head.cut(at: "?")
     return (PercentEncoding.repair(path), query.map(PercentEncoding.repair))
   }

@@ -60,6 +60,14 @@ public struct Headers: Sendable {
   /// The number of lines.
   public var count: Int { fields.count }
 
+  /// Whether both are copies of one value. It takes constant time, and may say no to headers that are equal.
+  package func isIdentical(to other: Headers) -> Bool {
+    guard case .fields(let own) = storage, case .fields(let others) = other.storage else { return false }
+    return own.withUnsafeBufferPointer { own in
+      others.withUnsafeBufferPointer { $0.baseAddress == own.baseAddress }
+    }
+  }
+
   package mutating func removeAll(where isUnwanted: (Element) -> Bool) {
     edit { $0.removeAll(where: isUnwanted) }
   }
@@ -86,8 +94,12 @@ public struct Headers: Sendable {
   private func forEachValue(for name: String, _ body: (String) -> Void) {
     switch storage {
     case .fields(let fields):
-      for index in fields.indices where fields[index].name.equalsIgnoringCase(name) {
-        body(fields[index].value)
+      let length = name.utf8.count
+      fields.withUnsafeBufferPointer { fields in
+        for index in fields.indices
+        where fields[index].name.utf8.count == length && fields[index].name.equalsIgnoringCase(name) {
+          body(fields[index].value)
+        }
       }
     case .received(let block): block.forEachValue(for: name, body)
     }

@@ -15,7 +15,8 @@ public struct Reply: Sendable {
     @usableFromInline var signature: Signature?
     @usableFromInline var isPrivate: Bool = false
     @usableFromInline var rejection: (any Error)?
-    @usableFromInline var file: URL?
+    /// Boxed, since the size of a `URL` is known only at run time, and that would slow every use of the rest.
+    @usableFromInline var file: Boxed<URL>?
   }
 
   @usableFromInline var box: Boxed<Fields>
@@ -103,14 +104,16 @@ public struct Reply: Sendable {
   /// The file that a download's body was saved in.
   @inlinable
   package var file: URL? {
-    get { box.value.file }
-    set { box.value.file = newValue }
+    get { box.value.file?.value }
+    set { box.value.file = newValue.map(Boxed.init) }
   }
 }
 
 extension Reply {
   /// Whether the whole body is in memory, and no larger than `limit`.
-  package func isCollected(within limit: Int) -> Bool { body.whole.map { $0.count <= limit } ?? false }
+  package func isCollected(within limit: Int) -> Bool {
+    box.value.body.whole.map { $0.count <= limit } ?? false
+  }
 
   /// This reply with its whole body in memory.
   package func collected(limit: Int) async throws -> Reply {

@@ -73,8 +73,13 @@ package final class ProgressReporter: Sendable {
     await notifier.value
   }
 
-  /// Whether an observer has yet to get the latest counts, so that ``flush()`` would wait.
-  package var isNotifying: Bool { state.withLock { $0.notifier != nil } }
+  /// Closes the reporter if nobody observes it, and says whether it did.
+  package func closeIfUnobserved() -> Bool {
+    state.withLock { state in
+      if state.observers.isEmpty { state.isClosed = true }
+      return state.isClosed
+    }
+  }
 
   /// Silences the observers for good, and releases them.
   package func close() {

@@ -1,4 +1,5 @@
 import Foundation
+import MalibuPromise
 
 #if canImport(FoundationNetworking)
   import FoundationNetworking
@@ -49,7 +50,8 @@ public final class Response: Sendable {
   public let redirects: [Redirect]
 
   /// The file that a download's body was saved in.
-  package let file: URL?
+  package var file: URL? { boxedFile?.value }
+  private let boxedFile: Boxed<URL>?
 
   /// The body of a streamed call. ``with(data:change:)`` makes the copy without it that the caller gets,
   /// since holding the stream keeps its transfer open.
@@ -71,7 +73,7 @@ public final class Response: Sendable {
     self.source = reply.source
     self.metrics = reply.metrics
     self.redirects = reply.redirects
-    self.file = reply.file
+    self.boxedFile = reply.box.value.file
     self.stream = stream
   }
 

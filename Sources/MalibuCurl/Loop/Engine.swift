@@ -17,17 +17,17 @@ final class Engine: @unchecked Sendable {
   /// Hands the loop back to its own thread.
   private let handBack = DispatchSemaphore(value: 0)
   private var lastThread: pthread_t?
-  private var batch: [Command] = []
+  @exclusivity(unchecked) private var batch: [Command] = []
   private let settings: CurlSettings
   private let inbox: Inbox
   private let multi: Multi
-  private var admission: Admission<Transfer>
-  private var active: Set<Transfer> = []
+  @exclusivity(unchecked) private var admission: Admission<Transfer>
+  @exclusivity(unchecked) private var active: Set<Transfer> = []
   /// The first transfer to each HTTPS origin, and those that wait to see if they can share its connection.
-  private var handshakes: [Origin: (first: Transfer, waiting: [Transfer])] = [:]
+  @exclusivity(unchecked) private var handshakes: [Origin: (first: Transfer, waiting: [Transfer])] = [:]
   /// No deadline falls before this, so most turns of the loop look at none.
   private var nextDeadline: Instant = .never
-  private var polling = PollingPolicy()
+  @exclusivity(unchecked) private var polling = PollingPolicy()
   private var isStopping: Bool = false
 
   init(settings: CurlSettings, inbox: Inbox, queue: DispatchQueue) throws {
@@ -65,6 +65,8 @@ final class Engine: @unchecked Sendable {
     let mayWait = !isStopping && !handshakes.values.contains(where: \.first.hasEnded)
     let waited = waitForWork(atMost: mayWait ? milliseconds : 0)
     performAndFinish()
+    // Only now that the sockets have been read, or a reply that is waiting in one could time out.
+    if nextDeadline <= .now { enforceDeadlines() }
     inbox.endTurn()
     return !isStopping && waited * 1000 < Double(Self.busyWaitInMilliseconds)
   }
@@ -74,7 +76,6 @@ final class Engine: @unchecked Sendable {
     while let (easy, result) = multi.nextFinished() {
       if let transfer = Transfer.owner(of: easy) { end(transfer, with: transfer.failure(for: result)) }
     }
-    if nextDeadline <= .now { enforceDeadlines() }
     endHandshakeWaits()
     admit()
   }
@@ -168,9 +169,10 @@ final class Engine: @unchecked Sendable {
   }
 
   private func attach(_ transfer: Transfer) {
-    transfer.mayBeQueued = admission.isMultiplexed(transfer.origin)
+    transfer.isKnownToMultiplex = admission.isMultiplexed(transfer.origin)
+    transfer.mayBeQueued = transfer.isKnownToMultiplex
     do {
-      let usesStreamPool = transfer.request.bufferLimit == nil && admission.isCrowded(transfer.origin)
+      let usesStreamPool = transfer.bufferLimit == nil && admission.isCrowded(transfer.origin)
       try transfer.attach(to: multi, settings: settings, usingStreamPool: usesStreamPool)
     } catch {
       end(transfer, with: error)

@@ -5,7 +5,7 @@ import Foundation
 /// When requests come one after another from a near server, falling asleep and being woken cost more than the
 /// wait itself. Polling does not yield the core: on a busy machine that would give away a whole time slice.
 package struct PollingPolicy {
-  package static let duration: TimeInterval = 100e-6
+  package static let duration: TimeInterval = 200e-6
 
   /// With more, the other threads have work for every core.
   private static let maxTransfers: Int = 2

@@ -44,7 +44,8 @@ extension Easy {
     }
     if request.bufferLimit == nil { try set(CURLOPT_BUFFERSIZE, 256 << 10) }
     if let described, described.suppressed == suppressed,
-      described.headers.elementsEqual(request.headers, by: ==)
+      described.headers.isIdentical(to: request.headers)
+        || described.headers.elementsEqual(request.headers, by: ==)
     {
       return
     }

@@ -6,7 +6,7 @@ import MalibuCore
 final class Easy {
   let handle: UnsafeMutableRawPointer
   /// The transfer that the callbacks are for. The engine holds it for as long as libcurl has the handle.
-  unowned(unsafe) var transfer: Transfer?
+  @exclusivity(unchecked) unowned(unsafe) var transfer: Transfer?
   /// The headers that ``headerLines`` were made from.
   var described: (headers: Headers, suppressed: [String])?
   private var headerLines: UnsafeMutablePointer<curl_slist>?

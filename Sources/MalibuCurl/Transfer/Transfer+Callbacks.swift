@@ -106,7 +106,7 @@ extension Transfer {
   }
 
   private func receive(_ head: HeadParser.Head) throws {
-    if head.version == "HTTP/2" { inbox.post(.multiplex(origin)) }
+    if head.version == "HTTP/2", !isKnownToMultiplex { inbox.post(.multiplex(origin)) }
     guard let limit = bufferLimit else { return answerCaller() }
     guard let length = head.contentLength, request.method != .head, head.statusCode != 304 else {
       return

@@ -38,6 +38,7 @@ final class Transfer: @unchecked Sendable {
   /// Past a server's HTTP/2 stream limit libcurl queues a transfer without telling, and that wait is no
   /// stall. It is known to be over when the transfer opens a socket or is about to be written.
   var mayBeQueued: Bool = false
+  var isKnownToMultiplex: Bool = false
   var pauses: Int32 = 0
   /// Why a callback stopped the transfer. libcurl keeps only that one did, and at times not even that.
   @exclusivity(unchecked) var fault: (any Error)?

@@ -66,7 +66,8 @@ class Core: @unchecked Sendable {
   final func get<Value>(as type: Value.Type) throws -> Value {
     // Opening the existential is cheaper than a checked cast, and leaves a nested optional as it is.
     func open<Stored>(_ value: Stored) -> Value { unsafeBitCast(value, to: Value.self) }
-    guard let value else { throw error ?? CancellationError() }
+    // Reading `isSettled` orders this after the write in a way that Thread Sanitizer can see.
+    guard isSettled, let value else { throw error ?? CancellationError() }
     return open(value)
   }
 

@@ -4,7 +4,11 @@ import MalibuStorage
 import MalibuTesting
 import Testing
 
-@Suite struct DeepParameterTests {
+@Suite(
+  .disabled(
+    if: Environment.value(of: "TSAN_OPTIONS") != nil,
+    "freeing these values overflows Thread Sanitizer's own stack"))
+struct DeepParameterTests {
   enum Nesting: CaseIterable {
     case array, dictionary, arrayOfDictionaries, optionalInArray, hashableKeys, twiceInArray, rawValue
 

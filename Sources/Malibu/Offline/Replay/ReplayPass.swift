@@ -100,7 +100,7 @@ struct ReplayPass {
     call.purpose = .replay
     call.mock = call.mock ?? dispatcher.hooks.mocks?.proposal(for: request)
     let start: @Sendable () -> NetworkPromise = { [dispatcher] in dispatcher.enqueue(call, record: attempt) }
-    return try await (await (waiter == nil ? caller : waiter?.caller)?.run(start) ?? start()).value
+    return try await (await (waiter == nil ? caller : waiter?.caller)?.start(start) ?? start()).value
   }
 
   private mutating func settle(_ entry: StoredRequest, storedAs sent: RequestRecord, with response: Response)
