@@ -34,7 +34,6 @@ final class Pipeline: Sendable {
   /// What the steps that add credentials would make of an exchange.
   private let withCredentials: @Sendable (Exchange) throws -> Exchange
   private let hasUserCode: Bool
-  private let hasRetryPolicy: Bool
 
   init(_ parts: Parts, hooks: Hooks) {
     let settings = parts.encoder.configuration
@@ -83,7 +82,6 @@ final class Pipeline: Sendable {
       log: { [logger = hooks.logger, names = settings.sensitiveHeaders] in logger.log($0, hiding: names) })
     self.hooks = hooks
     self.auth = auth
-    hasRetryPolicy = settings.retryPolicy != nil
     encoder = parts.encoder
     hasUserCode =
       hooks.middleware != nil || hooks.beforeEach != nil || hooks.preProcessRequest != nil
@@ -100,7 +98,7 @@ final class Pipeline: Sendable {
 
   /// The steps for a call with no task. No user code can turn a step on for it on the way.
   func chain(forTasklessCall exchange: Exchange) -> Chain {
-    let retries = exchange.call.request.retryPolicy != nil || hasRetryPolicy
+    let retries = exchange.call.request.retryPolicy != nil || encoder.configuration.retryPolicy != nil
     return retries || exchange.request.cachePolicy != .useProtocolCachePolicy ? chain : shortChain
   }
 

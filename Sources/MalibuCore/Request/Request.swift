@@ -103,7 +103,7 @@ public struct Request: Sendable {
     return copy
   }
 
-  package func checkPreconditions() throws { for precondition in preconditions { try precondition(self) } }
+  package func checkPreconditions() throws { for check in preconditions { try check(self) } }
 
   package func validate(_ response: Response) throws {
     for validator in validators { try validator.validate(response) }

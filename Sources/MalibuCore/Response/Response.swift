@@ -53,7 +53,7 @@ public final class Response: Sendable {
   package var file: URL? { boxedFile?.value }
   private let boxedFile: Boxed<URL>?
 
-  /// The body of a streamed call. ``with(data:change:)`` makes the copy without it that the caller gets,
+  /// The body of a streamed call. ``with(data:)`` makes the copy without it that the caller gets,
   /// since holding the stream keeps its transfer open.
   package let stream: ByteStream?
 
@@ -92,11 +92,10 @@ public final class Response: Sendable {
       url: url, statusCode: statusCode, httpVersion: version, headerFields: headers.dictionary)!
   }
 
-  /// A copy with another body, and with whatever `change` does to the rest.
-  package func with(data: Data, change: (inout Reply) -> Void = { _ in }) -> Response {
+  /// A copy with another body.
+  package func with(data: Data) -> Response {
     var reply = Reply(statusCode: statusCode, headers: headers, source: source, metrics: metrics)
     reply.redirects = redirects
-    change(&reply)
     return Response(reply, data: data, request: request)
   }
 

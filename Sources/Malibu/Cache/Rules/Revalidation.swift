@@ -38,7 +38,7 @@ enum Revalidation {
 
   /// §4.3.2: whether the caller already has what is stored. `If-None-Match` takes precedence over the date.
   static func isUnmodified(_ entry: CacheEntry, for request: Headers) -> Bool {
-    guard (200..<300).contains(entry.statusCode) else { return false }
+    guard entry.statusCode.isSuccessStatus else { return false }
     if case let tags = request.members(of: "If-None-Match"), !tags.isEmpty {
       return tags.contains { $0 == "*" || opaqueTag($0) == entry.headers["ETag"].map(opaqueTag) }
     }

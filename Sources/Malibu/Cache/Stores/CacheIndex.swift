@@ -22,10 +22,10 @@ struct CacheIndex {
     if resources.count > 2 * count + 4096 { (resources, scan, confirmed) = ([], nil, -.infinity) }
   }
 
-  func isEmpty(at now: TimeInterval) -> Bool { now < confirmed + Self.lifetime && resources.isEmpty }
+  func isEmpty(at now: TimeInterval) -> Bool { isTrusted(at: now) && resources.isEmpty }
 
   func lacks(_ resource: String, at now: TimeInterval) -> Bool {
-    now < confirmed + Self.lifetime && !resources.contains(resource.hashValue)
+    isTrusted(at: now) && !resources.contains(resource.hashValue)
   }
 
   /// Whether the caller should check the file now, and then call ``confirm(_:at:)`` or ``replace(with:)``.
@@ -50,4 +50,6 @@ struct CacheIndex {
     // Beside another process that keeps writing, scans take a tenth of the time at most.
     nextCheck = scanned.upperBound + 9 * (scanned.upperBound - scanned.lowerBound)
   }
+
+  private func isTrusted(at now: TimeInterval) -> Bool { now < confirmed + Self.lifetime }
 }

@@ -10,7 +10,7 @@ enum DeliveryOutcome: Equatable {
 
   init(_ response: Response) {
     switch response.statusCode {
-    case 200..<300: self = .delivered
+    case _ where response.isSuccess: self = .delivered
     case 303 where Self.staysAtOrigin(response): self = .delivered
     case 400..<500 where !Self.temporary.contains(response.statusCode): self = .refused
     // A user who is logged out for a month must not lose their writes to the failed list.
