@@ -52,6 +52,25 @@ import Testing
     #expect((0..<9).map { _ in tick(&scheduler) } == [1, 2, 4, 8, 16, 32, 64, 72, 0])
   }
 
+  @Test func onlyTheFirstJobWaitsBehindABlockedThread() {
+    var scheduler = busyScheduler(jobs: 2)
+    #expect(tick(&scheduler) == 1)
+    for job in 2..<5 {
+      #expect(scheduler.nextJob() == nil)
+      #expect(scheduler.submit(job).threadsToWake == 1)
+      #expect(scheduler.firstJob() == job)
+    }
+    // Once the blocked job has ended too, one thread serves the queue again.
+    #expect([scheduler.nextJob(), scheduler.nextJob()] == [nil, nil])
+    #expect([scheduler.submit(5).threadsToWake, scheduler.submit(6).threadsToWake] == [1, 0])
+  }
+
+  @Test func aFullPoolOfBlockedThreadsDoesNotGrow() {
+    var scheduler = busyScheduler(jobs: 1_000)
+    for _ in 0..<9 { _ = tick(&scheduler) }
+    #expect(scheduler.submit(0).threadsToWake == 0)
+  }
+
   @Test func noThreadIsAddedWhileOneIsStillWaking() {
     var scheduler = busyScheduler(jobs: 100)
     #expect([scheduler.tick().threadsToWake, scheduler.tick().threadsToWake] == [1, 0])

@@ -140,6 +140,9 @@ struct PoolScheduler<Job> {
   private var threads: Int = 0
   /// Those of `threads` that have yet to ask for a job.
   private var wakingThreads: Int = 0
+  /// How many of `threads` a tick has found stuck in a job. A new job does not wait for these, or else each one
+  /// would lose a tick for as long as another is blocked. The count falls as the pool shrinks below it.
+  private var stuckThreads: Int = 0
   private var submitted: Int64 = 0
   private var finished: Int64 = 0
   /// The counts when the next tick was scheduled, if it is.
@@ -152,7 +155,7 @@ struct PoolScheduler<Job> {
   mutating func submit(_ job: Job) -> Actions {
     jobs.append(job)
     submitted += 1
-    return threads == 0 ? Actions(threadsToWake: addThreads(1)) : scheduleTick()
+    return needsThread ? Actions(threadsToWake: addThreads(1)) : scheduleTick()
   }
 
   /// The job for a thread that has just woken. With `nil` the thread goes back to sleep.
@@ -168,8 +171,8 @@ struct PoolScheduler<Job> {
   }
 
   mutating func threadBlocked() -> Actions {
-    threads -= 1
-    return Actions(threadsToWake: threads == 0 && !jobs.isEmpty ? addThreads(1) : 0)
+    removeThread()
+    return Actions(threadsToWake: needsThread && !jobs.isEmpty ? addThreads(1) : 0)
   }
 
   mutating func threadUnblocked() {
@@ -178,7 +181,8 @@ struct PoolScheduler<Job> {
 
   /// The next tick tries again.
   mutating func threadFailedToStart() -> Actions {
-    _ = addThreads(-1)
+    wakingThreads -= 1
+    removeThread()
     return scheduleTick()
   }
 
@@ -189,10 +193,15 @@ struct PoolScheduler<Job> {
     // While a thread is still waking the machine is short of CPU, and more threads would not help.
     guard started < last.submitted, wakingThreads == 0 else { return Actions(schedulesTick: true) }
     // If nothing finished, the threads are blocked rather than busy, and the cores are no limit.
-    let ceiling = finished == last.finished ? Self.maxThreads : cores
+    let isStuck = finished == last.finished
+    if isStuck { stuckThreads = threads }
+    let ceiling = isStuck ? Self.maxThreads : min(cores + stuckThreads, Self.maxThreads)
     let extra = max(0, min(max(threads, 1), ceiling - threads, jobs.count))
     return Actions(threadsToWake: addThreads(extra), schedulesTick: true)
   }
+
+  /// Whether no thread is about to take a job, and there is room for one more.
+  private var needsThread: Bool { threads == stuckThreads && threads < Self.maxThreads }
 
   private mutating func scheduleTick() -> Actions {
     guard lastTick == nil else { return Actions() }
@@ -206,10 +215,15 @@ struct PoolScheduler<Job> {
     return count
   }
 
+  private mutating func removeThread() {
+    threads -= 1
+    stuckThreads = min(stuckThreads, threads)
+  }
+
   private mutating func takeJob() -> Job? {
     // Threads that come back from `wait()` can take the pool over its limit.
     let job = threads > Self.maxThreads ? nil : jobs.popFirst()
-    if job == nil { threads -= 1 }
+    if job == nil { removeThread() }
     return job
   }
 }
