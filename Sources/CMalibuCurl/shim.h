@@ -73,6 +73,12 @@ static inline bool malibu_peer_has_closed(int descriptor) {
 #endif
 }
 
+// Whether a read would not block, because bytes, a close or an error have arrived.
+static inline bool malibu_is_readable(int descriptor) {
+  struct pollfd watch = {descriptor, POLLIN, 0};
+  return poll(&watch, 1, 0) > 0;
+}
+
 // On Linux the name of a Foundation thread does not reliably reach the system.
 static inline void malibu_name_this_thread(const char *name) {
 #ifdef __linux__

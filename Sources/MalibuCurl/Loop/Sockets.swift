@@ -8,6 +8,8 @@ final class Sockets {
   private var ports: [Int32: Int] = [:]
   private var descriptors: [Int: Int32] = [:]
   private var unixSockets: Set<Int32> = []
+  /// The sockets that have carried an HTTP/1 reply. Only in HTTP/2 may a server speak unasked.
+  private var http1Sockets: Set<Int32> = []
   /// Called when a socket has been opened or is about to be closed: what was known of its number no longer holds.
   var invalidate: (Int32) -> Void = { _ in }
 
@@ -50,6 +52,7 @@ final class Sockets {
   func forget(_ descriptor: Int32) {
     invalidate(descriptor)
     unixSockets.remove(descriptor)
+    http1Sockets.remove(descriptor)
     if let port = ports.removeValue(forKey: descriptor), descriptors[port] == descriptor {
       descriptors[port] = nil
     }
@@ -59,6 +62,19 @@ final class Sockets {
   func hasClosed(localPort: Int) -> Bool {
     // Unix sockets have no port, so one that is closed counts against all. A false alarm costs a connection.
     guard unixSockets.isEmpty else { return unixSockets.contains(where: malibu_peer_has_closed) }
+    return descriptor(at: localPort).map(malibu_peer_has_closed) ?? false
+  }
+
+  func noteHTTP1(localPort: Int) {
+    if let descriptor = descriptor(at: localPort) { http1Sockets.insert(descriptor) }
+  }
+
+  /// Whether an HTTP/1 server has written or closed since its last reply.
+  func hasUnreadInput(localPort: Int) -> Bool {
+    descriptors[localPort].map { http1Sockets.contains($0) && malibu_is_readable($0) } ?? false
+  }
+
+  private func descriptor(at localPort: Int) -> Int32? {
     if descriptors[localPort] == nil {
       for (descriptor, known) in ports where known == 0 || known == localPort {
         let port = Self.localPort(of: descriptor)
@@ -66,7 +82,7 @@ final class Sockets {
         descriptors[port] = descriptor
       }
     }
-    return descriptors[localPort].map(malibu_peer_has_closed) ?? false
+    return descriptors[localPort]
   }
 
   private static func localPort(of descriptor: Int32) -> Int {

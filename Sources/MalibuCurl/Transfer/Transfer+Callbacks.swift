@@ -58,6 +58,11 @@ extension Transfer {
   /// libcurl asks before each write of the request, and writes it again, whatever the method, when a
   /// pooled connection dies before the reply. That is allowed only where it can do no harm.
   private func maySend(from localPort: Int) -> Bool {
+    // libcurl 7 would take bytes that came while the connection was idle, such as a 408, for this reply.
+    if sendCount == 0, !isOnFreshConnection, sockets?.hasUnreadInput(localPort: localPort) == true {
+      fault = StaleConnection(wasSent: false)
+      return false
+    }
     if !request.method.isIdempotent || upload != nil {
       if sendCount > 0 {
         let isRepeatable = request.method.isIdempotent && !isOnFreshConnection
@@ -71,6 +76,7 @@ extension Transfer {
       }
     }
     sendCount += 1
+    self.localPort = localPort
     mayBeQueued = false
     noteProgress(isReply: false)
     return true
@@ -107,6 +113,7 @@ extension Transfer {
 
   private func receive(_ head: HeadParser.Head) throws {
     if head.version == "HTTP/2", !isKnownToMultiplex { inbox.post(.multiplex(origin)) }
+    if head.version.hasPrefix("HTTP/1") { sockets?.noteHTTP1(localPort: localPort) }
     guard let limit = bufferLimit else { return answerCaller() }
     guard let length = head.contentLength, request.method != .head, head.statusCode != 304 else {
       return

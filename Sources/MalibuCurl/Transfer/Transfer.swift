@@ -35,6 +35,8 @@ final class Transfer: @unchecked Sendable {
   var bytesGiven: Int64 = 0
   /// How often libcurl has been let write the request. Its error codes do not tell.
   var sendCount: Int = 0
+  /// Names the connection that the request was last written to.
+  var localPort: Int = 0
   /// Past a server's HTTP/2 stream limit libcurl queues a transfer without telling, and that wait is no
   /// stall. It is known to be over when the transfer opens a socket or is about to be written.
   var mayBeQueued: Bool = false

@@ -97,6 +97,18 @@ extension TransportContract {
     #expect(server.requests.map(\.connection) == Array(1...10))
   }
 
+  @Test(arguments: TransportUnderTest.curl, [Request.Method.get, .post])
+  func takesNoLeftoverBytesForAReply(_ subject: TransportUnderTest, method: Request.Method) async throws {
+    // The body is longer than one read, so libcurl stops at its end and leaves the rest in the socket.
+    let overlong: LoopbackServer.Reply = [
+      .data(Data(count: 20_000)), .raw("HTTP/1.1 408 Request Timeout\r\nContent-Length: 4\r\n\r\nlate"),
+    ]
+    let (server, driver) = (try LoopbackServer(replies: [overlong, .text("next")]), subject.make())
+    try await driver.send(to: server.url)
+    #expect(try await driver.text(method, from: server.url) == "next")
+    #expect(server.requests.map(\.connection) == [1, 2])
+  }
+
   @Test(arguments: TransportUnderTest.all)
   func cancellingClosesTheTransferAndFreesItsPlace(_ subject: TransportUnderTest) async throws {
     let server = try LoopbackServer(replies: [.stall, .text("next")])
