@@ -18,9 +18,9 @@ enum AllocationLimits {
     }
     let hit = CacheSuite.Trial(work: .memoryHit, server: nginx.url)
     let rows: [(work: String, count: Double, limit: Double)] = [
-      ("a GET, above libcurl", try await overhead(of: .get), 41),
-      ("a signed JSON POST, above libcurl", try await overhead(of: .signedPost), 65),
-      ("a cache hit", try await count(hit, in: CacheSuite()), 42),
+      ("a GET, above libcurl", try await overhead(of: .get), 38),
+      ("a signed JSON POST, above libcurl", try await overhead(of: .signedPost), 62),
+      ("a cache hit", try await count(hit, in: CacheSuite()), 41.5),
       ("a promise link", try await count(.links, in: PromisesSuite()) / Double(PromisesSuite.length), 2.1),
     ]
     try await nginx.stop()

@@ -26,7 +26,8 @@ struct HandlePool {
   private var count: Int = 0
 
   mutating func take(_ shape: Shape) -> Easy? {
-    guard let easy = idle[shape]?.popLast() else { return nil }
+    // Changing `idle[shape]?` in place would allocate three frames for the dictionary's accessors.
+    guard idle.keys.contains(shape), let easy = idle[shape, default: []].popLast() else { return nil }
     count -= 1
     return easy
   }
