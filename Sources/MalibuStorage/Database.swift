@@ -3,48 +3,6 @@ import Foundation
 import MalibuCore
 import MalibuPromise
 
-/// A database behind a lock, opened on first use. After a failure to open, the next use tries again.
-package final class Connection: Sendable {
-  private let url: URL
-  /// Cached, because `URL.path` is recomputed on each access.
-  private let path: String
-  private let schema: Schema
-  private let database = Locked<Database?>(nil)
-
-  package init(to url: URL, schema: Schema) {
-    self.url = url
-    path = url.path
-    self.schema = schema
-  }
-
-  /// Runs `body`, and first creates the file if there is none.
-  package func creating<Outcome>(_ body: (Database) throws -> Outcome) throws -> Outcome {
-    try database.withLock { try body(open(&$0)) }
-  }
-
-  /// Runs `body`, or gives `nil` if there is no file.
-  @discardableResult
-  package func ifItExists<Outcome>(_ body: (Database) throws -> Outcome) throws -> Outcome? {
-    try database.withLock { try $0 != nil || PrivateFiles.exists(path: path) ? body(open(&$0)) : nil }
-  }
-
-  /// Closes both connections to one database and deletes its files. Only for data that can be rebuilt.
-  package static func destroy(_ first: Connection, _ second: Connection) {
-    first.database.withLock { one in
-      second.database.withLock { other in
-        (one, other) = (nil, nil)
-        for suffix in ["-wal", "-shm", ""] { unlink(first.url.path + suffix) }
-      }
-    }
-  }
-
-  private func open(_ slot: inout Database?) throws -> Database {
-    let opened = try slot ?? Database(at: url, schema: schema)
-    slot = opened
-    return opened
-  }
-}
-
 /// One connection to an SQLite file. It is not thread-safe: its owner keeps it behind a lock.
 ///
 /// Every failure is a `.storage` error that names the file. A damaged file is never repaired or replaced.
@@ -57,13 +15,21 @@ package final class Database {
   /// The `underlyingError` of a failure that comes from the file's contents.
   package struct Damage: Error {}
 
+  /// The `underlyingError` of a failure to write. SQLite does not always tell a full disk from a failing one.
+  package struct LackOfSpace: Error {
+    package init() {}
+  }
+
   package let path: String
+  /// Set if the file is in an older format that was not migrated, to the reason why it cannot be changed.
+  var refusalToWrite: NetworkError?
+  private let isDurable: Bool
   private var handle: OpaquePointer?
   private var statements: [String: OpaquePointer] = [:]
 
   /// Opens the file, creating it and its folder for the owner alone, and migrates it to `schema`.
   package init(at url: URL, schema: Schema) throws {
-    path = url.path
+    (path, isDurable) = (url.path, schema.survivesPowerLoss)
     try PrivateFiles.createFolder(url.deletingLastPathComponent())
     let status = try Self.openLock.withLock { _ in
       // SQLite gives its journal and index the permissions of the main file.
@@ -81,7 +47,7 @@ package final class Database {
   }
 
   /// Runs statements that take no values.
-  fileprivate func execute(script: String) throws { try check(sqlite3_exec(handle, script, nil, nil, nil)) }
+  package func execute(script: String) throws { try check(sqlite3_exec(handle, script, nil, nil, nil)) }
 
   /// Runs one statement, with `values` bound to its placeholders.
   package func run(_ sql: String, _ values: SQLValue...) throws { _ = try rows(sql, values) { _ in } }
@@ -95,20 +61,74 @@ package final class Database {
 
   /// Runs `body` with the write lock held, and commits unless it throws.
   package func transaction<Outcome>(_ body: () throws -> Outcome) throws -> Outcome {
+    if let refusalToWrite { throw refusalToWrite }
     try run("BEGIN IMMEDIATE")
+    var isCommitting = false
     do {
       let outcome = try body()
+      isCommitting = true
       try run("COMMIT")
+      isCommitting = false
+      if isDurable { try checkStillOnDisk() }
       return outcome
     } catch {
       // Some errors roll the transaction back automatically, and then this statement fails harmlessly.
       try? run("ROLLBACK")
+      if isCommitting, isDurable { overwriteFailedCommit() }
       throw error
     }
   }
 
+  /// Whether the file has been deleted or renamed since it was opened.
+  var hasMoved: Bool {
+    var hasMoved: Int32 = 0
+    return sqlite3_file_control(handle, "main", SQLITE_FCNTL_HAS_MOVED, &hasMoved) == SQLITE_OK
+      && hasMoved != 0
+  }
+
+  /// The bytes in the database's pages, and in those of them that are free.
+  package func sizes() throws -> (total: Int64, free: Int64) {
+    func value(_ pragma: String) throws -> Int64 { try query(pragma) { $0.integer(0) }.first ?? 0 }
+    let page = try value("PRAGMA page_size")
+    return (try page * value("PRAGMA page_count"), try page * value("PRAGMA freelist_count"))
+  }
+
+  /// Has the file system set aside `size` bytes for the database file.
+  package func allocate(_ size: Int64, inStepsOf step: Int64) throws {
+    var (size, step) = (sqlite3_int64(size), Int32(clamping: step))
+    sqlite3_file_control(handle, "main", SQLITE_FCNTL_CHUNK_SIZE, &step)
+    guard sqlite3_file_control(handle, "main", SQLITE_FCNTL_SIZE_HINT, &size) != SQLITE_OK else { return }
+    throw NetworkError(
+      kind: .storage, reason: "cannot use \(path): the disk has no room for it to grow",
+      underlyingError: LackOfSpace())
+  }
+
+  /// Copies the write-ahead log into the database, so that the log can start again from its beginning.
+  package func checkpoint(truncating: Bool = false) throws {
+    // Writers wait meanwhile, so a long read in another process is not waited for.
+    sqlite3_busy_timeout(handle, 500)
+    defer { sqlite3_busy_timeout(handle, Self.busyTimeout) }
+    let mode = truncating ? SQLITE_CHECKPOINT_TRUNCATE : SQLITE_CHECKPOINT_RESTART
+    try check(sqlite3_wal_checkpoint_v2(handle, "main", mode, nil, nil))
+  }
+
+  private func checkStillOnDisk() throws {
+    guard !hasMoved else {
+      throw NetworkError(kind: .storage, reason: "\(path) was deleted while it was being written")
+    }
+    // If only the log was deleted, the commit is safe once it is in the database file.
+    if access(path + "-wal", F_OK) != 0 { try checkpoint() }
+  }
+
+  /// A commit whose flush has failed is still in the write-ahead log, where the next process to open the file
+  /// would find it. Another commit is written at the same place, so this makes one that changes nothing.
+  private func overwriteFailedCommit() {
+    guard let version = try? query("PRAGMA user_version", read: { $0.integer(0) }).first else { return }
+    try? execute(script: "PRAGMA user_version = \(version)")
+  }
+
   /// Changing the journal mode ignores the busy timeout, so this retries for as long as that would wait.
-  fileprivate func enableWriteAheadLog() throws {
+  func enableWriteAheadLog() throws {
     var status = SQLITE_BUSY
     for attempt in 0..<Self.busyTimeout / 10 where status == SQLITE_BUSY {
       if attempt > 0 { sqlite3_sleep(10) }
@@ -155,7 +175,8 @@ package final class Database {
     let advice = isDamaged ? "; it has been left as it is, so recover it or move it away" : ""
     throw NetworkError(
       kind: .storage, reason: "cannot use \(path): \(cause)\(advice)",
-      underlyingError: isDamaged ? Damage() : nil)
+      underlyingError: isDamaged
+        ? Damage() : status == SQLITE_FULL || status == SQLITE_IOERR ? LackOfSpace() : nil)
   }
 }
 
@@ -190,48 +211,5 @@ package struct Row {
     guard sqlite3_column_type(statement, column) != SQLITE_NULL else { return nil }
     guard let bytes = sqlite3_column_blob(statement, column) else { return Data() }
     return Data(bytes: bytes, count: Int(sqlite3_column_bytes(statement, column)))
-  }
-}
-
-/// A file format, as the scripts that lead from an empty database to its latest version.
-///
-/// The version is SQLite's `user_version`. A released script never changes; a new format adds one.
-package struct Schema: Sendable {
-  private let name: String
-  private let migrations: [String]
-  private let survivesPowerLoss: Bool
-
-  /// Without `survivesPowerLoss`, a power cut may lose the last commits, but does not corrupt the file.
-  package init(name: String, survivesPowerLoss: Bool, migrations: [String]) {
-    self.name = name
-    self.survivesPowerLoss = survivesPowerLoss
-    self.migrations = migrations
-  }
-
-  fileprivate func apply(to database: Database) throws {
-    // Check the version first, so that a file in a newer format is never written to.
-    let found = try version(of: database)
-    try database.enableWriteAheadLog()
-    try database.execute(
-      script: survivesPowerLoss
-        ? "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON" : "PRAGMA synchronous = NORMAL")
-    try database.execute(script: "PRAGMA journal_size_limit = 8388608")
-    guard found < migrations.count else { return }
-    try database.transaction {
-      // Another process may have migrated it while this one waited for the lock.
-      for script in migrations.dropFirst(try version(of: database)) { try database.execute(script: script) }
-      try database.execute(script: "PRAGMA user_version = \(migrations.count)")
-    }
-  }
-
-  private func version(of database: Database) throws -> Int {
-    let version = try database.query("PRAGMA user_version") { Int($0.integer(0)) }.first ?? 0
-    guard (0...migrations.count).contains(version) else {
-      throw NetworkError(
-        kind: .storage,
-        reason: "the \(name) at \(database.path) has format version \(version), and this Malibu reads up to "
-          + "version \(migrations.count); update Malibu to open it")
-    }
-    return version
   }
 }

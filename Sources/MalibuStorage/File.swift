@@ -57,6 +57,12 @@ package final class File: Sendable {
     }
   }
 
+  /// Has the file system set aside `size` bytes for the file.
+  package func allocate(_ size: Int64) throws {
+    let code = posix_fallocate(descriptor, 0, off_t(size))
+    guard code == 0 else { throw Self.failure("make room for", url, code: code) }
+  }
+
   package func empty() throws { try retryingOnInterrupt("truncate") { Int(ftruncate(descriptor, 0)) } }
 
   /// Whether ``url`` still names this file, rather than nothing or a newer one.

@@ -26,7 +26,7 @@ package final class GroupCommit<Item: Sendable>: Sendable {
       defer { state.isCommitting = true }
       return state.isCommitting
     }
-    if mustWait { writer.wake.wait() }
+    if mustWait { Workers.whileBlocked { writer.wake.wait() } }
     if writer.outcome.value == nil { commitAll(with: commit) }
     try writer.outcome.value?.get()
   }

@@ -22,6 +22,8 @@ final class MergingStep: Step {
     return .wait { [self] next in
       while true {
         let (shared, isOwn) = share(of: exchange, key: key, next: next)
+        // The shared request is sent for this call too, and counts only for the call that began it.
+        if !isOwn { exchange.call.notes.withLock { $0.sendCount += 1 } }
         do {
           var reply = try await shared.value
           if isOwn { return .reply(reply) }

@@ -218,7 +218,7 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
     if let promise {
       closeProgress()
       if case .success(let response) = result, response.isSuccess, !call.isInOutbox {
-        dispatcher.outbox.noteSuccess()
+        dispatcher.outbox.noteSuccess(of: response)
       }
       promise.settle(result.mapError { dispatcher.report($0, of: call) })
     }

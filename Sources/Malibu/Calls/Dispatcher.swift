@@ -8,6 +8,7 @@ final class Dispatcher: Sendable {
   let configuration: SessionConfiguration
   let queue: CallQueue
   let outbox: Outbox
+  let offlineStore: OfflineStore
   let encoder: RequestEncoder
   let parts: Pipeline.Parts
   /// The transport, if it is the one that can run a call with no task.
@@ -35,7 +36,8 @@ final class Dispatcher: Sendable {
     current = Lock(Pipeline(parts, hooks: hooks))
     transfers =
       configuration.recordsTransfers ? TransferLog(in: folders?.data, clock: configuration.clock) : nil
-    outbox = Outbox(configuration: configuration.offline, folder: folders?.data, clock: configuration.clock)
+    outbox = Outbox(encoder: encoder, folder: folders?.data)
+    offlineStore = OfflineStore(outbox: outbox)
     outbox.attach(to: self)
   }
 

@@ -68,7 +68,11 @@ final class Pipeline: Sendable {
         ? MergingStep(hasNetworkInterceptors: !settings.networkInterceptors.isEmpty) : nil,
     ]
     steps += settings.networkInterceptors.map(NetworkInterceptorStep.init)
-    steps += [AttemptStep(logger: hooks.logger, delegate: delegate), hooks.mocks.map(MockStep.init)]
+    steps += [
+      AttemptStep(
+        logger: hooks.logger, delegate: delegate,
+        isAboveCurl: hooks.mocks == nil && parts.transport is CurlTransport), hooks.mocks.map(MockStep.init),
+    ]
 
     chain = Chain(steps: steps.compactMap { $0 }, transport: parts.transport)
     shortChain = Chain(
@@ -121,6 +125,14 @@ final class Pipeline: Sendable {
     if let beforeEach = hooks.beforeEach {
       let given = call.request
       call.request = beforeEach(given)
+      guard call.purpose == .replay || [.unspecified, given.storePolicy].contains(call.request.storePolicy)
+      else {
+        throw NetworkError(
+          kind: .invalidRequest,
+          reason:
+            "beforeEach cannot set storePolicy, since it runs after the decision to store; set it on the request"
+        )
+      }
       // A hook may build a new request, which must keep the context, label, link and store policy of the caller's.
       call.request.context.inherit(from: given.context)
       (call.request.label, call.request.link) = (call.request.label ?? given.label, given.link)

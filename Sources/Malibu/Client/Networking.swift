@@ -33,6 +33,8 @@ public final class Networking<Endpoint: RequestConvertible>: Sendable {
   deinit { dispatcher.queue.abandon() }
 
   /// Changes each request before it is encoded. What it adds is not stored with an offline request.
+  ///
+  /// It runs after the decision to store, so a request whose `storePolicy` it sets fails with `.invalidRequest`.
   public var beforeEach: (@Sendable (Request) -> Request)? {
     get { dispatcher.hooks.beforeEach }
     set { dispatcher.changeHooks { $0.beforeEach = newValue } }
@@ -72,7 +74,7 @@ public final class Networking<Endpoint: RequestConvertible>: Sendable {
   public var cookies: CookieJar { dispatcher.parts.jar }
 
   /// The requests that wait to be replayed, and those that the server refused.
-  public var offlineStore: OfflineStore { dispatcher.outbox.store }
+  public var offlineStore: OfflineStore { dispatcher.offlineStore }
 
   /// Sends the request for `endpoint`. The promise resolves with any reply, whatever its status.
   @discardableResult
@@ -87,7 +89,22 @@ public final class Networking<Endpoint: RequestConvertible>: Sendable {
     dispatcher.dispatch(dispatcher.makeCall(for: request, cachePolicy: cachePolicy))
   }
 
-  /// Sends the stored requests one at a time, oldest first, until none is left or one has to wait.
+  /// Stores the request for `endpoint` as `.durable`, and returns once it is on disk, without blocking a thread.
+  ///
+  /// It is then delivered like any stored request, and `offlineStore.onDelivery` gets the reply.
+  @discardableResult
+  public nonisolated(nonsending) func enqueue(_ endpoint: Endpoint) async throws -> StoredRequest {
+    try await dispatcher.outbox.enqueue(endpoint.request, through: dispatcher)
+  }
+
+  /// Stores any request as `.durable`, and returns once it is on disk, without blocking a thread.
+  @_disfavoredOverload
+  @discardableResult
+  public func enqueue(_ request: Request) async throws -> StoredRequest {
+    try await dispatcher.outbox.enqueue(request, through: dispatcher)
+  }
+
+  /// Tries every lane of stored requests at once, whatever its back-off, until each is empty or has to wait.
   @discardableResult
   public func replay() -> Promise<ReplayReport> { dispatcher.outbox.replay() }
 

@@ -2,25 +2,46 @@
 final class AttemptStep: Step {
   private let logger: NetworkLogger
   private let delegate: WeakDelegate?
+  /// libcurl's transport counts its own sends. With any other, a request counts as sent once it is handed over.
+  private let isAboveCurl: Bool
 
-  init(logger: NetworkLogger, delegate: WeakDelegate?) {
+  init(logger: NetworkLogger, delegate: WeakDelegate?, isAboveCurl: Bool) {
     self.logger = logger
     self.delegate = delegate
+    self.isAboveCurl = isAboveCurl
   }
 
   func handle(_ exchange: Exchange) throws -> Action {
     try exchange.request.check()
+    try exchange.call.sendCondition?()
+    if exchange.call.isInOutbox { exchange.call.beginTry() }
+    if !isAboveCurl { exchange.call.notes.withLock { $0.sendCount += 1 } }
     guard logger.level >= .info || delegate != nil else {
-      return .proceed(exchange) { try AttemptStep.receive($0, to: $1) }
+      return isAboveCurl
+        ? .proceed(exchange) { try AttemptStep.receive($0, to: $1) }
+        : .proceed(exchange, then: AttemptStep.receiveCounted)
     }
-    return .wait { [logger, delegate] next in
+    return .wait { [logger, delegate, isAboveCurl] next in
       try Task.checkCancellation()
       logger.log(exchange.request)
-      let reply = try await next.run(.proceed(exchange, then: AttemptStep.receive))
+      let reply = try await next.run(
+        .proceed(exchange, then: isAboveCurl ? AttemptStep.receive : AttemptStep.receiveCounted))
       logger.log(reply, to: exchange.request)
       delegate?.value?.didCollect(reply.metrics, for: exchange.request)
       return .reply(reply)
     }
+  }
+
+  /// Takes back the count of a send that the transport says it has not made.
+  @Sendable private static func receiveCounted(
+    _ result: consuming Result<Reply, any Error>, to exchange: Exchange
+  )
+    throws -> Action
+  {
+    if case .failure(let error) = copy result, error.asNetworkError?.wasSent == false {
+      exchange.call.notes.withLock { $0.sendCount -= 1 }
+    }
+    return try receive(result, to: exchange)
   }
 
   @Sendable private static func receive(_ result: consuming Result<Reply, any Error>, to exchange: Exchange)
@@ -31,7 +52,14 @@ final class AttemptStep: Step {
     let call = exchange.call
     // A body that fails here counts as a failed attempt, whichever transport it came from.
     if let limit = call.bufferLimit, !reply.isCollected(within: limit) {
-      return .wait { [reply] _ in try receive(.success(await reply.collected(limit: limit)), to: exchange) }
+      return .wait { [reply] _ in
+        do {
+          return try receive(.success(await reply.collected(limit: limit)), to: exchange)
+        } catch {
+          call.noteUnreadReply(status: reply.statusCode, headers: reply.headers)
+          throw error
+        }
+      }
     }
     if let size = exchange.request.body?.length { call.progress?.reportIfSilent(.upload, size: size) }
     (reply.request, reply.signature) = (exchange.request, exchange.signature)

@@ -6,8 +6,21 @@ public struct OfflineConfiguration: Sendable {
   /// How much the store may hold. Past that, new requests are refused and old ones are kept.
   public var limits = StoreLimits()
 
-  /// How many answers without success move an entry to the failed list. A 401 is never counted.
+  /// How many tries that were sent without success move an entry to the failed list.
+  ///
+  /// A try that sent nothing is never counted, nor is a 401 or a 511.
   public var maxAttempts: Int = 100
+
+  /// How many lanes are delivered at once. A number below 1 counts as 1.
+  public var maxConcurrentLanes: Int = 8
+
+  /// The ways to join requests into batches, by the names that `delivery.batch` gives.
+  public var batching: [String: Batching] = [:]
+
+  /// Decides what a reply means for a stored request, or with `nil` leaves that to the default table.
+  ///
+  /// For a batch it is asked once, about the first entry.
+  public var classify: (@Sendable (StoredRequest, Response) -> DeliveryOutcome?)?
 
   /// Creates the default configuration.
   public init() {}

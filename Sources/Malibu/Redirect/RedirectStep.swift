@@ -76,6 +76,8 @@ final class RedirectStep: Step {
     if call.purpose == .replay, status < 307 || (try? resolved.get())?.origin != request.address.origin {
       return nil
     }
+    // The outbox stores such a write, which would be lost if the portal's page were taken for its reply.
+    if call.isInOutbox, response.isFromCaptivePortal { return nil }
     var following = request
     following.address = try target(resolved, of: response)
     if status == 303 ? request.method != .head : status < 303 && request.method == .post {

@@ -23,17 +23,20 @@ final class RetryStep: Step {
     let first = Attempts(policy: policy ?? RetryPolicy(count: 0), start: clock.now).send(exchange)
     guard let deadline = policy?.deadline else { return first }
     return .wait { next in
-      try await withThrowingTaskGroup(of: Reply.self) { group in
+      let reply: Reply? = try await withThrowingTaskGroup(of: Reply?.self) { group in
         defer { group.cancelAll() }
-        let late = NetworkError(kind: .timedOut, reason: "the deadline of \(deadline) seconds passed")
         group.addTask { try await next.run(first) }
         group.addTask {
           try await clock.sleep(for: deadline)
-          throw late
+          return nil
         }
-        guard let reply = try await group.next() else { throw late }
-        return .reply(reply)
+        return try await group.next() ?? nil
       }
+      if let reply { return .reply(reply) }
+      // Read only now that the cancelled try has ended, and so can send nothing more.
+      throw NetworkError(
+        kind: .timedOut, reason: "the deadline of \(deadline) seconds passed",
+        wasSent: call.notes.value.wasSent)
     }
   }
 }

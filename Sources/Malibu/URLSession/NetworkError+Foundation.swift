@@ -12,6 +12,9 @@ extension NetworkError {
   private static func kind(of code: URLError.Code, reason: String) -> Kind {
     func mentions(_ words: String...) -> Bool { words.contains { reason.contains($0) } }
     switch code {
+    case .secureConnectionFailed where describesCutHandshake(reason),
+      .unknown where mentions("SSL_connect") && describesCutHandshake(reason):
+      return .unreachable
     case .cannotFindHost, .cannotConnectToHost, .dnsLookupFailed: return .unreachable
     case .timedOut: return .timedOut
     case .badURL: return .invalidRequest

@@ -38,6 +38,12 @@ package final class Call: @unchecked Sendable {
     package var wasValidated: Bool = false
     /// Set if `Authorization` is meant only for URLs at or below this one.
     package var credentialArea: HTTPURL?
+    /// How many tries and hops may have reached a server.
+    package var sendCount: Int = 0
+    /// The status and headers of a reply whose body could not be read. They still say what became of a write.
+    package var headOfUnreadReply: (status: Int, headers: Headers)?
+
+    package var wasSent: Bool { sendCount > 0 }
   }
 
   /// The request, with the changes of `beforeEach` once that has run.
@@ -59,6 +65,8 @@ package final class Call: @unchecked Sendable {
   @exclusivity(unchecked) package var progress: ProgressReporter?
   /// Receives a cached response that a fresh one is going to follow.
   @exclusivity(unchecked) package var onInterim: (@Sendable (Response) -> Void)?
+  /// Runs just before each try and hop, after it is signed. If it throws, that is not sent.
+  @exclusivity(unchecked) package var sendCondition: (@Sendable () throws -> Void)?
   /// The client's base URL when the request was encoded.
   @exclusivity(unchecked) package var base: HTTPURL?
   /// The only origin that may get the client's credentials.
@@ -91,6 +99,19 @@ package final class Call: @unchecked Sendable {
 
   package func noteSlotTaken() {
     wait = TimeInterval(DispatchTime.now().uptimeNanoseconds - created.uptimeNanoseconds) / 1e9
+  }
+
+  /// Forgets the unread reply of an earlier try, unless that was a success, which no later failure undoes.
+  package func beginTry() {
+    notes.withLock { if $0.headOfUnreadReply?.status.isSuccessStatus == false { $0.headOfUnreadReply = nil } }
+  }
+
+  package func noteUnreadReply(status: Int, headers: Headers) {
+    notes.withLock { notes in
+      if notes.headOfUnreadReply?.status.isSuccessStatus != true {
+        notes.headOfUnreadReply = (status, headers)
+      }
+    }
   }
 
   /// Runs the request's validators.

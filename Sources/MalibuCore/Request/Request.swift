@@ -1,4 +1,5 @@
 import Foundation
+import MalibuPromise
 
 /// What to ask of a server, before a client adds its base URL, headers and credentials.
 ///
@@ -45,6 +46,8 @@ public struct Request: Sendable {
   public var cacheExpiration: CacheExpiration?
 
   /// When the request is tried again; `nil` for the client's policy.
+  ///
+  /// It is not stored: it covers an `.offline` request's first try, and a replay uses the client's policy.
   public var retryPolicy: RetryPolicy?
 
   /// Checks that run after middleware. If one throws, nothing is sent or stored, and the caller gets its error.
@@ -65,6 +68,14 @@ public struct Request: Sendable {
   package var storedBaseUrl: String?
   /// Set if a server may have chosen ``resource``.
   package var link: Link?
+  /// Boxed, since few requests have it and every request is copied several times.
+  private var boxedDelivery: Boxed<Delivery>?
+
+  /// The lane, dependencies, expiry and batch of a request that is stored.
+  public var delivery: Delivery {
+    get { boxedDelivery?.value ?? Delivery() }
+    set { boxedDelivery = Boxed(newValue) }
+  }
 
   /// Strings, numbers, Booleans, `Data`, and arrays and dictionaries of them. A `nil` is left out.
   /// Any other value fails the request with an error that names its key.

@@ -10,6 +10,14 @@ extension NetworkError {
   package var isTransient: Bool {
     kind == .unreachable || kind == .timedOut || kind == .connectionLost
   }
+
+  /// Whether libcurl's message about a TLS handshake says that the peer closed or reset the connection.
+  package static func describesCutHandshake(_ message: String) -> Bool {
+    [
+      "SSL_ERROR_SYSCALL", "SSL_ERROR_ZERO_RETURN", "unexpected eof", "Connection reset", "Broken pipe",
+      "Recv failure", "Send failure", "closed abruptly", "error:00000000",
+    ].contains { message.contains($0) }
+  }
 }
 
 extension Error {

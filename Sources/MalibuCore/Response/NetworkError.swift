@@ -7,17 +7,17 @@ public struct NetworkError: Error, Sendable {
     /// The kind's name.
     public let description: String
 
-    private init(_ name: String) { description = name }
+    package init(_ name: String) { description = name }
 
     /// The request cannot be sent as it is written.
     public static let invalidRequest = Kind("invalidRequest")
-    /// The host was not found, or no connection to it could be made.
+    /// The host was not found, or no connection to it could be made, or it hung up during the TLS handshake.
     public static let unreachable = Kind("unreachable")
     /// Nothing moved for as long as the timeout.
     public static let timedOut = Kind("timedOut")
     /// The connection ended before the reply was whole.
     public static let connectionLost = Kind("connectionLost")
-    /// The handshake failed, or the certificate is not trusted.
+    /// The handshake was refused, or the certificate is not trusted.
     public static let tls = Kind("tls")
     /// The reply is not valid HTTP, or contradicts itself.
     public static let invalidResponse = Kind("invalidResponse")
@@ -37,6 +37,10 @@ public struct NetworkError: Error, Sendable {
     public static let cacheMiss = Kind("cacheMiss")
     /// A file or database could not be read or written.
     public static let storage = Kind("storage")
+    /// A stored request was not delivered within its `delivery.expiresAfter`.
+    public static let expired = Kind("expired")
+    /// A request in a stored request's `delivery.after` has failed, has expired or was removed.
+    public static let dependencyFailed = Kind("dependencyFailed")
   }
 
   /// What went wrong.

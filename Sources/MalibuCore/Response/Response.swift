@@ -107,3 +107,18 @@ extension Response: CustomStringConvertible {
   /// The status, method and URL, with secret-looking parameters hidden.
   public var description: String { "\(statusCode) for \(request)" }
 }
+
+extension Response {
+  /// Whether something on the way seems to have answered a write in place of its server: with a 511, or with a
+  /// redirect to another origin. Over TLS only the server can answer, and a 303 says that the write was made.
+  package var isFromCaptivePortal: Bool {
+    let address = request.address
+    guard !address.origin.isSecure, !request.method.isSafe else { return false }
+    guard [301, 302, 307, 308].contains(statusCode) else { return statusCode == 511 }
+    guard let target = headers.values(for: "Location").first.flatMap({ try? address.resolving($0).origin })
+    else { return false }
+    // The write goes along to the same host over TLS, where the certificate proves whose it is.
+    let isUpgrade = statusCode >= 307 && target.isSecure && target.host == address.origin.host
+    return target != address.origin && !isUpgrade
+  }
+}

@@ -8,6 +8,17 @@ package enum ContentDecoding {
   private static let maxLayers: Int = 4
 
   package static func decoded(_ compressed: Reply, answering request: PreparedRequest) async throws -> Reply {
+    do {
+      return try await undoCodings(of: compressed, answering: request)
+    } catch {
+      request.call?.noteUnreadReply(status: compressed.statusCode, headers: compressed.headers)
+      throw error
+    }
+  }
+
+  private static func undoCodings(of compressed: Reply, answering request: PreparedRequest) async throws
+    -> Reply
+  {
     var reply = compressed
     let codings = reply.headers.members(of: "Content-Encoding").map { $0.lowercased() }
     guard !codings.isEmpty, reply.body.whole?.isEmpty != true else { return reply }

@@ -76,6 +76,7 @@ extension Transfer {
       }
     }
     sendCount += 1
+    request.call?.notes.withLock { $0.sendCount += 1 }
     self.localPort = localPort
     mayBeQueued = false
     noteProgress(isReply: false)

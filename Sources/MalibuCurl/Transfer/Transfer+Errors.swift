@@ -57,6 +57,9 @@ extension Transfer {
       return .unreachable
     case CURLE_OPERATION_TIMEDOUT:
       return .timedOut
+    // A peer that hangs up has refused nothing. libcurl and OpenSSL have only words to tell it from an alert.
+    case CURLE_SSL_CONNECT_ERROR where NetworkError.describesCutHandshake(message):
+      return .unreachable
     case CURLE_SSL_CONNECT_ERROR, CURLE_PEER_FAILED_VERIFICATION, CURLE_SSL_CACERT_BADFILE,
       CURLE_SSL_CERTPROBLEM,
       CURLE_SSL_CIPHER, CURLE_SSL_PINNEDPUBKEYNOTMATCH, CURLE_SSL_CLIENTCERT, CURLE_SSL_ISSUER_ERROR,

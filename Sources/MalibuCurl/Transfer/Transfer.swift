@@ -108,6 +108,9 @@ final class Transfer: @unchecked Sendable {
   func end(with failure: (any Error)?, on multi: Multi) {
     guard !hasEnded else { return }
     outcome = failure.map { .failure(markedIfSent($0)) } ?? .success(())
+    if failure != nil, parser.isDone, let head = parser.head {
+      request.call?.noteUnreadReply(status: head.statusCode, headers: head.headers)
+    }
     let reply = failure == nil && completion != nil ? makeReply() : nil
     // libcurl 7 sends an HTTP/2 stream's reset only when the connection is next used, and the server works
     // on until then. This closes the connection instead, unless other streams are using it.

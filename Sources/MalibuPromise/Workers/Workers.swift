@@ -22,6 +22,9 @@ package enum Workers {
     WorkerPool.library.submit(.closure(job))
   }
 
+  /// Runs `body`, which blocks. If this is a pool's thread, the pool's other jobs get another at once.
+  package static func whileBlocked(_ body: () -> Void) { WorkerPool.whileBlocked(body) }
+
   /// Starts a task that prefers ``executor``.
   ///
   /// With `inline`, `body` runs on the calling thread, before this returns, until it first suspends.

@@ -7,6 +7,8 @@ import Testing
 @Suite struct OfflineBadConditionTests {
   /// A store on a disk that filled up after its records were added.
   private struct Unchangeable: RequestStore {
+    /// Whether only removing fails.
+    let allowsEdits: Bool
     let base = MemoryRequestStore()
     var folder: URL { base.folder }
     private var full: NetworkError { NetworkError(kind: .storage, reason: "full") }
@@ -14,7 +16,12 @@ import Testing
     func insert(_ record: RequestRecord, within limits: StoreLimits) throws {
       try base.insert(record, within: limits)
     }
-    func change(_ id: Int64, _ edit: (inout RequestRecord?) throws -> Void) throws -> Bool { throw full }
+    func change(_ id: Int64, _ edit: (inout RequestRecord?) throws -> Void) throws -> Bool {
+      try base.change(id) { record in
+        try edit(&record)
+        if record == nil || !allowsEdits { throw full }
+      }
+    }
     func removeAll(_ state: RequestRecord.State) throws { throw full }
     func record(_ id: Int64) -> RequestRecord? { base.record(id) }
     func records(_ state: RequestRecord.State, limit: Int) -> [RequestRecord] {
@@ -33,9 +40,12 @@ import Testing
     try await OfflineRig.expectStored(rig.post("a", policy))
   }
 
-  @Test func aStoreThatCannotForgetADeliveryDoesNotRepeatItInALoop() async throws {
+  @Test(arguments: [(true, ["/a", "/plain"]), (false, [])] as [(Bool, [String])])
+  func aStoreThatCannotForgetADeliveryDoesNotRepeatIt(allowsEdits: Bool, paths: [String]) async throws {
     let clock = ManualClock()
-    let rig = try OfflineRig { ($0.offline.store, $0.clock) = (Unchangeable(), clock) }
+    let rig = try OfflineRig {
+      ($0.offline.store, $0.clock) = (Unchangeable(allowsEdits: allowsEdits), clock)
+    }
     let server = try rig.serve()
     rig.store.onDelivery = { _, _ in _ = try await rig.api.request(.get("plain")).value }
     try await rig.fill("a")
@@ -44,7 +54,7 @@ import Testing
     let error = try await failure(of: rig.api.replay())
     rig.store.stopAutomaticReplay()
     #expect(error.kind == .storage)
-    #expect(server.requests.map(\.path) == ["/a", "/plain", "/a", "/plain"])
+    #expect(server.requests.map(\.path) == paths)
   }
 
   @Test(arguments: ["flipped", "emptied", "file gone", "file cut"])

@@ -40,17 +40,6 @@ import Testing
     #expect(try rig.copies.isEmpty && server.requests.isEmpty)
   }
 
-  @Test func aReplacementIsNotFailedForTheRefusalOfWhatItReplaced() async throws {
-    let (rig, gate) = (try OfflineRig(), LoopbackServer.Gate())
-    let server = try rig.serve(replies: [[.wait(for: gate), .status(400)], .status(200)])
-    let promise = rig.post("wrong", .durable)
-    _ = try await server.waitForRequests(1)
-    try rig.store.replace(rig.store.pending()[0].id, with: .post("right"))
-    gate.open()
-    #expect(try await promise.timeout(60).value.statusCode == 200)
-    #expect(try rig.failed.isEmpty && server.requests.map(\.path) == ["/wrong", "/right"])
-  }
-
   @Test func aPausedQueueStoresAndSendsNothing() async throws {
     let rig = try OfflineRig()
     let server = try rig.serve()

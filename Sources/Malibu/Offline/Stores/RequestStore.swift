@@ -4,6 +4,9 @@ import Foundation
 ///
 /// Methods are called from any thread, and may block. A method that changes the store returns only once the
 /// change is as durable as the store promises. Failures are `.storage` errors.
+///
+/// The last three methods have defaults that use the others. They are correct but slow for a store with many
+/// lanes. `RequestStoreContract` in `MalibuTesting` checks a store of your own.
 public protocol RequestStore: Sendable {
   /// A folder of this store's own, where the client puts copies of the files that requests send.
   var folder: URL { get }
@@ -12,6 +15,8 @@ public protocol RequestStore: Sendable {
   func insert(_ record: RequestRecord, within limits: StoreLimits) throws
 
   /// Atomically lets `edit` change the record with this `id`, or remove it by setting `nil`.
+  ///
+  /// `edit` may run on another thread, and again if the first attempt to write fails. It must not use the store.
   /// - Returns: Whether there was such a record.
   @discardableResult
   func change(_ id: Int64, _ edit: (inout RequestRecord?) throws -> Void) throws -> Bool
@@ -32,6 +37,56 @@ public protocol RequestStore: Sendable {
   ///
   /// The lock must be released at once if the process that holds it dies.
   func claimReplay() throws -> (@Sendable () -> Void)?
+
+  /// Up to `limit` records in this state with an `id` above the given one, in ascending order of `id`.
+  ///
+  /// With a `tag`, only those whose ``RequestRecord/tags`` contain it.
+  func records(_ state: RequestRecord.State, tag: String?, after id: Int64?, limit: Int) throws
+    -> [RequestRecord]
+
+  /// The distinct ``RequestRecord/tags`` that start with `prefix`, among the records in this state.
+  func tags(_ state: RequestRecord.State, startingWith prefix: String) throws -> [String]
+
+  /// Lets `edit` change or remove each of the records with these distinct ids, and skips ids that have none.
+  ///
+  /// It should be atomic, and change nothing if `edit` throws. The default is not, so with it a crash just
+  /// after a batch was delivered may repeat only a part of that batch.
+  func change(all ids: [Int64], _ edit: (inout RequestRecord?) throws -> Void) throws
+}
+
+extension RequestStore {
+  /// Reads the records from the first until it has found enough.
+  public func records(_ state: RequestRecord.State, tag: String?, after id: Int64?, limit: Int) throws
+    -> [RequestRecord]
+  {
+    var count = max(0, limit)
+    while true {
+      let read = try records(state, limit: count)
+      let matches = read.lazy.filter { record in
+        id.map { record.id > $0 } != false && tag.map { record.tags.contains($0) } != false
+      }
+      var found: [RequestRecord] = []
+      for record in matches where found.count < limit { found.append(record) }
+      if found.count >= limit || read.count < count { return found }
+      count = count > .max / 4 ? .max : count * 4
+    }
+  }
+
+  /// Reads every record in this state.
+  public func tags(_ state: RequestRecord.State, startingWith prefix: String) throws -> [String] {
+    Set(try records(state, limit: .max).lazy.flatMap(\.tags).filter { $0.hasPrefix(prefix) }).sorted()
+  }
+
+  /// Changes the records one at a time.
+  public func change(all ids: [Int64], _ edit: (inout RequestRecord?) throws -> Void) throws {
+    for id in ids { try change(id, edit) }
+  }
+}
+
+extension NetworkError {
+  static func idIsTaken(_ id: Int64) -> NetworkError {
+    NetworkError(kind: .storage, reason: "the offline store already has an entry \(id)")
+  }
 }
 
 /// One stored request, as a ``RequestStore`` sees it.
@@ -40,7 +95,7 @@ public struct RequestRecord: Sendable, Equatable {
   public enum State: String, Sendable, CaseIterable {
     /// It waits to be delivered.
     case pending
-    /// The server refused it.
+    /// The server refused it, it has expired, or a request that it waits for has failed.
     case failed
     /// It cannot be decoded, or one of its attached files is missing.
     case damaged
@@ -52,7 +107,7 @@ public struct RequestRecord: Sendable, Equatable {
   /// Which list the record is in.
   public var state: State
 
-  /// How often the server has answered without success.
+  /// How many of its attempts it has used up.
   public var attempts: Int
 
   /// The bytes that count towards ``StoreLimits/maxSize``.
@@ -61,7 +116,7 @@ public struct RequestRecord: Sendable, Equatable {
   /// The request.
   public var content: Data
 
-  /// The answer that moved it to the failed list.
+  /// What its tries have left: their state, and any answer that moved it to the failed list.
   public var reply: Data?
 
   /// Creates a record.
@@ -90,6 +145,9 @@ public struct StoreTotals: Sendable, Equatable {
 
   /// At least the highest `id` of any record.
   public var lastID: Int64 = 0
+
+  /// How often the store has found its files deleted, and has begun again.
+  var generation: Int = 0
 
   /// Creates the totals of an empty store.
   public init() {}

@@ -5,32 +5,16 @@ import MalibuStorage
 ///
 /// Nothing is created until the first record is added.
 public final class SQLiteRequestStore: RequestStore {
-  private static let schema = Schema(
-    name: "offline store", survivesPowerLoss: true,
-    migrations: [
-      """
-      CREATE TABLE requests (
-        id INTEGER PRIMARY KEY, state TEXT NOT NULL, attempts INTEGER NOT NULL, size INTEGER NOT NULL,
-        content BLOB NOT NULL, reply BLOB);
-      CREATE INDEX requests_by_state ON requests (state, id);
-      CREATE TABLE totals (pending INTEGER NOT NULL, entries INTEGER NOT NULL, bytes INTEGER NOT NULL);
-      INSERT INTO totals VALUES (0, 0, 0);
-      CREATE TRIGGER count_insert AFTER INSERT ON requests BEGIN
-        UPDATE totals SET pending = pending + (new.state = 'pending'), entries = entries + 1,
-          bytes = bytes + new.size;
-      END;
-      CREATE TRIGGER count_update AFTER UPDATE ON requests BEGIN
-        UPDATE totals SET pending = pending + (new.state = 'pending') - (old.state = 'pending'),
-          bytes = bytes + new.size - old.size;
-      END;
-      CREATE TRIGGER count_delete AFTER DELETE ON requests BEGIN
-        UPDATE totals SET pending = pending - (old.state = 'pending'), entries = entries - 1,
-          bytes = bytes - old.size;
-      END;
-      """
-    ])
+  /// One caller's part of a commit. The conformance is unchecked because that caller is blocked while it runs.
+  private final class Write: @unchecked Sendable {
+    /// Gives an error that concerns this write alone, and then has changed nothing. Throwing fails the commit.
+    typealias Body = (SQLiteRecords) throws -> (any Error)?
 
-  private static let columns: String = "id, state, attempts, size, content, reply"
+    let isInsert: Bool
+    var body: Body?
+
+    init(isInsert: Bool, body: @escaping Body) { (self.isInsert, self.body) = (isInsert, body) }
+  }
 
   /// The folder that holds the database, its locks and the copies of files.
   public let folder: URL
@@ -38,77 +22,106 @@ public final class SQLiteRequestStore: RequestStore {
   private let writer: Connection
   /// A connection of its own, so that reading never waits for a commit to reach the disk.
   private let reader: Connection
-  private let inserts = GroupCommit<(record: RequestRecord, limits: StoreLimits)>()
+  private let writes = GroupCommit<Write>()
 
   /// Creates a store in `folder`, or opens the one that is there.
   public init(folder: URL) {
     self.folder = folder
-    writer = Connection(to: folder.appendingPathComponent("requests.sqlite"), schema: Self.schema)
-    reader = Connection(to: folder.appendingPathComponent("requests.sqlite"), schema: Self.schema)
+    (writer, reader) = Self.connections(in: folder, schema: .offlineStore)
   }
 
-  /// Adds a record. Concurrent calls share one flush to disk.
+  /// Opens a store without migrating it. One in an older format can be read but not changed.
+  package init(unmigrated folder: URL) {
+    self.folder = folder
+    (writer, reader) = Self.connections(in: folder, schema: .unmigratedOfflineStore)
+  }
+
+  /// Adds a record. Concurrent changes share one flush to disk.
   public func insert(_ record: RequestRecord, within limits: StoreLimits) throws {
-    try inserts.submit((record, limits)) { batch in
-      try writer.creating { database in
-        try database.transaction {
-          try batch.map { record, limits in
-            let totals = try Self.totals(in: database)
-            // A record over the limit fails alone, without rolling back the rest of the batch.
-            do { try limits.check(adding: record.size, to: totals) } catch { return error }
-            try database.run(
-              "INSERT INTO requests (\(Self.columns)) VALUES (?, ?, ?, ?, ?, ?)", .integer(record.id),
-              .text(record.state.rawValue), .integer(Int64(record.attempts)), .integer(record.size),
-              .blob(record.content), .blob(record.reply))
-            return nil
-          }
-        }
+    let tags = record.tags
+    try write(isInsert: true) { records in
+      let totals = try records.totals()
+      do { try limits.check(adding: record.size, to: totals) } catch { return error }
+      if try record.id <= totals.lastID && records.record(record.id) != nil {
+        return NetworkError.idIsTaken(record.id)
       }
+      try records.insert(record, tags: tags)
+      return nil
     }
   }
 
   /// Changes or removes a record.
   @discardableResult
   public func change(_ id: Int64, _ edit: (inout RequestRecord?) throws -> Void) throws -> Bool {
-    try writer.ifItExists { database in
-      try database.transaction {
-        var edited = try Self.record(id, in: database)
-        guard edited != nil else { return false }
-        try edit(&edited)
-        if let record = edited {
-          try database.run(
-            "UPDATE requests SET state = ?, attempts = ?, size = ?, content = ?, reply = ? WHERE id = ?",
-            .text(record.state.rawValue), .integer(Int64(record.attempts)), .integer(record.size),
-            .blob(record.content), .blob(record.reply), .integer(id))
-        } else {
-          try database.run("DELETE FROM requests WHERE id = ?", .integer(id))
-        }
-        return true
+    var isPresent = false
+    try change(all: [id]) { record in
+      isPresent = true
+      try edit(&record)
+    }
+    return isPresent
+  }
+
+  /// Changes or removes several records in one transaction.
+  public func change(all ids: [Int64], _ edit: (inout RequestRecord?) throws -> Void) throws {
+    guard try read({ _ in true }) != nil else { return }
+    try write(isInsert: false) { records in
+      var changes: [(old: RequestRecord, new: RequestRecord?)] = []
+      for old in try ids.compactMap(records.record) {
+        var new: RequestRecord? = old
+        do { try edit(&new) } catch { return error }
+        changes.append((old, new))
       }
-    } ?? false
+      for (old, new) in changes { try records.replace(old, with: new) }
+      return nil
+    }
   }
 
   /// Removes every record in this state.
   public func removeAll(_ state: RequestRecord.State) throws {
-    try writer.ifItExists { try $0.run("DELETE FROM requests WHERE state = ?", .text(state.rawValue)) }
+    guard try read({ _ in true }) != nil else { return }
+    // A commit needs free space for every page that it changes, so on a full disk it removes fewer at a time.
+    var limit = 8192
+    while true {
+      var count = 0
+      do {
+        try write(isInsert: false) { records in
+          count = try records.remove(state, limit: limit)
+          return nil
+        }
+      } catch let error where error.isLackOfSpace && limit > 1 {
+        limit = max(1, limit / 4)
+        continue
+      }
+      if count < limit { return }
+    }
   }
 
   /// The record with this `id`.
-  public func record(_ id: Int64) throws -> RequestRecord? {
-    try reader.ifItExists { try Self.record(id, in: $0) } ?? nil
-  }
+  public func record(_ id: Int64) throws -> RequestRecord? { try read { try $0.record(id) } ?? nil }
 
   /// The first records in this state.
   public func records(_ state: RequestRecord.State, limit: Int) throws -> [RequestRecord] {
-    try reader.ifItExists { database in
-      try database.query(
-        "SELECT \(Self.columns) FROM requests WHERE state = ? ORDER BY id LIMIT ?", .text(state.rawValue),
-        .integer(Int64(max(0, limit))), read: Self.record(from:))
-    } ?? []
+    try records(state, tag: nil, after: nil, limit: limit)
+  }
+
+  /// A page of the records in this state, found through an index.
+  public func records(_ state: RequestRecord.State, tag: String?, after id: Int64?, limit: Int) throws
+    -> [RequestRecord]
+  {
+    try read { try $0.records(state, tag: tag, after: id, limit: limit) } ?? []
+  }
+
+  /// The tags of the records in this state that start with `prefix`.
+  public func tags(_ state: RequestRecord.State, startingWith prefix: String) throws -> [String] {
+    try read { try $0.tags(state, startingWith: prefix) } ?? []
   }
 
   /// What the store holds.
-  public func totals() throws -> StoreTotals { try reader.ifItExists(Self.totals(in:)) ?? StoreTotals() }
+  public func totals() throws -> StoreTotals {
+    var totals = try read { try $0.totals() } ?? StoreTotals()
+    totals.generation = reader.generation
+    return totals
+  }
 
   /// Takes a lock on a file, which the system frees the moment its holder dies.
   public func claimReplay() throws -> (@Sendable () -> Void)? {
@@ -118,26 +131,73 @@ public final class SQLiteRequestStore: RequestStore {
     return { file.unlock() }
   }
 
-  private static func totals(in database: Database) throws -> StoreTotals {
-    try database.query("SELECT pending, entries - pending, bytes, (SELECT max(id) FROM requests) FROM totals")
-    { row in
-      var totals = StoreTotals()
-      totals.pending = Int(Int32(clamping: row.integer(0)))
-      totals.setAside = Int(Int32(clamping: row.integer(1)))
-      (totals.bytes, totals.lastID) = (row.integer(2), row.integer(3))
-      return totals
-    }.first ?? StoreTotals()
+  /// Runs `body` on the database, or gives `nil` if there is none.
+  package func inspect<Outcome>(_ body: (Database) throws -> Outcome) throws -> Outcome? {
+    do {
+      return try reader.ifItExists(body)
+    } catch let error where error.isLackOfSpace {
+      // Opening a database creates its shared-memory file.
+      space.release()
+      return try reader.ifItExists(body)
+    }
   }
 
-  private static func record(_ id: Int64, in database: Database) throws -> RequestRecord? {
-    try database.query("SELECT \(columns) FROM requests WHERE id = ?", .integer(id), read: record(from:))
-      .first
+  private var space: DiskSpace {
+    DiskSpace(reserve: folder.appendingPathComponent("reserve", isDirectory: false))
   }
 
-  private static func record(from row: Row) -> RequestRecord {
-    RequestRecord(
-      id: row.integer(0), state: RequestRecord.State(rawValue: row.text(1)) ?? .damaged,
-      attempts: Int(Int32(clamping: row.integer(2))), size: row.integer(3), content: row.blob(4) ?? Data(),
-      reply: row.blob(5))
+  private static func connections(in folder: URL, schema: Schema) -> (Connection, Connection) {
+    let file = folder.appendingPathComponent("requests.sqlite")
+    return (Connection(to: file, schema: schema), Connection(to: file, schema: schema))
+  }
+
+  private func read<Outcome>(_ body: (SQLiteRecords) throws -> Outcome) throws -> Outcome? {
+    try inspect { try body(SQLiteRecords($0)) }
+  }
+
+  private func write(isInsert: Bool, _ body: Write.Body) throws {
+    try withoutActuallyEscaping(body) { body in
+      let write = Write(isInsert: isInsert, body: body)
+      // The thread that commits may hold the write for a moment longer, and the closure must not outlive this call.
+      defer { write.body = nil }
+      try writes.submit(write, commit: commit)
+    }
+  }
+
+  private func commit(_ writes: [Write]) throws -> [(any Error)?] {
+    do {
+      return try transaction(writes, isShortOfSpace: false)
+    } catch let error where error.isLackOfSpace {
+      // A checkpoint lets the write-ahead log start again in the space that it has.
+      return writes.map { write in
+        do {
+          if !write.isInsert { space.release() }
+          try writer.ifItExists { try? $0.checkpoint() }
+          return try transaction([write], isShortOfSpace: true).first ?? nil
+        } catch {
+          return error
+        }
+      }
+    }
+  }
+
+  private func transaction(_ writes: [Write], isShortOfSpace: Bool) throws -> [(any Error)?] {
+    try writer.creating { database in
+      let records = SQLiteRecords(database)
+      // Overwriting what is deleted would need as much free space as it takes up.
+      if isShortOfSpace { try database.execute(script: "PRAGMA secure_delete = FAST") }
+      let errors = try database.transaction {
+        let errors = try writes.map { try $0.body?(records) }
+        if zip(writes, errors).contains(where: { $0.isInsert && $1 == nil }) {
+          try space.keepRoomToDrain(database)
+        }
+        return errors
+      }
+      // The change is on disk by now, and a failure to shrink the file must not say otherwise.
+      if writes.contains(where: { !$0.isInsert }), (try? records.totals().pending) == 0 {
+        try? space.giveBack(database)
+      }
+      return errors
+    }
   }
 }

@@ -84,8 +84,8 @@ struct TransferRecord: CallRecord {
   private static func ending(after response: Response) -> TransferClaim.Ending {
     switch DeliveryOutcome(response) {
     case .delivered: .finished
-    case .refused: .abandoned
-    case .tryLater: .interrupted
+    case .fail: .abandoned
+    default: .interrupted
     }
   }
 

@@ -3,10 +3,10 @@ enum DeliveryScope {
   /// A box that is emptied at the end, because a task started in the callback inherits it and may outlive it.
   @TaskLocal private static var deliverer: Locked<ObjectIdentifier?>?
 
-  static func isWithin(_ replayer: Replayer) -> Bool { deliverer?.value == ObjectIdentifier(replayer) }
+  static func isWithin(_ outbox: Outbox) -> Bool { deliverer?.value == ObjectIdentifier(outbox) }
 
-  static func run(for replayer: Replayer, _ callback: () async throws -> Void) async rethrows {
-    let box = Locked<ObjectIdentifier?>(ObjectIdentifier(replayer))
+  static func run(for outbox: Outbox, _ callback: () async throws -> Void) async rethrows {
+    let box = Locked<ObjectIdentifier?>(ObjectIdentifier(outbox))
     defer { box.withLock { $0 = nil } }
     try await $deliverer.withValue(box) { try await callback() }
   }

@@ -1,15 +1,15 @@
 /// What one replay did.
 public struct ReplayReport: Sendable {
-  /// An entry that the server answered for good.
+  /// An entry that was delivered, or has moved to the failed list.
   public struct Outcome: Sendable, Equatable {
     /// The entry.
     public let id: StoredRequest.ID
 
-    /// The status of the answer.
+    /// The status of the answer, or 0 for an entry that failed without one, as by expiring.
     public let statusCode: Int
   }
 
-  /// The entries that were delivered and removed, in order. `onDelivery` sees their replies.
+  /// The entries that were delivered and removed, in the order of their replies. `onDelivery` sees their replies.
   public internal(set) var delivered: [Outcome] = []
 
   /// The entries that moved to the failed list, where their replies are.
@@ -21,6 +21,6 @@ public struct ReplayReport: Sendable {
   /// How many entries are still pending.
   public internal(set) var remaining: Int = 0
 
-  /// Why the replay stopped before the end, if it did.
+  /// Why an entry had to wait, if one did. Entries of another account wait without one.
   public internal(set) var interruption: NetworkError?
 }

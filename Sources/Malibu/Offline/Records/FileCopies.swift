@@ -16,7 +16,9 @@ struct FileCopies: Sendable {
   func folder(for id: Int64) -> URL { root.appendingPathComponent(String(id), isDirectory: true) }
 
   /// Copies the request's files, and has `commit` record the request that points at the copies and their size.
-  func copying(filesOf request: Request, for id: Int64, commit: (Request, Int64) throws -> Void) throws {
+  func copying<Outcome>(filesOf request: Request, for id: Int64, commit: (Request, Int64) throws -> Outcome)
+    throws -> Outcome
+  {
     guard !request.files.isEmpty else { return try commit(request, 0) }
     try PrivateFiles.createFolder(root)
     // It keeps a sweep from taking copies whose record is still to come.
@@ -34,7 +36,7 @@ struct FileCopies: Sendable {
         return copy
       }
       try PrivateFiles.synchronizeFolder(folder(for: id))
-      try commit(copied, size)
+      return try commit(copied, size)
     } catch {
       remove(copies, of: id)
       throw error
