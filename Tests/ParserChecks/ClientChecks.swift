@@ -115,6 +115,33 @@ extension ParserCheck {
     return true
   }
 
+  /// The first line is an entry's envelope, and the rest is its delivery state.
+  static let storedEntries = ParserCheck(
+    "stored-entries",
+    samples: [
+      #"{"format":2,"date":1,"lane":"a","account":"b","after":[1],"supersedes":"c","expiresAfter":9,"batch":{"name":"e","group":"g","size":2}}"#
+        + "\n"
+        + #"{"status":400,"headers":[["a","b"]],"state":{"mayHaveArrived":true,"isRefused":true,"hasChildren":true,"hasLostParent":false,"batchLimit":2,"failure":{"date":1,"kind":"tls","reason":"r"}}}"#
+        + "\nno"
+    ]
+  ) { data in
+    let request = try RequestArchive.content(
+      of: .post("a", storePolicy: .durable), date: Date(), reference: \.path)
+    let envelope = data.prefix { $0 != 0x0A }
+    let record = RequestRecord(
+      id: 2, state: .failed, size: 0, content: Checksum.seal(envelope + [0x0A] + request),
+      reply: Checksum.seal(data.dropFirst(envelope.count + 1)))
+    try require(
+      record.tags.allSatisfy { $0.utf8.allSatisfy { $0 > 0x20 && $0 < 0x7F } }, "tags are printable ASCII")
+    let records = MemoryRequestStore()
+    try records.insert(record, within: StoreLimits())
+    let store = OfflineStore(store: records)
+    guard let entry = try store.entry(2) else { return false }
+    try require(try store.retry(2), "a failed entry can be retried")
+    try require(try store.entry(2)?.request.delivery == entry.request.delivery, "an entry keeps its options")
+    return true
+  }
+
   /// An error is a last `nil`.
   private static func read(_ data: Data, inChunksOf size: Int) async -> [ServerSentEvent?] {
     let rest = Locked(data)

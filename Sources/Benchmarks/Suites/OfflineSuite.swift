@@ -1,14 +1,24 @@
 import Foundation
 import Malibu
 import MalibuStorage
+import MalibuTesting
 import TestSupport
 
-/// Durable stores beside bare SQLite commits, and the cost of replay as the queue grows.
+/// Durable stores beside bare SQLite commits, what lanes and batches gain, and the cost of a large queue.
 struct OfflineSuite: Suite {
   enum Trial: Codable {
     case bareCommits
     case stores(writers: Int)
-    case replay(entries: Int, server: URL)
+    case replay(Queue, server: URL)
+    case page(entries: Int)
+  }
+
+  /// What is stored before a replay is timed.
+  struct Queue: Codable {
+    var entries: Int
+    var lanes: Int = 1
+    var concurrentLanes: Int = 8
+    var batchSize: Int?
   }
 
   private static let body = Data(repeating: UInt8(ascii: "x"), count: 200)
@@ -23,15 +33,32 @@ struct OfflineSuite: Suite {
         ("bare SQLite commits", .bareCommits), ("1 writer", .stores(writers: 1)),
         ("64 writers", .stores(writers: 64)),
       ])
-    // Each of these is already a mean over thousands of flushes, and takes long.
-    let replays = try await compare(
-      "Replay",
+    let slow = try LoopbackServer { _ in [.delay(0.05), .status(204)] }
+    defer { slow.stop() }
+    let lanes = try await compare(
+      "Replay, 50 ms a request",
       [
-        ("10,000", .replay(entries: 10_000, server: server)),
-        ("100,000", .replay(entries: 100_000, server: server)),
-      ],
-      rounds: 1)
-    return [stores, replays]
+        ("1 lane", .replay(Queue(entries: 60), server: slow.url)),
+        ("8 lanes", .replay(Queue(entries: 480, lanes: 8), server: slow.url)),
+        ("50,000 in batches of 500", .replay(Queue(entries: 50_000, batchSize: 500), server: slow.url)),
+      ], rounds: 1)
+    let loopback = try await compare(
+      "Replay on loopback",
+      [
+        ("1 lane", .replay(Queue(entries: 4000), server: server)),
+        ("64 lanes", .replay(Queue(entries: 8000, lanes: 64, concurrentLanes: 64), server: server)),
+      ])
+    // Each of these is already a mean over thousands of flushes, and takes long.
+    let sizes = try await compare(
+      "Replay of a large queue",
+      [
+        ("10,000 in 100 lanes", .replay(Queue(entries: 10_000, lanes: 100), server: server)),
+        ("100,000 in as many lanes", .replay(Queue(entries: 100_000, lanes: 100_000), server: server)),
+        ("1,000,000 in 100 lanes", .replay(Queue(entries: 1_000_000, lanes: 100), server: server)),
+      ], rounds: 1)
+    let pages = try await compare(
+      "A page of 100", [("of 1,000", .page(entries: 1000)), ("of 50,000", .page(entries: 50_000))], rounds: 1)
+    return [stores, lanes, loopback, sizes, pages]
   }
 
   func perform(_ trial: Trial) async throws -> Figures {
@@ -50,23 +77,57 @@ struct OfflineSuite: Suite {
     case .stores(let writers):
       let api = client(in: folder, server: "http://127.0.0.1")
       return try await Figures { try await fill(api, with: writers == 1 ? 3000 : 12_800, writers: writers) }
-    case .replay(let entries, let server):
-      let api = client(in: folder, server: server)
-      _ = try await fill(api, with: entries, writers: 10)
+    case .replay(let queue, let server):
+      let api = client(in: folder, server: server, for: queue)
+      try await enqueue(queue, on: api)
       api.offlineStore.isPaused = false
       return try await Figures {
         let start: ContinuousClock.Instant = .now
-        guard try await api.replay().value.delivered.count == entries else {
+        guard try await api.replay().value.delivered.count == queue.entries else {
           throw BenchmarkError("Not every entry was delivered.")
         }
-        return Array(repeating: start.secondsAgo / Double(entries), count: entries)
+        return Array(repeating: start.secondsAgo / Double(queue.entries), count: queue.entries)
+      }
+    case .page(let entries):
+      let api = client(in: folder, server: "http://127.0.0.1")
+      try await enqueue(Queue(entries: entries), on: api)
+      let middle = try api.offlineStore.totals().lastID / 2
+      return try await Figures {
+        try await Self.repeating(200, onThreads: 1) {
+          guard try api.offlineStore.pending(after: middle).count == 100 else {
+            throw BenchmarkError("A page is short.")
+          }
+        }
       }
     }
   }
 
-  private func client(in folder: TemporaryFolder, server: some URLStringConvertible) -> Networking<Request> {
+  private func enqueue(_ queue: Queue, on api: Networking<Request>) async throws {
+    try await withThrowingDiscardingTaskGroup { group in
+      for writer in 0..<64 {
+        group.addTask {
+          for index in stride(from: writer, to: queue.entries, by: 64) {
+            var request =
+              queue.batchSize == nil
+              ? Request.upload(data: Self.body, to: "protocol")
+              : .post("events", parameters: ["index": index])
+            (request.delivery.lane, request.delivery.batch) = (
+              "\(index % queue.lanes)", queue.batchSize.map { _ in "events" }
+            )
+            try await api.enqueue(request)
+          }
+        }
+      }
+    }
+  }
+
+  private func client(
+    in folder: TemporaryFolder, server: some URLStringConvertible, for queue: Queue = Queue(entries: 0)
+  ) -> Networking<Request> {
     var settings: SessionConfiguration = .default
     (settings.directory, settings.baseUrl) = (folder.url, server)
+    settings.offline.maxConcurrentLanes = queue.concurrentLanes
+    settings.offline.batching["events"] = queue.batchSize.map { .jsonArray(maxCount: $0) }
     let api = Networking<Request>(sessionConfiguration: settings)
     api.offlineStore.isPaused = true
     return api

@@ -62,9 +62,15 @@ struct OfflineRig {
     store.isPaused = true
     defer { store.isPaused = false }
     for request in requests { try await Self.expectStored(api.request(request)) }
-    // The pass that the last request started must be over before the pause is.
-    try await replay()
+    try await waitUntilIdle()
     return try store.pending().map(\.id)
+  }
+
+  /// Waits for the tries that are under way, and starts none.
+  func waitUntilIdle() async throws {
+    store.isPaused = true
+    defer { store.isPaused = false }
+    try await replay()
   }
 
   @discardableResult
@@ -93,4 +99,22 @@ struct OfflineRig {
     _ = try await event.timeout(60).value
   }
 
+}
+
+extension Request {
+  /// A durable POST, whose body is `{"n":number}` if there is a number.
+  static func write(
+    _ resource: String, lane: String = "", number: Int? = nil,
+    _ configure: (inout Delivery) -> Void = { _ in }
+  ) -> Request {
+    var request = post(resource, parameters: number.map { ["n": $0] } ?? [:], storePolicy: .durable)
+    request.delivery.lane = lane
+    configure(&request.delivery)
+    return request
+  }
+}
+
+extension LoopbackServer {
+  var paths: [String] { requests.map(\.path) }
+  var keys: [String?] { requests.map { $0.headers["Idempotency-Key"] } }
 }

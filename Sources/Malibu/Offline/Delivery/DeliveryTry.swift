@@ -222,12 +222,13 @@ final class DeliveryTry: CallRecord {
   }
 
   private func settleDelivered(_ ending: Ending) throws {
-    let removal = Result { try turn.removeDelivered(ids, haveFiles: !first.request.files.isEmpty) }
     let status = ending.response?.statusCode ?? 0
+    // Reported before the removal lets its children go, so that a report lists a parent first.
     let waiters = outbox.state.withLock { state in
       state.record { $0.delivered += ids.map { .init(id: $0, statusCode: status) } }
       return state.waiters.take(ids)
     }
+    let removal = Result { try turn.removeDelivered(ids, haveFiles: !first.request.files.isEmpty) }
     for waiter in waiters {
       answer(waiter, with: ending.error == nil ? ending.response : nil, or: ending.error)
     }

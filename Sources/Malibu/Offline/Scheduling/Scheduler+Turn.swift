@@ -153,10 +153,12 @@ extension Scheduler {
     if let retryAfter {
       (next.cause, next.earlyTries) = (.retryAfter, 0)
       next.end = max(next.end, failure.date + min(retryAfter, Self.longestRetryAfter))
-    } else if isEarly, let previous, previous.earlyTries > 0, !previous.isOver(at: failure.date) {
+    } else if isEarly, cause != .counted, let previous, previous.earlyTries > 0,
+      !previous.isOver(at: failure.date)
+    {
       // An early try that fails does not make the wait longer.
       (next.end, next.step) = (previous.end, previous.step)
-      next.earlyTries = min(next.earlyTries, previous.earlyTries - 1)
+      next.earlyTries = min(Self.earlyTries, previous.earlyTries) - 1
     }
     return next
   }

@@ -1,0 +1,129 @@
+import Foundation
+import Malibu
+import MalibuTesting
+import TestSupport
+import Testing
+
+@Suite struct OfflineBatchTests {
+  private func rig(_ batching: Batching = .jsonArray(maxCount: 4), maxAttempts: Int = 100) throws
+    -> OfflineRig
+  {
+    try OfflineRig { ($0.offline.batching["e"], $0.offline.maxAttempts) = (batching, maxAttempts) }
+  }
+
+  private func event(_ number: Int, to resource: String = "events") -> Request {
+    .write(resource, number: number) { $0.batch = "e" }
+  }
+
+  private static func numbers(in request: LoopbackServer.Request) -> [Int] {
+    ((try? JSONDecoder().decode([[String: Int]].self, from: request.body)) ?? []).compactMap { $0["n"] }
+  }
+
+  @Test func onlyNeighboursThatAreAlikeShareARequest() async throws {
+    let (rig, delivered) = (try rig(), Locked<[Int64]>([]))
+    let ids = try await rig.fill(
+      (0..<6).map { event($0) } + [
+        event(6, to: "other"), event(7), event(8).adding(headers: ["X": "1"]), event(9),
+        event(10).adding(headers: ["Idempotency-Key": "mine"]), event(11), .write("events"), event(12),
+      ])
+    rig.store.onDelivery = { entry, _ in delivered.withLock { $0.append(entry.id) } }
+    let server = try rig.serve()
+    #expect(try await rig.replay().delivered.map(\.id) == ids && delivered.value == ids)
+    #expect(
+      server.requests.map(Self.numbers) == [[0, 1, 2, 3], [4, 5], [6], [7], [8], [9], [10], [11], [], [12]])
+    #expect(server.keys[6] == "mine" && Set(server.keys).count == 10)
+  }
+
+  @Test func aBatchIsCappedInBytes() async throws {
+    let rig = try rig(.jsonArray(maxCount: 100, maxBytes: 25))
+    try await rig.fill((0..<7).map { event($0) })
+    let server = try rig.serve()
+    try await rig.replay()
+    #expect(server.requests.map(\.body.count) == [25, 25, 9])
+  }
+
+  @Test(arguments: [false, true])
+  func otherFormatsHaveTheirOwnTypeAndBytes(isCustom: Bool) async throws {
+    let custom = Batching(contentType: .custom("text/plain"), maxCount: 9) {
+      Data($0.joined(separator: [0x7C]))
+    }
+    let rig = try rig(isCustom ? custom : .jsonLines(maxCount: 9))
+    var pretty = event(0)
+    (pretty.parameters, pretty.body) = ([:], .data(Data("[\r\n1]".utf8)))
+    try await rig.fill([pretty, event(2)])
+    let server = try rig.serve()
+    try await rig.replay()
+    #expect(server.requests.map(\.text) == [isCustom ? "[\r\n1]|{\"n\":2}" : "[1]\n{\"n\":2}\n"])
+    #expect(
+      server.requests.first?.headers["Content-Type"] == (isCustom ? "text/plain" : "application/x-ndjson"))
+  }
+
+  @Test func aBatchThatMayHaveArrivedIsRepeatedAsItWas() async throws {
+    let rig = try rig()
+    let ids = try await rig.fill([event(0), event(1)])
+    let server = try rig.serve(replies: [.close, .status(201), .status(201)])
+    try await rig.replay()
+    try await rig.fill([event(2)])
+    #expect(try !rig.store.replace(ids[1], with: event(9)))
+    _ = try await rig.anotherClient { $0.offline.batching["e"] = .jsonArray(maxCount: 1) }.replay().value
+    #expect(server.requests.map(Self.numbers) == [[0, 1], [0, 1], [2]])
+    #expect(server.keys[0] == server.keys[1] && server.keys[1] != server.keys[2])
+  }
+
+  @Test(arguments: [false, true])
+  func anEntryThatWasTriedAloneStaysAloneUnlessNothingWasSent(wasSent: Bool) async throws {
+    let rig = try rig()
+    try await rig.fill([event(0)])
+    if !wasSent { try await rig.replay() }
+    let server = try rig.serve { .status(wasSent && $0.number == 1 ? 503 : 201) }
+    if wasSent { try await rig.replay() }
+    try await rig.fill([event(1), event(2)])
+    try await rig.replay()
+    #expect(server.requests.map(Self.numbers) == (wasSent ? [[0], [0], [1, 2]] : [[0, 1, 2]]))
+  }
+
+  @Test(arguments: [413, 422], [0, 11, 15])
+  func aRefusedBatchIsHalvedUntilTheOffenderFailsAlone(status: Int, offender: Int) async throws {
+    let rig = try rig(.jsonArray(maxCount: 16))
+    let ids = try await rig.fill((0..<16).map { event($0) })
+    let server = try rig.serve { .status(Self.numbers(in: $0).contains(offender) ? status : 201) }
+    #expect(try await rig.replay().failed.map(\.id) == [ids[offender]])
+    let accepted = server.requests.map(Self.numbers).filter { !$0.contains(offender) }
+    #expect(Array(accepted.joined()) == (0..<16).filter { $0 != offender })
+    #expect(server.requests.count <= 9 && Set(server.keys).count == server.requests.count)
+  }
+
+  @Test func membersThatFailedTogetherNeverReuseTheirBatchsKey() async throws {
+    let rig = try rig(maxAttempts: 1)
+    let ids = try await rig.fill([event(0), event(1)])
+    let server = try rig.serve { .status($0.number == 1 ? 503 : 201) }
+    #expect(try await rig.replay().failed.map(\.id) == ids)
+    for id in ids { try rig.store.retry(id) }
+    try await rig.replay()
+    #expect(server.requests.map(Self.numbers) == [[0, 1], [0], [1]] && Set(server.keys).count == 3)
+  }
+
+  @Test func everyMembersPromiseGetsTheReply() async throws {
+    let (rig, gate) = (try rig(), LoopbackServer.Gate())
+    let server = try rig.serve { [.wait(for: gate), .text($0.text)] }
+    let first = rig.api.request(event(0)).toString()
+    _ = try await server.waitForRequests(1)
+    let others = (1...2).map { rig.api.request(event($0)).toString() }
+    gate.open()
+    let both = #"[{"n":1},{"n":2}]"#
+    #expect(try await when([first] + others).timeout(60).value == [#"[{"n":0}]"#, both, both])
+  }
+
+  @Test func aRequestThatCannotBeBatchedIsRefused() async throws {
+    let rig = try rig()
+    let file = try rig.folder.write("1", to: "a.json")
+    let bodies: [Request.Body?] = [nil, .file(file), .data(Data("1,2".utf8)), .data(Data("\u{FEFF}1".utf8))]
+    for body in bodies {
+      var request = Request.write("events") { $0.batch = "e" }
+      request.body = body
+      try await OfflineRig.expectNotStored(rig.api.request(request), .invalidRequest, saying: "batch")
+    }
+    let unknown = Request.write("events", number: 1) { $0.batch = "typo" }
+    try await OfflineRig.expectNotStored(rig.api.request(unknown), .invalidRequest, saying: "typo")
+  }
+}
