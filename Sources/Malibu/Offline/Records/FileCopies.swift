@@ -4,16 +4,16 @@ import MalibuStorage
 /// The store's own copies of the files that its requests send, in a folder for each entry.
 ///
 /// A copy is on disk before its record is, and is removed after it, so a crash can only leave too much.
-struct FileCopies: Sendable {
+package struct FileCopies: Sendable {
   private let root: URL
-  private let lock: URL
+  package let lock: URL
 
-  init(in folder: URL) {
+  package init(in folder: URL) {
     root = folder.appendingPathComponent("files", isDirectory: true)
     lock = folder.appendingPathComponent("files.lock", isDirectory: false)
   }
 
-  func folder(for id: Int64) -> URL { root.appendingPathComponent(String(id), isDirectory: true) }
+  package func folder(for id: Int64) -> URL { root.appendingPathComponent(String(id), isDirectory: true) }
 
   /// Copies the request's files, and has `commit` record the request that points at the copies and their size.
   func copying<Outcome>(filesOf request: Request, for id: Int64, commit: (Request, Int64) throws -> Outcome)
@@ -44,7 +44,7 @@ struct FileCopies: Sendable {
   }
 
   /// What cannot be removed now is left for a later sweep.
-  func remove(_ copies: [URL], of id: Int64) {
+  package func remove(_ copies: [URL], of id: Int64) {
     for copy in copies { unlink(copy.path) }
     rmdir(folder(for: id).path)
   }
@@ -66,7 +66,7 @@ struct FileCopies: Sendable {
 }
 
 extension Request {
-  var files: [URL] {
+  package var files: [URL] {
     var found: [URL] = []
     _ = replacingFiles { file in
       found.append(file)
