@@ -8,6 +8,7 @@ let package = Package(
     .library(name: "Malibu", targets: ["Malibu"]),
     .library(name: "MalibuPromise", targets: ["MalibuPromise"]),
     .library(name: "MalibuTesting", targets: ["MalibuTesting"]),
+    .executable(name: "malibu-outbox", targets: ["OutboxTool"]),
   ],
   targets: [
     // The library. Each module imports only those above it.
@@ -20,7 +21,11 @@ let package = Package(
     .target(name: "MalibuStorage", dependencies: ["MalibuCore", "CMalibuSQLite", "CMalibuZlib"]),
     .target(name: "MalibuCurl", dependencies: ["MalibuCore", "CMalibuCurl", "CMalibuZlib"]),
     .target(name: "Malibu", dependencies: ["MalibuCore", "MalibuCurl", "MalibuStorage"]),
-    .target(name: "MalibuTesting", dependencies: ["Malibu"]),
+    .target(name: "MalibuTesting", dependencies: ["Malibu", "MalibuStorage"]),
+
+    // The malibu-outbox program, and the format of its exports.
+    .target(name: "OutboxExport", dependencies: ["CMalibuZlib", "Malibu"]),
+    .executableTarget(name: "OutboxTool", dependencies: ["Malibu", "MalibuStorage", "OutboxExport"]),
 
     // Examples and benchmarks.
     .executableTarget(
@@ -35,7 +40,7 @@ let package = Package(
 
     // What the tests share, and the programs that they start.
     .target(name: "TestSupport", dependencies: ["MalibuTesting"], path: "Tests/TestSupport"),
-    .target(name: "ParserChecks", dependencies: ["TestSupport"], path: "Tests/ParserChecks"),
+    .target(name: "ParserChecks", dependencies: ["OutboxExport", "TestSupport"], path: "Tests/ParserChecks"),
     .executableTarget(name: "Fuzz", dependencies: ["ParserChecks"], path: "Tests/Fuzz"),
     .executableTarget(name: "Soak", dependencies: ["TestSupport"], path: "Tests/Soak"),
     .executableTarget(name: "Probe", dependencies: ["Malibu"], path: "Tests/Probe"),
@@ -43,6 +48,7 @@ let package = Package(
     .testTarget(name: "MalibuPromiseTests", dependencies: ["MalibuPromise"]),
     .testTarget(name: "MalibuTests", dependencies: ["Malibu", "ParserChecks", "TestSupport"]),
     .testTarget(name: "MalibuTestingTests", dependencies: ["MalibuTesting", "TestSupport"]),
+    .testTarget(name: "OutboxToolTests", dependencies: ["MalibuStorage", "OutboxExport", "TestSupport"]),
     .testTarget(name: "SearchTests", dependencies: ["Search"]),
     .testTarget(name: "DocsTests", dependencies: ["TestSupport"], exclude: ["SampleContext.swift"]),
     .testTarget(name: "TestSupportTests", dependencies: ["TestSupport"]),

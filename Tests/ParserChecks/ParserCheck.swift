@@ -12,7 +12,7 @@ package struct ParserCheck: Sendable, CustomStringConvertible {
     headers, mediaTypes, dates, cacheControl, links, urls, cookies, events, replies, har, storedRequests,
     storedEntries,
     json, forms,
-    multipart,
+    multipart, exports,
   ]
 
   package let description: String

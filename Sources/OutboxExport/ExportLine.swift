@@ -1,0 +1,53 @@
+import CMalibuZlib
+import Foundation
+import Malibu
+
+/// One line of an export: a JSON object with one of these keys.
+///
+/// docs/outbox-tool.md describes the format. Users keep exports, so a key may be added but never changed.
+struct ExportLine: Codable {
+  struct Entry: Codable {
+    var id: Int64
+    var list: String
+    var attempts: Int32
+    var size: Int64
+  }
+
+  struct End: Codable {
+    var entries: Int
+    /// Of every byte before this line.
+    var crc32: UInt32
+  }
+
+  static let version: Int = 1
+  /// The most bytes that are written on one line, before base64.
+  static let chunkSize: Int = 192 << 10
+  static let maxLength: Int = 1 << 20
+
+  var malibuOutboxExport: Int?
+  var entry: Entry?
+  var content: Data?
+  var reply: Data?
+  var file: String?
+  var bytes: Data?
+  var end: End?
+}
+
+/// The CRC-32 of the bytes so far.
+struct RunningChecksum {
+  private(set) var value: UInt32 = 0
+
+  mutating func add(_ data: Data) {
+    // Given a null pointer, zlib would start again.
+    guard !data.isEmpty else { return }
+    let sum = data.withUnsafeBytes { [value] in
+      crc32_z(uLong(value), $0.bindMemory(to: UInt8.self).baseAddress, $0.count)
+    }
+    value = UInt32(truncatingIfNeeded: sum)
+  }
+}
+
+extension String {
+  /// Whether a file copy can have this name. No such name leads out of its folder.
+  package var isNameOfCopy: Bool { isToken && self != "." && self != ".." && utf8.count <= 255 }
+}

@@ -1,0 +1,118 @@
+import Foundation
+import Malibu
+
+/// Reads an export, and holds no more than one record and one line of it.
+///
+/// The checksum is at the end, so nothing is known to be sound until ``nextRecord()`` has given `nil`.
+package struct ExportReader {
+  package struct Invalid: Error, CustomStringConvertible {
+    package let description: String
+  }
+
+  private let input: () throws -> Data?
+  private let decoder = JSONDecoder()
+  private var buffer = Data()
+  /// The first line that has not been used yet, and its bytes.
+  private var line = ExportLine()
+  private var lineBytes = Data()
+  private var lineNumber: Int = 0
+  private var checksum = RunningChecksum()
+  private var count: Int = 0
+  private var lastID: Int64?
+  private var fileNames: Set<String> = []
+
+  /// `input` gives the next bytes, or `nil` at the end.
+  package init(input: @escaping () throws -> Data?) throws {
+    self.input = input
+    do { try advance() } catch is Invalid {}
+    guard let version = line.malibuOutboxExport else {
+      throw Invalid(description: "it does not start like an export of malibu-outbox")
+    }
+    guard version == ExportLine.version else {
+      throw Invalid(description: "it has format version \(version); update malibu-outbox to read it")
+    }
+    try advance()
+  }
+
+  /// The next record, after any files of the last one that were not read; `nil` at the end of a sound export.
+  package mutating func nextRecord() throws -> RequestRecord? {
+    while try nextFile() != nil {}
+    if let end = line.end {
+      guard end.entries == count, end.crc32 == checksum.value else {
+        throw Invalid(description: "it is corrupt: its checksum or its count of entries does not match")
+      }
+      guard buffer.isEmpty, try input() == nil else { throw corrupt("is the end, but more follows") }
+      return nil
+    }
+    guard let entry = line.entry, let state = RequestRecord.State(rawValue: entry.list) else {
+      throw corrupt("should start an entry")
+    }
+    guard lastID.map({ $0 < entry.id }) != false else { throw corrupt("has an id that is out of order") }
+    (lastID, count, fileNames) = (entry.id, count + 1, [])
+    try advance()
+    guard let content = try joined(\.content) else { throw corrupt("should be an entry's content") }
+    return RequestRecord(
+      id: entry.id, state: state, attempts: Int(entry.attempts), size: entry.size, content: content,
+      reply: try joined(\.reply))
+  }
+
+  /// The name of the last record's next file, or `nil` if it has no more.
+  package mutating func nextFile() throws -> String? {
+    while try nextBytes() != nil {}
+    guard lastID != nil, let name = line.file else { return nil }
+    guard name.isNameOfCopy, fileNames.insert(name).inserted else {
+      throw corrupt("has a file name that is not allowed")
+    }
+    try advance()
+    return name
+  }
+
+  /// The next bytes of the last file, or `nil` at its end.
+  package mutating func nextBytes() throws -> Data? { fileNames.isEmpty ? nil : try take(\.bytes) }
+
+  private mutating func take(_ key: KeyPath<ExportLine, Data?>) throws -> Data? {
+    guard let bytes = line[keyPath: key] else { return nil }
+    try advance()
+    return bytes
+  }
+
+  private mutating func joined(_ key: KeyPath<ExportLine, Data?>) throws -> Data? {
+    guard var whole = try take(key) else { return nil }
+    while let more = try take(key) { whole.append(more) }
+    return whole
+  }
+
+  private mutating func advance() throws {
+    checksum.add(lineBytes)
+    lineNumber += 1
+    lineBytes = try nextLine()
+    guard let decoded = try? decoder.decode(ExportLine.self, from: lineBytes) else {
+      throw corrupt("cannot be read")
+    }
+    line = decoded
+  }
+
+  private mutating func nextLine() throws -> Data {
+    while true {
+      let length = buffer.withUnsafeBytes { bytes in
+        bytes.baseAddress.flatMap { start in
+          memchr(start, Int32(UInt8(ascii: "\n")), bytes.count).map { UnsafeRawPointer($0) - start + 1 }
+        }
+      }
+      guard length ?? buffer.count <= ExportLine.maxLength else { throw corrupt("is too long") }
+      if let length {
+        defer { buffer = buffer.dropFirst(length) }
+        return Data(buffer.prefix(length))
+      }
+      guard let more = try input() else {
+        throw Invalid(description: "it is cut short at line \(lineNumber)")
+      }
+      // Appending to the slice itself would keep all the bytes that were dropped from its front.
+      buffer = Data(buffer) + more
+    }
+  }
+
+  private func corrupt(_ problem: String) -> Invalid {
+    Invalid(description: "it is corrupt: line \(lineNumber) \(problem)")
+  }
+}
