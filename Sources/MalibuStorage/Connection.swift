@@ -36,6 +36,9 @@ package final class Connection: Sendable {
     }
   }
 
+  /// Closes the file if it has been deleted or replaced, which advances ``generation``.
+  package func closeIfMoved() { database.withLock { closeIfMoved(&$0) } }
+
   /// Closes both connections to one database and deletes its files. Only for data that can be rebuilt.
   package static func destroy(_ first: Connection, _ second: Connection) {
     first.database.withLock { one in

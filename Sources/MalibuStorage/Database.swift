@@ -123,8 +123,14 @@ package final class Database {
   /// A commit whose flush has failed is still in the write-ahead log, where the next process to open the file
   /// would find it. Another commit is written at the same place, so this makes one that changes nothing.
   private func overwriteFailedCommit() {
-    guard let version = try? query("PRAGMA user_version", read: { $0.integer(0) }).first else { return }
-    try? execute(script: "PRAGMA user_version = \(version)")
+    do {
+      let version = try query("PRAGMA user_version") { $0.integer(0) }.first ?? 0
+      try execute(script: "PRAGMA user_version = \(version)")
+    } catch {
+      // The first commit in a log flushes the log's header before it writes anything else, so it may not have got
+      // that far. Such a log has nothing to keep, and cutting it off needs no flush.
+      try? checkpoint(truncating: true)
+    }
   }
 
   /// Changing the journal mode ignores the busy timeout, so this retries for as long as that would wait.

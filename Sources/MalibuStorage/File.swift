@@ -31,6 +31,17 @@ package final class File: Sendable {
     return file
   }
 
+  /// The largest file that this process may write.
+  package static var sizeLimit: Int64 {
+    var limit = rlimit()
+    #if canImport(Glibc)
+      let resource = __rlimit_resource_t(RLIMIT_FSIZE.rawValue)
+    #else
+      let resource = RLIMIT_FSIZE
+    #endif
+    return getrlimit(resource, &limit) == 0 ? Int64(clamping: limit.rlim_cur) : .max
+  }
+
   deinit { if descriptor >= 0 { close(descriptor) } }
 
   package func size() throws -> Int64 { Int64(try status().st_size) }
@@ -169,4 +180,18 @@ package enum PrivateFiles {
 
   /// Flushes a folder's entries. Without this, a power cut can undo the creation or renaming of a file.
   package static func synchronizeFolder(_ url: URL) throws { try File(url, flags: O_RDONLY).synchronize() }
+
+  /// Flushes each folder on the way to `url` that this user could have added to. That a folder exists does not show
+  /// that it is on disk: whoever created it may have been killed, or may not have flushed it yet.
+  static func synchronizeFolders(above url: URL) throws {
+    var (folder, file, status) = (url, stat(), stat())
+    guard stat(url.path, &file) == 0 else { throw File.failure("examine", url) }
+    for _ in url.pathComponents.dropFirst() {
+      folder = folder.deletingLastPathComponent()
+      guard access(folder.path, R_OK | W_OK) == 0, stat(folder.path, &status) == 0,
+        status.st_dev == file.st_dev
+      else { return }
+      try synchronizeFolder(folder)
+    }
+  }
 }

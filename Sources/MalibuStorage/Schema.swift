@@ -1,3 +1,4 @@
+import Foundation
 import MalibuCore
 
 /// A file format, as the scripts that lead from an empty database to its latest version.
@@ -41,6 +42,9 @@ package struct Schema: Sendable {
         ? "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON" : "PRAGMA synchronous = NORMAL")
     try database.execute(script: "PRAGMA journal_size_limit = 8388608")
     guard found < migrations.count else { return }
+    if found == 0, survivesPowerLoss {
+      try PrivateFiles.synchronizeFolders(above: URL(fileURLWithPath: database.path))
+    }
     try database.transaction {
       // Another process may have migrated it while this one waited for the lock.
       for script in migrations.dropFirst(try version(of: database)) { try database.execute(script: script) }

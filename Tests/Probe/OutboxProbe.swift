@@ -53,7 +53,7 @@ enum OutboxProbe {
     return true
   }
 
-  private static func restrict(by options: [String: Int]) {
+  static func restrict(by options: [String: Int]) {
     if let bytes = options["file-limit"] {
       signal(SIGXFSZ, SIG_IGN)
       var limit = rlimit(rlim_cur: rlim_t(bytes), rlim_max: rlim_t(bytes))

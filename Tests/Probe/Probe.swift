@@ -12,9 +12,10 @@ import Malibu
     case "digests": for text in arguments { say("\(SHA256.hex(of: text)) \(MD5.hex(of: text))") }
     case "outbox": try await OutboxProbe.run(arguments)
     case "resources": try await ResourceProbe(arguments: arguments).run()
+    case "script": try await ScriptProbe.run(arguments)
     case "transfer": try await TransferProbe.run(arguments)
     default:
-      say("Usage: Probe cache|digests|outbox|resources|transfer ARGUMENT...")
+      say("Usage: Probe cache|digests|outbox|resources|script|transfer ARGUMENT...")
       exit(2)
     }
   }

@@ -35,7 +35,10 @@ package struct FileCopies: Sendable {
         size += try PrivateFiles.copy(from: File.toSend(original), to: copy)
         return copy
       }
-      try PrivateFiles.synchronizeFolder(folder(for: id))
+      // The folders above may have been created by a writer that was killed, or has yet to flush them.
+      for folder in [folder(for: id), root, root.deletingLastPathComponent()] {
+        try PrivateFiles.synchronizeFolder(folder)
+      }
       return try commit(copied, size)
     } catch {
       remove(copies, of: id)

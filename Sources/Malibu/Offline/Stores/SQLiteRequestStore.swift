@@ -118,8 +118,11 @@ public final class SQLiteRequestStore: RequestStore {
 
   /// What the store holds.
   public func totals() throws -> StoreTotals {
-    var totals = try read { try $0.totals() } ?? StoreTotals()
-    totals.generation = reader.generation
+    let found = try read { try $0.totals() }
+    var totals = found ?? StoreTotals()
+    // The reader cannot notice the deletion of a file that only the writer has opened.
+    if found == nil { writer.closeIfMoved() }
+    totals.generation = reader.generation + writer.generation
     return totals
   }
 
@@ -168,17 +171,24 @@ public final class SQLiteRequestStore: RequestStore {
     do {
       return try transaction(writes, isShortOfSpace: false)
     } catch let error where error.isLackOfSpace {
-      // A checkpoint lets the write-ahead log start again in the space that it has.
-      return writes.map { write in
-        do {
-          if !write.isInsert { space.release() }
-          try writer.ifItExists { try? $0.checkpoint() }
-          return try transaction([write], isShortOfSpace: true).first ?? nil
-        } catch {
-          return error
-        }
+      return writes.map(commitShortOfSpace)
+    }
+  }
+
+  /// A checkpoint lets the log start again in the space that it has. Only if that is not enough is the log cut
+  /// off, since another program may take the space before the database does.
+  private func commitShortOfSpace(_ write: Write) -> (any Error)? {
+    if !write.isInsert { space.release() }
+    var failure: (any Error)?
+    for truncating in [false, true] where failure?.isLackOfSpace != false {
+      do {
+        try writer.ifItExists { try? $0.checkpoint(truncating: truncating) }
+        return try transaction([write], isShortOfSpace: true).first ?? nil
+      } catch {
+        failure = error
       }
     }
+    return failure
   }
 
   private func transaction(_ writes: [Write], isShortOfSpace: Bool) throws -> [(any Error)?] {
@@ -186,17 +196,19 @@ public final class SQLiteRequestStore: RequestStore {
       let records = SQLiteRecords(database)
       // Overwriting what is deleted would need as much free space as it takes up.
       if isShortOfSpace { try database.execute(script: "PRAGMA secure_delete = FAST") }
-      let errors = try database.transaction {
+      let (errors, pending) = try database.transaction {
+        let before = try records.totals()
         let errors = try writes.map { try $0.body?(records) }
-        if zip(writes, errors).contains(where: { $0.isInsert && $1 == nil }) {
-          try space.keepRoomToDrain(database)
+        let after = try records.totals()
+        if after.bytes > before.bytes || zip(writes, errors).contains(where: { $0.isInsert && $1 == nil }) {
+          try space.keepRoomToDrain(database, pending: after.pending)
+        } else {
+          try space.keepRoomToCheckpoint(database)
         }
-        return errors
+        return (errors, after.pending)
       }
       // The change is on disk by now, and a failure to shrink the file must not say otherwise.
-      if writes.contains(where: { !$0.isInsert }), (try? records.totals().pending) == 0 {
-        try? space.giveBack(database)
-      }
+      if pending == 0, writes.contains(where: { !$0.isInsert }) { try? space.giveBack(database) }
       return errors
     }
   }

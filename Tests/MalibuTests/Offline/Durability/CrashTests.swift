@@ -1,5 +1,6 @@
 import Foundation
 import Malibu
+import MalibuStorage
 import MalibuTesting
 import TestSupport
 import Testing
@@ -17,51 +18,94 @@ import Testing
       Executable.built("Probe"), ["outbox", command, folder.path, url.absoluteString] + options)
   }
 
-  private func numbers(storedIn output: String) -> [Int] {
-    output.split(separator: "\n").compactMap { $0.hasPrefix("stored ") ? Int($0.dropFirst(7)) : nil }
-  }
+  private func numbers(storedIn output: String) -> [Int] { Ledger.numbers(storedIn: output) }
 
   @Test func killsLoseNothingKeepTheOrderAndRepeatAtMostOneEach() async throws {
     var random = SeededGenerator(seed: Self.seed)
-    // Many short lives put more kills into the creation of a store than one long life would.
-    for done in stride(from: 0, to: Self.kills, by: 20) {
-      try await live(through: min(20, Self.kills - done), using: &random)
+    // Many short lives put more kills into the creation and migration of a store than one long life would.
+    for done in stride(from: 0, to: Self.kills, by: 10) {
+      try await live(through: min(10, Self.kills - done), migrates: done % 20 == 0, using: &random)
     }
   }
 
-  private func live(through killCount: Int, using random: inout SeededGenerator) async throws {
-    let (folder, server) = (try TemporaryFolder(), try LoopbackServer { _ in .status(204) })
-    defer { folder.remove() }
-    var (promised, kills, sendersKilled) = ([Int](), 0, 0)
-    for round in 0..<killCount * 10 where kills < killCount {
-      let command = try #require(["store", "store-and-send", "replay"].randomElement(using: &random))
-      let moment = Int.random(in: 0...60_000, using: &random)
-      let outcome = try await probe(
-        command, folder, server.url, "first=\(round * 1000)", "count=1000", "dies-after=\(moment)")
-      try #require([0, 128 + SIGKILL].contains(outcome.status), "\(outcome.errors)")
+  private func live(through killCount: Int, migrates: Bool, using random: inout SeededGenerator) async throws
+  {
+    let rig = try ScriptRig()
+    defer { rig.remove() }
+    var (promised, kills, sendersKilled) = (migrates ? try fillInFormatOne(rig) : [], 0, 0)
+    for round in 1...killCount * 10 where kills < killCount {
+      let steps = try #require(["pause store=1000", "store=1000", "replay"].randomElement(using: &random))
+      // A count of operations reaches the start of a life on any machine, and a time reaches between them.
+      let moment =
+        round == 1 || Bool.random(using: &random)
+        ? "disk_kill_after=\(Int.random(in: 0...(round == 1 ? 50 : 600), using: &random))"
+        : "dies-after=\(Int.random(in: 0...60_000, using: &random))"
+      let outcome = try await rig.run("first=\(round * 1000) \(moment) \(steps)")
       #expect(!outcome.output.contains("refused"))
-      promised += numbers(storedIn: outcome.output)
+      promised += outcome.stored
       if outcome.status != 0 {
-        (kills, sendersKilled) = (kills + 1, sendersKilled + (command == "store" ? 0 : 1))
+        (kills, sendersKilled) = (kills + 1, sendersKilled + (steps.hasPrefix("pause") ? 0 : 1))
       }
     }
     // On a busy machine every probe may die before its first store; this one proves that the store still works.
-    promised += numbers(storedIn: try await probe("store", folder, server.url, "first=1000000").output)
-    #expect(try await probe("replay", folder, server.url).output.hasSuffix("damaged 0 remaining 0\n"))
+    promised += try await rig.run("pause first=1000000 store=7").stored
+    #expect(try await rig.run("replay").remarks == ["damaged 0 remaining 0"])
 
-    let requests = server.requests
-    let arrived = requests.compactMap { Int($0.path.dropFirst()) }
-    #expect(kills == killCount && !promised.isEmpty)
-    #expect(Set(promised).subtracting(arrived).isEmpty, "lost")
-    #expect(arrived == arrived.sorted(), "out of order")
-    #expect(arrived.count - Set(arrived).count <= sendersKilled, "repeated")
-    #expect(zip(requests, arrived).allSatisfy { $0.text == String(repeating: "\($1);", count: 300) })
-    let keys = Dictionary(grouping: requests, by: \.path).values.map {
-      Set($0.map { $0.headers["Idempotency-Key"] })
+    #expect(kills == killCount && rig.ledger.arrivals.contains { $0.numbers.count > 1 })
+    #expect(rig.ledger.faults(promised: promised, repeats: sendersKilled) == [])
+    let leftovers = try DiskModel.files(in: rig.disk).keys.filter { $0.contains("/files/") }
+    #expect(leftovers == [], "copies outlived their entries")
+  }
+
+  /// Makes a store of format 1 whose requests go to the rig's server, and gives their numbers.
+  private func fillInFormatOne(_ rig: ScriptRig) throws -> [Int] {
+    try FileManager.default.copyItem(at: MigrationTests.formatOne, to: rig.store)
+    let database = try Database(
+      at: rig.store.appendingPathComponent("requests.sqlite"),
+      schema: Schema(name: "old store", survivesPowerLoss: false, migrations: [""]))
+    try database.run("DELETE FROM requests")
+    return try (1...20).map { number in
+      let request = Request.upload(
+        data: Ledger.body(number, repeats: 20),
+        to: rig.server.url.appendingPathComponent("old").absoluteString,
+        storePolicy: .durable
+      ).adding(headers: ["Idempotency-Key": "old-\(number)"])
+      let content = try RequestArchive.content(of: request, date: Date(), reference: \.path)
+      try database.run(
+        "INSERT INTO requests VALUES (?, 'pending', 0, ?, ?, NULL)", .integer(Int64(number)),
+        .integer(Int64(content.count)), .blob(content))
+      return number
     }
-    #expect(keys.allSatisfy { $0.count == 1 && !$0.contains(nil) } && Set(keys).count == keys.count)
-    let leftovers = FileManager.default.enumerator(atPath: folder.path)?.compactMap { $0 as? String } ?? []
-    #expect(leftovers.filter { $0.contains("/files/") } == [], "copies outlived their entries")
+  }
+
+  @Test func anEntryThatIsBeingSentCanBeReplacedOnlyOnceItsSenderHasDied() async throws {
+    let rig = try ScriptRig { $0.path == "/plain" ? .stall : .status(204) }
+    defer { rig.remove() }
+    try await rig.run("pause lanes=plain store=1")
+    #expect(try SQLiteRequestStore(folder: rig.store).records(.pending, limit: 1).map(\.reply) == [nil])
+    let sender = try await rig.start("replay")
+    _ = try await rig.server.waitForRequests(1)
+    #expect(try await rig.run("replace").remarks == ["mayHaveArrived true replaced false"])
+    sender.kill()
+    try await sender.waitForExit()
+    #expect(try await rig.run("replace").remarks == ["mayHaveArrived true replaced true"])
+    try await rig.run("replay")
+    #expect(rig.server.requests.map(\.path) == ["/plain", "/replaced"])
+    #expect(Set(rig.ledger.arrivals.map(\.key)).count == 1)
+  }
+
+  @Test func aBatchIsRepeatedAsItWasAfterAKillThoughItHasNewNeighbours() async throws {
+    let isFirst = Locked(true)
+    let rig = try ScriptRig { _ in isFirst.withLock { exchange(&$0, with: false) } ? .stall : .status(204) }
+    defer { rig.remove() }
+    let sender = try await rig.start("pause lanes=batch store=2 resume replay")
+    _ = try await rig.server.waitForRequests(1)
+    sender.kill()
+    try await sender.waitForExit()
+    let outcome = try await rig.run("pause replace first=2 lanes=batch store=2 resume replay")
+    #expect(outcome.remarks.first == "mayHaveArrived true replaced false")
+    #expect(rig.ledger.arrivals.map(\.numbers) == [[0, 1], [0, 1], [2, 3]])
+    #expect(rig.ledger.faults(promised: [0, 1, 2, 3], repeats: 1) == [])
   }
 
   @Test func replaysInSeveralProcessesSendEachEntryOnce() async throws {

@@ -1,5 +1,6 @@
 import Foundation
 import Malibu
+import MalibuTesting
 import TestSupport
 import Testing
 
@@ -52,6 +53,59 @@ import Testing
     #expect(
       texts[4].contains(
         "name=\"text\"; filename=\"text.txt\"\r\nContent-Type: text/plain\r\n\r\na file\n\r\n"))
+  }
+
+  @Test func versionTwoOpensAndReplays() async throws {
+    let folder = try TemporaryFolder()
+    defer { folder.remove() }
+    try FileManager.default.copyItem(at: fixture("offline-v2"), to: folder.file("copy"))
+    let (written, recorder) = (Date(timeIntervalSince1970: 1_800_000_000), Recorder())
+    let clock = ManualClock(now: written)
+    var settings = SessionConfiguration.ephemeral
+    (settings.directory, settings.clock) = (folder.file("copy"), clock)
+    settings.baseUrl = "http://127.0.0.1:8080/v1"
+    settings.offline.batching["events"] = .jsonArray(maxCount: 10)
+    let api = Networking<Request>(sessionConfiguration: settings, transport: recorder)
+    let store = api.offlineStore
+
+    let pending = try store.pending()
+    try #require(
+      pending.map(\.request.resource) == [
+        "books/7", "events", "events", "busy", "events", "child", "title", "stale", "texts", "private",
+      ])
+    #expect(pending.map(\.mayHaveArrived) == (0..<10).map { $0 < 4 })
+    #expect(pending[3].attempts == 1 && pending[3].lastFailure?.statusCode == 503)
+    #expect(try #require(pending[3].nextAttempt) > written)
+    #expect(pending[5].request.delivery.after == [pending[3].id])
+    #expect(pending[5].request.delivery.metadata == ["localID": "7"])
+    #expect(pending[7].request.delivery.expiresAfter == 60 && pending[7].date == written)
+    #expect(pending[8].request.delivery.lane == "café/1" && pending[9].account == "ada")
+    let refused = try #require(try store.failed().first)
+    #expect(refused.refusal?.statusCode == 422 && refused.refusal?.data == Data("no title".utf8))
+
+    store.isPaused = true
+    var title = Request.put("new-title")
+    (title.delivery.lane, title.delivery.supersedes) = ("title", "text")
+    try await api.enqueue(title)
+    clock.advance(by: 61)
+    store.isPaused = false
+    #expect(try await api.replay().value.remaining == 1)
+    store.account = "ada"
+    #expect(try await api.replay().value.remaining == 0)
+    #expect(try store.failed().map(\.lastFailure?.kind) == [.unacceptableStatusCode, .expired])
+
+    let sent = recorder.sent.value
+    let names = sent.map(\.request.url.lastPathComponent)
+    #expect(names.sorted() == ["7", "busy", "child", "events", "events", "new-title", "private", "texts"])
+    #expect(names.filter { ["busy", "child", "private"].contains($0) } == ["busy", "child", "private"])
+    func requests(_ name: String) -> [(key: String?, text: String)] {
+      sent.filter { $0.request.url.lastPathComponent == name }
+        .map { ($0.request.headers["Idempotency-Key"], String(decoding: $0.body, as: UTF8.self)) }
+    }
+    #expect(requests("events").map(\.text) == [#"[{"n":1},{"n":2}]"#, #"[{"n":3}]"#])
+    #expect(requests("events").first?.key == "BAC2E1FD-6251-49B3-AA2E-56529BED3EA9")
+    #expect(requests("7").map(\.key) == ["key-2"] && requests("7").map(\.text) == ["raw=%00%FF&title=a%2Bb"])
+    #expect(requests("texts").map(\.text) == ["a file\n"])
   }
 
   @Test func aNamedClientsFolderNeverMoves() async throws {
