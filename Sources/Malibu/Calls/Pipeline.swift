@@ -71,7 +71,8 @@ final class Pipeline: Sendable {
     steps += [
       AttemptStep(
         logger: hooks.logger, delegate: delegate,
-        isAboveCurl: hooks.mocks == nil && parts.transport is CurlTransport), hooks.mocks.map(MockStep.init),
+        isAboveCurl: hooks.mocks == nil && parts.transport is CurlTransport, encoder: parts.encoder),
+      hooks.mocks.map(MockStep.init),
     ]
 
     chain = Chain(steps: steps.compactMap { $0 }, transport: parts.transport)

@@ -4,8 +4,10 @@ final class AttemptStep: Step {
   private let delegate: WeakDelegate?
   /// libcurl's transport counts its own sends. With any other, a request counts as sent once it is handed over.
   private let isAboveCurl: Bool
+  private let encoder: RequestEncoder
 
-  init(logger: NetworkLogger, delegate: WeakDelegate?, isAboveCurl: Bool) {
+  init(logger: NetworkLogger, delegate: WeakDelegate?, isAboveCurl: Bool, encoder: RequestEncoder) {
+    self.encoder = encoder
     self.logger = logger
     self.delegate = delegate
     self.isAboveCurl = isAboveCurl
@@ -14,7 +16,25 @@ final class AttemptStep: Step {
   func handle(_ exchange: Exchange) throws -> Action {
     try exchange.request.check()
     try exchange.call.sendCondition?()
-    if exchange.call.isInOutbox { exchange.call.beginTry() }
+    guard exchange.call.isInOutbox else { return send(exchange) }
+    exchange.call.beginTry()
+    guard !isWrite(exchange) else { return send(exchange) }
+    // The head of the reply to an interceptor's own request says nothing about the stored one.
+    return .wait { [self] next in
+      let head = exchange.call.notes.value.headOfUnreadReply
+      defer { exchange.call.notes.withLock { $0.headOfUnreadReply = head } }
+      return .reply(try await next.run(send(exchange)))
+    }
+  }
+
+  /// Whether it is the call's own request, which hooks may have given another host, prefix or query.
+  private func isWrite(_ exchange: Exchange) -> Bool {
+    let (own, sent) = (exchange.call.request, exchange.request)
+    guard own.method == sent.method, let path = try? encoder.url(of: own).path else { return false }
+    return path.split(separator: "/").last == sent.address.path.split(separator: "/").last
+  }
+
+  private func send(_ exchange: Exchange) -> Action {
     if !isAboveCurl { exchange.call.notes.withLock { $0.sendCount += 1 } }
     guard logger.level >= .info || delegate != nil else {
       return isAboveCurl

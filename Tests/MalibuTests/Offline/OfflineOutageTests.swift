@@ -73,6 +73,21 @@ import Testing
     #expect(totals.pending == 0 && totals.setAside == 0)
   }
 
+  @Test func firstTriesInNewLanesShareTheirOriginsBackOff() async throws {
+    let server = Flaky(status: nil)
+    var settings = SessionConfiguration.ephemeral
+    (settings.baseUrl, settings.clock) = ("http://127.0.0.1", clock)
+    settings.offline.store = MemoryRequestStore()
+    let api = Networking<Request>(sessionConfiguration: settings, transport: server)
+    for index in 0..<360 {
+      var request = Request.write("a", lane: "\(index)")
+      request.storePolicy = .offline
+      try await OfflineRig.expectStored(api.request(request))
+      clock.advance(by: 10)
+    }
+    #expect(server.state.value.tries <= 33 * 3 + 10)
+  }
+
   @Test func aBackOffOutlivesItsClientAndOnlyReplayCutsItShort() async throws {
     let rig = try rig()
     let server = try rig.serve(replies: [.status(503), .status(201), .status(201)])

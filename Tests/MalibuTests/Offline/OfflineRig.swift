@@ -67,9 +67,9 @@ struct OfflineRig {
   }
 
   /// Waits for the tries that are under way, and starts none.
-  func waitUntilIdle() async throws {
+  func waitUntilIdle(resuming: Bool = true) async throws {
     store.isPaused = true
-    defer { store.isPaused = false }
+    defer { store.isPaused = !resuming }
     try await replay()
   }
 

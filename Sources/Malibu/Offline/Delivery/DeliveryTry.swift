@@ -248,6 +248,7 @@ final class DeliveryTry: CallRecord {
     outbox.didChange(.failed, failed)
     for entry in failed where entry.state.hasChildren {
       try turn.editor.failChildren(of: entry.id, which: "has failed")
+      try turn.editor.catchUpWithRetry(of: entry.id)
     }
   }
 
@@ -308,6 +309,12 @@ extension Outbox {
   /// A ``Call/sendCondition`` for a request of `account`. The wait for a token or a retry can outlast a sign-out.
   func condition(forAccount account: String?) -> (@Sendable () throws -> Void)? {
     guard account != nil else { return nil }
-    return { [weak self] in if self?.account != account { throw AccountChanged() } }
+    // An account that has left and come back may have had its request signed by another in between.
+    let changes = state.withLock { $0.accountChanges }
+    return { [weak self] in
+      guard self?.state.withLock({ $0.account == account && $0.accountChanges == changes }) == true else {
+        throw AccountChanged()
+      }
+    }
   }
 }

@@ -54,6 +54,7 @@ struct LaneTurn: Sendable {
       // The parent may have been retried since it was looked up.
       guard try editor.obstacle(to: first) == .failed(parent) else { return }
       try editor.fail([id], becauseOf: parent, which: isGone ? "was removed" : "has failed")
+      try editor.catchUpWithRetry(of: parent)
     case .send(let ids):
       // A plan always takes the entries from the front.
       try await DeliveryTry(
@@ -98,6 +99,7 @@ struct LaneTurn: Sendable {
     outbox.didChange(.failed, expired)
     for entry in expired where entry.state.hasChildren {
       try editor.failChildren(of: entry.id, which: "has expired")
+      try editor.catchUpWithRetry(of: entry.id)
     }
   }
 

@@ -35,13 +35,15 @@ struct Replay {
   /// An entry that has no waiting caller of its own is sent with this one's task-local values.
   let caller: CallerContext
   let isDrain: Bool
+  /// Keeps the client alive between the passes of a drain.
+  let dispatcher: Dispatcher
   var report = ReplayReport()
 }
 
 extension Outbox {
   /// Tries every lane at once. With a `timeout`, it goes on after each back-off until that time is up.
   func replay(drainingFor timeout: TimeInterval? = nil) -> Promise<ReplayReport> {
-    guard repository != nil, state.withLock({ $0.dispatcher != nil }) else {
+    guard repository != nil, let dispatcher = state.withLock({ $0.dispatcher }) else {
       return Promise(value: ReplayReport())
     }
     guard !DeliveryScope.isWithin(self) else {
@@ -49,7 +51,8 @@ extension Outbox {
       return Promise(
         error: NetworkError(kind: .invalidRequest, reason: "\(name) cannot be called from onDelivery"))
     }
-    let replay = Replay(promise: Promise(), caller: CallerContext(), isDrain: timeout != nil)
+    let replay = Replay(
+      promise: Promise(), caller: CallerContext(), isDrain: timeout != nil, dispatcher: dispatcher)
     let (promise, now) = (replay.promise, now)
     update { state in
       state.replays.append(replay)

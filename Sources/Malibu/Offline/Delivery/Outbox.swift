@@ -11,6 +11,7 @@ final class Outbox: Sendable {
     weak var dispatcher: Dispatcher?
     var scheduler: Scheduler
     var account: String?
+    var accountChanges: Int = 0
     var isPaused: Bool = false
     var isAutomatic: Bool = false
     var onDelivery: (@Sendable (StoredRequest, Response) async throws -> Void)?
@@ -89,12 +90,15 @@ final class Outbox: Sendable {
     update { state in
       state.isPaused = isPaused
       if state.triesUnasked { state.requestScan() }
+      // A drain that waits for a back-off is answered at the end of a pass.
+      if isPaused, !state.replays.isEmpty { state.needsPass = true }
     }
   }
 
   func setAccount(_ account: String?) {
     update { state in
       guard exchange(&state.account, with: account) != account else { return }
+      state.accountChanges += 1
       for lane in Array(state.scheduler.lanes.keys) { state.scheduler.refresh(lane) }
       state.needsScan = true
       if state.triesUnasked { state.requestScan(.prompt) }
@@ -118,6 +122,8 @@ final class Outbox: Sendable {
       guard state.triesUnasked, state.stall.count == 0 else { return }
       state.scheduler.noteSuccess(at: origin)
       let isScanDue = state.scheduler.lanes.isEmpty || state.nextScan <= .now
+      // With no pass and no timer, nothing else would notice that another process has removed a parent.
+      if isScanDue, state.pass == nil, state.timer == nil { state.scheduler.recheckBlockedLanes() }
       if isScanDue { state.requestScan() } else if state.scheduler.hasReadyLanes { state.needsPass = true }
     }
   }

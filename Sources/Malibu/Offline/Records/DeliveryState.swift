@@ -74,6 +74,7 @@ struct Delay: Codable, Equatable, Sendable {
   var nextStep: Int { min(max(step, 0), 63) + 1 }
   var holdsOrigin: Bool { cause == .unreachable || cause == .retryAfter }
 
-  /// A clock that has been set back ends it too, or it could last for years.
-  func isOver(at now: TimeInterval) -> Bool { !(failure.date..<max(failure.date, end)).contains(now) }
+  /// A clock that has been set back ends it too, or it could last for years. A few seconds do not count, since
+  /// one thread may read the clock just before another notes a failure.
+  func isOver(at now: TimeInterval) -> Bool { !(now < end && now >= failure.date - 10) }
 }

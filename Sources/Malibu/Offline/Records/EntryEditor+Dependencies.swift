@@ -59,6 +59,12 @@ extension EntryEditor {
     }
   }
 
+  /// Brings back what has just failed because of `parent`, if that was retried too early to find it.
+  func catchUpWithRetry(of parent: Entry.ID) throws {
+    guard try store.record(parent)?.state ?? .pending == .pending, !outbox.wasRemoved(parent) else { return }
+    try bringBackDescendants(of: parent)
+  }
+
   func failChildren(of parent: Entry.ID, which fate: String) throws {
     try fail(repository.ids(.pending, tagged: Tag.child(of: parent)), becauseOf: parent, which: fate)
   }

@@ -84,11 +84,15 @@ extension Scheduler {
 
   /// Takes over a `Retry-After` that another process, or an earlier launch, has stored.
   mutating func adopt(_ delay: Delay, for origin: String) {
-    if origins[origin]?.delay == nil { origins[origin, default: OriginState()].delay = delay }
+    if let own = origins[origin]?.delay, own.end >= delay.end { return }
+    origins[origin, default: OriginState()].delay = delay
+    origins[origin]?.isDue = false
+    origins[origin]?.probe = nil
+    if firstHeldLane(of: origin) != nil { alarms[.origin(origin)] = delay.end }
   }
 
   mutating func hold(_ lane: Lane, for origin: String) {
-    guard let delay = origins[origin]?.delay else { return makeReady(lane, .immediate) }
+    guard let delay = origins[origin]?.delay else { return makeReady(lane, .due) }
     if lanes[lane]?.hasFailed == true {
       origins[origin]?.failedLanes.append(lane)
     } else {
@@ -100,7 +104,7 @@ extension Scheduler {
 
   /// Ends an origin's back-off, and makes all its lanes ready.
   mutating func release(_ origin: String) {
-    while let lane = firstHeldLane(of: origin) { makeReady(lane, .immediate) }
+    while let lane = firstHeldLane(of: origin) { makeReady(lane, .due) }
     (origins[origin], alarms[.origin(origin)]) = (nil, nil)
   }
 
@@ -143,7 +147,7 @@ extension Scheduler {
         || origins[origin]?.allowsEarlyTry(isEager: false, hasFailed: hasFailed) == true
     else { return }
     makeProbe(lane, of: origin)
-    makeReady(lane, .immediate)
+    makeReady(lane, .due)
     // This takes it out of its queue, so that it joins at the back if it fails.
     _ = firstHeldLane(of: origin)
   }

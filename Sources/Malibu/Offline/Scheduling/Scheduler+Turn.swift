@@ -79,7 +79,9 @@ extension Scheduler {
     case .pending(let parent): return leave(lane, .blocked(by: parent), .waitFor(parent))
     case nil: break
     }
-    if let delay = first.state.delay, !delay.isOver(at: now), !urgency.skips(delay) {
+    let isKnown = lanes[lane]?.knownEnd == first.state.delay?.end
+    lanes[lane]?.knownEnd = first.state.delay?.end
+    if let delay = first.state.delay, !delay.isOver(at: now), !urgency.skips(delay, isKnown: isKnown) {
       if delay.cause == .retryAfter { adopt(delay, for: first.origin) }
       // The origin's own back-off is the more recent, and holds the lane below.
       if !delay.holdsOrigin || origins[first.origin]?.delay == nil {
@@ -127,7 +129,13 @@ extension Scheduler {
 
   /// Records that the first try of an `.offline` request could not reach its origin, and gives the back-off.
   mutating func noteFirstTry(in lane: Lane, at origin: String, failedWith failure: FailureRecord) -> Delay? {
-    noteFailure(
+    // Such a try tests the origin as a probe does, so it begins the next step.
+    if let state = origins[origin], state.probe == nil, let old = state.delay, old.isOver(at: failure.date) {
+      let next = delay(.unreachable, failure, step: old.nextStep, earlyTries: Self.earlyTries)
+      origins[origin]?.delay = next
+      origins[origin]?.isDue = false
+    }
+    return noteFailure(
       of: lane, at: origin, first: delay(.unreachable, failure, step: 1, earlyTries: Self.earlyTries))
   }
 
@@ -189,10 +197,11 @@ extension Scheduler.Item {
 }
 
 extension Scheduler.Urgency {
-  fileprivate func skips(_ delay: Delay) -> Bool {
+  fileprivate func skips(_ delay: Delay, isKnown: Bool) -> Bool {
     switch self {
     case .normal: false
     case .early: delay.earlyTries > 0
+    case .due: isKnown
     case .prompt: delay.cause != .retryAfter
     case .immediate: true
     }

@@ -25,6 +25,8 @@ struct Scheduler: Sendable {
     case normal
     /// It may use one of the back-off's early tries.
     case early
+    /// Its wait is over, unless another process has stored a new back-off since its last turn.
+    case due
     /// It waits only for a `Retry-After`.
     case prompt
     case immediate
@@ -33,6 +35,8 @@ struct Scheduler: Sendable {
   struct LaneState {
     var status = Status.ready
     var urgency = Urgency.normal
+    /// The end of the stored back-off that its last turn found.
+    var knownEnd: TimeInterval?
     /// Whether it got a new write or a hint since it was last planned, which earns an early try at its origin.
     var isEager: Bool = false
     /// Whether its first entry's last try failed for a reason that may be the entry's own.
@@ -143,7 +147,7 @@ struct Scheduler: Sendable {
   mutating func wake(at now: TimeInterval) {
     for alarm in alarms.takeDue(at: now) {
       switch alarm {
-      case .lane(let lane): makeReady(lane, .immediate)
+      case .lane(let lane): makeReady(lane, .due)
       case .origin(let origin): endDelay(of: origin)
       }
     }
