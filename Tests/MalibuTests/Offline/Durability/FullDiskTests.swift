@@ -37,6 +37,8 @@ import Testing
       ], "\(outcome.remarks)")
     #expect(rig.ledger.numbers == stored && rig.ledger.faults(promised: stored, repeats: 0) == [])
     if load.contains("events") { #expect(rig.ledger.arrivals.allSatisfy { $0.numbers.count == 500 }) }
+    // A database too small to vacuum keeps its log until it is closed, which the process's exit may forestall.
+    if load == Self.loads.first { _ = try SQLiteRequestStore(folder: rig.store).totals() }
     #expect(try rig.size < Self.emptySize)
   }
 
