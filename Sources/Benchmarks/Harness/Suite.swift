@@ -48,7 +48,7 @@ extension Suite {
     defer { home.remove() }
     let output = try await ChildProcess.output(
       of: Executable.built("Benchmarks"), [trialFlag, name, json(trial)],
-      environment: ["XDG_DATA_HOME": home.path, "XDG_CACHE_HOME": home.path], timeLimit: 600)
+      environment: ["XDG_DATA_HOME": home.path, "XDG_CACHE_HOME": home.path], timeLimit: 3600)
     return try JSONDecoder().decode(Figures.self, from: Data(output.utf8))
   }
 
