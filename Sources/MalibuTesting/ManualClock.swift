@@ -38,12 +38,17 @@ public final class ManualClock: TimeSource {
     try Task.checkCancellation()
     guard seconds > 0 else { return }
     let promise = Promise<Void>()
-    let watchers = state.withLock { state in
-      state.sleepers.append(Sleeper(seconds: seconds, deadline: state.now + seconds, promise: promise))
-      return exchange(&state.watchers, with: [])
+    // Set first, so that a sleep which a test has seen is gone as soon as its task is cancelled.
+    try await withTaskCancellationHandler {
+      let watchers = state.withLock { state in
+        state.sleepers.append(Sleeper(seconds: seconds, deadline: state.now + seconds, promise: promise))
+        return exchange(&state.watchers, with: [])
+      }
+      for watcher in watchers { watcher.resolve(seconds) }
+      try await promise.value
+    } onCancel: {
+      promise.cancel()
     }
-    for watcher in watchers { watcher.resolve(seconds) }
-    try await promise.value
   }
 
   /// Moves the clock on, and wakes the sleepers that are then due.

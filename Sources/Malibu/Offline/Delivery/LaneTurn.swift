@@ -39,6 +39,8 @@ struct LaneTurn: Sendable {
     case .wait(let delay):
       let cause = NetworkError.waiting(for: delay)
       let waiters = outbox.state.withLock { state in
+        // A write that has come since the plan may yet get an early try.
+        guard state.scheduler.lanes[lane]?.hasChanged != true else { return [Waiter]() }
         state.noteInterruption(cause)
         return state.waiters.takeCommitted(in: lane)
       }

@@ -184,7 +184,8 @@ final class StoredRequestRepository: Sendable {
     var size: Int64 = 0
     for file in request.files {
       guard try PrivateFiles.exists(file) else { return false }
-      size += try File(file, flags: O_RDONLY).size()
+      // Not opened, so that a copy which cannot be read fails its own try and no other lane's.
+      size += Int64((try? file.resourceValues(forKeys: [.fileSizeKey]).fileSize) ?? 0)
     }
     return request.files.isEmpty || size == entry.fileSize
   }

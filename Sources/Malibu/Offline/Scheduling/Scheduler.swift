@@ -9,7 +9,8 @@ import Foundation
 struct Scheduler: Sendable {
   typealias ID = StoredRequest.ID
 
-  enum Status: Equatable {
+  /// Indirect, so that each of 100,000 lanes does not keep room for a back-off.
+  indirect enum Status: Equatable {
     case ready
     case active
     /// It waits for its own back-off.
@@ -117,7 +118,10 @@ struct Scheduler: Sendable {
     add(lane)
     untried[lane] = max(id, untried[lane] ?? id)
     switch lanes[lane]?.status {
-    case .active: lanes[lane]?.hasChanged = true
+    case .active:
+      // Its turn may have failed already, and the write then earns an early try as if the turn were over.
+      lanes[lane]?.hasChanged = true
+      tryEarly(lane)
     case .blocked: makeReady(lane)
     default: tryEarly(lane)
     }
