@@ -10,6 +10,8 @@
 #include <sys/socket.h>
 
 #ifdef __linux__
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
@@ -25,6 +27,7 @@ MALIBU_SETTER(malibu_set_offset, curl_off_t)
 MALIBU_SETTER(malibu_set_pointer, const void *)
 MALIBU_SETTER(malibu_set_data_callback, curl_write_callback)
 MALIBU_SETTER(malibu_set_prereq_callback, curl_prereq_callback)
+MALIBU_SETTER(malibu_set_debug_callback, curl_debug_callback)
 MALIBU_SETTER(malibu_set_open_callback, curl_opensocket_callback)
 MALIBU_SETTER(malibu_set_close_callback, curl_closesocket_callback)
 
@@ -77,6 +80,23 @@ static inline bool malibu_peer_has_closed(int descriptor) {
 static inline bool malibu_is_readable(int descriptor) {
   struct pollfd watch = {descriptor, POLLIN, 0};
   return poll(&watch, 1, 0) > 0;
+}
+
+// How long ago the last byte arrived on a TCP socket, or -1 if the system does not say.
+static inline int64_t malibu_milliseconds_since_input(int descriptor) {
+#ifdef __linux__
+  struct tcp_info info;
+  socklen_t size = sizeof info;
+  if (getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, &info, &size) == 0) return info.tcpi_last_data_recv;
+#endif
+  return -1;
+}
+
+// From libcurl 8.20 name lookups share 20 threads, so a few that hang would stall every host. The numbers are
+// CURLMOPT_RESOLVE_THREADS_MAX and CURLMOPT_QUICK_EXIT. An older libcurl refuses both, and needs neither.
+static inline void malibu_allow_lookups(CURLM *multi, long count) {
+  curl_multi_setopt(multi, (CURLMoption)20, count);
+  curl_multi_setopt(multi, (CURLMoption)21, 1L);
 }
 
 // On Linux the name of a Foundation thread does not reliably reach the system.

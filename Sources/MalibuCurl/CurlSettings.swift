@@ -36,14 +36,12 @@ enum Library {
     return path.flatMap { access($0, R_OK) == 0 ? $0 : nil }
   }()
 
+  /// The TLS library and its version, such as `OpenSSL/3.0.11`.
+  static var tlsBackend: String {
+    curl_version_info(CURLVERSION_FIRST).pointee.ssl_version.map { String(cString: $0) } ?? "no TLS library"
+  }
+
   static func has(_ feature: Int32) -> Bool {
     isReady && curl_version_info(CURLVERSION_FIRST).pointee.features & feature != 0
-  }
-}
-
-extension NetworkError {
-  /// This process could not get something from the system, so nothing was sent.
-  static func lacking(_ what: String, code: Int32 = errno) -> NetworkError {
-    NetworkError(kind: .unreachable, reason: "cannot create \(what): \(SystemError.text(code))")
   }
 }

@@ -35,6 +35,7 @@ public final class CurlTransport: Transport {
   public func send(_ request: PreparedRequest) async throws -> Reply {
     do {
       try request.check()
+      try SystemResources.check()
       try Task.checkCancellation()
       let handle = try makeTransfer(request)
       var reply = try await waiting(for: handle) { caller in
@@ -93,11 +94,10 @@ private final class EventLoop: Sendable {
   init(settings: CurlSettings, queue: DispatchQueue) throws {
     inbox = try Inbox()
     let engine = try Engine(settings: settings, inbox: inbox, queue: queue)
-    let thread = Thread {
+    try SystemResources.startThread(for: "an event loop") {
       malibu_name_this_thread("malibu.curl")
       engine.run()
     }
-    thread.start()
   }
 
   deinit { inbox.post(.stop) }

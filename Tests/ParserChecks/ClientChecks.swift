@@ -142,6 +142,16 @@ extension ParserCheck {
     return true
   }
 
+  static let logLines = ParserCheck(
+    "log-lines",
+    samples: [
+      "Using Stream ID: 3 (a)", "received GOAWAY, error=0, last_stream=1", "HTTP/2 stream 3 refused by a",
+    ]
+  ) { data in
+    try require(LogLine(Data("h2h3 [x: ".utf8) + data) == nil, "a quoted header means nothing")
+    return LogLine(data) != nil
+  }
+
   /// An error is a last `nil`.
   private static func read(_ data: Data, inChunksOf size: Int) async -> [ServerSentEvent?] {
     let rest = Locked(data)

@@ -4,6 +4,7 @@ import Malibu
 /// Measures threads and descriptors through Linux's /proc, which needs a process with no other tests in it.
 ///
 ///     Probe resources leaks|idle|inheritance|exhaustion|exit epoll|portable URL [TRUSTED_CERTIFICATES]
+///     Probe resources no-descriptors|no-threads|lookups|stopped epoll|portable URL
 ///     Probe resources fetch environment|direct|PROXY URL [TRUSTED_CERTIFICATES]
 struct ResourceProbe {
   let arguments: [String]
@@ -14,6 +15,9 @@ struct ResourceProbe {
     case "idle": try await watchIdleThread()
     case "inheritance": try await countInheritableSockets()
     case "exhaustion": try await exhaustDescriptors()
+    case "no-descriptors", "no-threads": try await startWithNothingLeft()
+    case "lookups": try await lookUpBesideHangingNames()
+    case "stopped": try await waitWhileStopped()
     case "fetch": try await fetch()
     default:
       try await call(makeClient())
@@ -76,6 +80,40 @@ struct ResourceProbe {
     let eager = makeClient { $0.maxConnectionsPerHost = 1000 }
     _ = try await when((0..<100).map { _ in eager.request(.get("1k.json")) }).value
     print("recovered")
+  }
+
+  private func startWithNothingLeft() async throws {
+    let resource = (arguments[0] == "no-threads" ? __RLIMIT_NPROC : RLIMIT_NOFILE).rawValue
+    // The limit on threads does not bind root.
+    if getuid() == 0 { _ = setuid(65534) }
+    var limit = rlimit()
+    getrlimit(.init(resource), &limit)
+    var none = rlimit(rlim_cur: 0, rlim_max: limit.rlim_max)
+    setrlimit(.init(resource), &none)
+    let client = makeClient()
+    do {
+      _ = try await client.request(.get("1k.json")).validate().toData().value
+    } catch let error as NetworkError {
+      say("\(error.kind): \(error.reason)")
+    }
+    setrlimit(.init(resource), &limit)
+    try await call(client)
+    say("recovered")
+  }
+
+  /// It needs the resolver in Tests/Peers.
+  private func lookUpBesideHangingNames() async throws {
+    let client = makeClient { $0.proxy = .direct }
+    let hanging = (0..<40).map { client.request(.get("http://\($0).hang.test/")) }
+    let healthy = arguments[2].replacingOccurrences(of: "127.0.0.1", with: "healthy.test")
+    let status = try await client.request(.get(healthy)).timeout(30).value.statusCode
+    say("\(status), waiting \(hanging.count { $0.result == nil })")
+  }
+
+  private func waitWhileStopped() async throws {
+    let client = makeClient { ($0.timeout, $0.maxConnectionsPerHost) = (2, 300) }
+    let results = try await when(settled: (0..<300).map { client.request(.get("\($0)")) }).value
+    say("answered \(results.count { (try? $0.get()) != nil })")
   }
 
   private func fetch() async throws {

@@ -100,6 +100,14 @@ final class Dispatcher: Sendable {
 
   /// Takes a call through middleware and its preconditions to the queue.
   func enqueue(_ call: Call, record: (any CallRecord)? = nil) -> NetworkPromise {
+    do {
+      try SystemResources.check()
+    } catch {
+      let result = record?.didFinish(call, with: .failure(error)) ?? .failure(error)
+      let promise = NetworkPromise()
+      promise.settle(result.mapError { report($0, of: call) })
+      return promise
+    }
     let pipeline = pipeline
     let operation = CallOperation(call, record: record, dispatcher: self)
     let promise = operation.makePromise()

@@ -12,6 +12,8 @@ import MalibuCore
 final class Engine: @unchecked Sendable {
   /// The longest wait on `queue`.
   private static let busyWaitInMilliseconds: Int32 = 2
+  /// How late the loop can wake for a deadline on a machine that is merely busy.
+  private static let longestLateness: TimeInterval = 0.5
 
   private let queue: DispatchQueue
   /// Hands the loop back to its own thread.
@@ -65,7 +67,6 @@ final class Engine: @unchecked Sendable {
     let mayWait = !isStopping && !handshakes.values.contains(where: \.first.hasEnded)
     let waited = waitForWork(atMost: mayWait ? milliseconds : 0)
     performAndFinish()
-    // Only now that the sockets have been read, or a reply that is waiting in one could time out.
     if nextDeadline <= .now { enforceDeadlines() }
     inbox.endTurn()
     return !isStopping && waited * 1000 < Double(Self.busyWaitInMilliseconds)
@@ -114,10 +115,10 @@ final class Engine: @unchecked Sendable {
       switch command {
       case .start(let transfer, let completion):
         if transfer.begin(completion) { admission.add(transfer, for: transfer.origin) }
-      case .cancel(let transfer): end(transfer.successor ?? transfer, with: CancellationError())
+      case .cancel(let transfer): end(transfer.latest, with: CancellationError())
       case .abort(let transfer, let error): end(transfer, with: error)
       case .read(let first, let reader):
-        let transfer = first.successor ?? first
+        let transfer = first.latest
         resume(transfer) { transfer.read(for: reader) }
       case .write(let transfer, let chunk, let writer):
         resume(transfer) { transfer.write(chunk, from: writer) }
@@ -185,16 +186,32 @@ final class Engine: @unchecked Sendable {
     }
     transfer.end(with: failure, on: multi)
     if active.remove(transfer) != nil { admission.release(transfer.origin) }
+    multi.retired.forgetClosed()
   }
 
   private func enforceDeadlines() {
-    let now: Instant = .now
+    let now = Instant.now
+    // So late a wake-up means that the process was stopped, and its servers have been waiting for it.
+    if now - nextDeadline > Self.longestLateness {
+      for transfer in active { transfer.extendDeadline(toAtLeast: 2) }
+    }
+    // A reply that is waiting in its socket must not time out. The last wait may have been interrupted before it
+    // saw any, and one wait reports only so many.
+    for _ in 0...active.count / 128 where active.contains(where: { $0.deadline <= now }) {
+      multi.poller?.wait(milliseconds: 0)
+      performAndFinish()
+    }
     for transfer in active.filter({ $0.deadline <= now }) {
       if transfer.mayBeQueued {
         transfer.noteProgress(isReply: false)
-      } else {
-        end(transfer, with: transfer.timeoutError)
+        continue
       }
+      if let connection = transfer.connection, connection.transfers.count > 1,
+        connection.isSilent(for: transfer.secondsSinceProgress)
+      {
+        multi.retired.retire(connection, of: transfer.origin)
+      }
+      end(transfer, with: transfer.timeoutError)
     }
     nextDeadline = active.lazy.map(\.deadline).min() ?? .never
   }

@@ -13,6 +13,7 @@ final class Multi {
   let tls: TLSPolicy
   let routing: Routing
   var handles = HandlePool()
+  var retired = RetiredConnections()
   private(set) var poller: (any Poller)?
 
   init(settings: CurlSettings, inbox: Inbox) throws {
@@ -34,6 +35,7 @@ final class Multi {
     try require(malibu_multi_set_long(handle, CURLMOPT_MAX_TOTAL_CONNECTIONS, Sockets.budget))
     try require(
       malibu_multi_set_long(handle, CURLMOPT_MAXCONNECTS, min(max(256, 2 * perHost), Sockets.budget)))
+    malibu_allow_lookups(handle, Sockets.budget)
     #if os(Linux)
       if !settings.usesPortableLoop {
         poller = try EpollPoller(multi: handle, inbox: inbox, sockets: sockets)
@@ -46,6 +48,7 @@ final class Multi {
     handles = HandlePool()
     // Closing the connections calls back into both.
     withExtendedLifetime((poller, sockets)) {
+      retired = RetiredConnections()
       curl_share_cleanup(streamPool)
       curl_multi_cleanup(handle)
     }

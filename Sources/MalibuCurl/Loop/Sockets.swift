@@ -4,12 +4,11 @@ import MalibuCore
 
 /// Opens libcurl's sockets, and remembers them so that a dead one is noticed before a request is written.
 final class Sockets {
-  /// The local port of each open socket; 0 until it is first needed.
-  private var ports: [Int32: Int] = [:]
-  private var descriptors: [Int: Int32] = [:]
+  private var byPort: [Int: [Connection]] = [:]
+  /// The TCP sockets whose local port has not been looked up yet.
+  private var unnamed: Set<Int32> = []
   private var unixSockets: Set<Int32> = []
-  /// The sockets that have carried an HTTP/1 reply. Only in HTTP/2 may a server speak unasked.
-  private var http1Sockets: Set<Int32> = []
+  private var connections: [Int32: Connection] = [:]
   /// Called when a socket has been opened or is about to be closed: what was known of its number no longer holds.
   var invalidate: (Int32) -> Void = { _ in }
 
@@ -43,46 +42,49 @@ final class Sockets {
     #endif
     guard descriptor >= 0 else { return descriptor }
     invalidate(descriptor)
-    if address.family == AF_UNIX { unixSockets.insert(descriptor) } else { ports[descriptor] = 0 }
+    if address.family == AF_UNIX {
+      unixSockets.insert(descriptor)
+    } else {
+      connections[descriptor] = Connection(descriptor: descriptor)
+      unnamed.insert(descriptor)
+    }
     return descriptor
   }
 
-  func contains(_ descriptor: Int32) -> Bool { ports[descriptor] != nil || unixSockets.contains(descriptor) }
+  func contains(_ descriptor: Int32) -> Bool {
+    connections[descriptor] != nil || unixSockets.contains(descriptor)
+  }
 
   func forget(_ descriptor: Int32) {
     invalidate(descriptor)
     unixSockets.remove(descriptor)
-    http1Sockets.remove(descriptor)
-    if let port = ports.removeValue(forKey: descriptor), descriptors[port] == descriptor {
-      descriptors[port] = nil
-    }
+    unnamed.remove(descriptor)
+    guard let connection = connections.removeValue(forKey: descriptor) else { return }
+    connection.isOpen = false
+    let others = byPort[connection.localPort]?.filter { $0 !== connection } ?? []
+    byPort[connection.localPort] = others.isEmpty ? nil : others
   }
 
-  /// Whether the server has closed the connection. libcurl names it only by its local port.
-  func hasClosed(localPort: Int) -> Bool {
+  /// The TCP connection that libcurl names by its local port.
+  ///
+  /// Connections to different servers can have the same one. It then gives `nil` rather than the wrong connection.
+  func connection(at localPort: Int) -> Connection? {
+    guard localPort > 0 else { return nil }
+    for descriptor in unnamed {
+      let port = Self.localPort(of: descriptor)
+      guard port != 0, let connection = connections[descriptor] else { continue }
+      connection.localPort = port
+      byPort[port, default: []].append(connection)
+      unnamed.remove(descriptor)
+    }
+    return byPort[localPort].flatMap { $0.count == 1 ? $0.first : nil }
+  }
+
+  /// Whether the server has closed the connection, which is `nil` for a Unix socket.
+  func hasClosed(_ connection: Connection?) -> Bool {
     // Unix sockets have no port, so one that is closed counts against all. A false alarm costs a connection.
-    guard unixSockets.isEmpty else { return unixSockets.contains(where: malibu_peer_has_closed) }
-    return descriptor(at: localPort).map(malibu_peer_has_closed) ?? false
-  }
-
-  func noteHTTP1(localPort: Int) {
-    if let descriptor = descriptor(at: localPort) { http1Sockets.insert(descriptor) }
-  }
-
-  /// Whether an HTTP/1 server has written or closed since its last reply.
-  func hasUnreadInput(localPort: Int) -> Bool {
-    descriptors[localPort].map { http1Sockets.contains($0) && malibu_is_readable($0) } ?? false
-  }
-
-  private func descriptor(at localPort: Int) -> Int32? {
-    if descriptors[localPort] == nil {
-      for (descriptor, known) in ports where known == 0 || known == localPort {
-        let port = Self.localPort(of: descriptor)
-        ports[descriptor] = port
-        descriptors[port] = descriptor
-      }
-    }
-    return descriptors[localPort]
+    connection.map { malibu_peer_has_closed($0.descriptor) }
+      ?? unixSockets.contains(where: malibu_peer_has_closed)
   }
 
   private static func localPort(of descriptor: Int32) -> Int {

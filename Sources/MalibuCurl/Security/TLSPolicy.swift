@@ -28,7 +28,11 @@ struct TLSPolicy {
     try roots.apply(to: easy, file: CURLOPT_CAINFO, folder: CURLOPT_CAPATH)
     try easy.set(CURLOPT_SSLVERSION, minimumVersion)
     if let certificate, certificateHosts?.contains(origin.hostIdentity) ?? true {
-      try present(certificate, on: easy)
+      do {
+        try present(certificate, on: easy)
+      } catch let error as NetworkError {
+        throw NetworkError.clientCertificateUnsupported(detail: error.reason)
+      }
     }
   }
 
@@ -44,5 +48,16 @@ struct TLSPolicy {
     if let key = certificate.key { try easy.set(CURLOPT_SSLKEY, key.path) }
     // With no password at all, OpenSSL would stop the event thread to ask for one at the terminal.
     try easy.set(CURLOPT_KEYPASSWD, certificate.password ?? "")
+  }
+}
+
+extension NetworkError {
+  /// Only a libcurl that is built with OpenSSL takes every kind of client certificate.
+  static func clientCertificateUnsupported(detail: String) -> NetworkError {
+    NetworkError(
+      kind: .tls,
+      reason:
+        "this libcurl, built with \(Library.tlsBackend), cannot take the client certificate (\(detail)); "
+        + "check the certificate, or use a libcurl that is built with OpenSSL")
   }
 }

@@ -9,6 +9,8 @@ final class Easy {
   @exclusivity(unchecked) unowned(unsafe) var transfer: Transfer?
   /// The headers that ``headerLines`` were made from.
   var described: (headers: Headers, suppressed: [String])?
+  /// The pool that the handle is in, if it is not the usual one. It has to outlive the handle.
+  var pool: ConnectionPool?
   private var headerLines: UnsafeMutablePointer<curl_slist>?
   private var proxyLines: UnsafeMutablePointer<curl_slist>?
   private let errorBuffer: UnsafeMutablePointer<CChar>

@@ -8,6 +8,8 @@ package struct HeadParser {
     package let version: String
     package let headers: Headers
     package let contentLength: Int64?
+    /// Whether it was chunked and also had a `Content-Length`, which has been removed (RFC 9112 §6.3).
+    package let hadTwoFramings: Bool
   }
 
   /// All the blocks of one reply together, interim ones and trailers included.
@@ -47,9 +49,14 @@ package struct HeadParser {
       return
     }
     if code >= 200 || code == 101 {
-      let headers = Headers(block)
+      var headers = Headers(block)
+      let hasTwoFramings =
+        headers["Transfer-Encoding"]?.equalsIgnoringCase("chunked") == true
+        && headers["Content-Length"] != nil
+      if hasTwoFramings { headers["Content-Length"] = nil }
       head = Head(
-        statusCode: code, version: version, headers: headers, contentLength: try Self.length(in: headers))
+        statusCode: code, version: version, headers: headers, contentLength: try Self.length(in: headers),
+        hadTwoFramings: hasTwoFramings)
     }
     status = nil
     block = HeaderBlock()

@@ -33,6 +33,13 @@ extension Transfer {
         address.flatMap { unwrap(this, as: Easy.self)?.transfer?.openSocket(for: $0.pointee) }
           ?? CURL_SOCKET_BAD
       }, CURLOPT_OPENSOCKETFUNCTION)
+    try easy.check(
+      malibu_set_debug_callback(easy.handle, CURLOPT_DEBUGFUNCTION) { _, kind, bytes, count, this in
+        if kind == CURLINFO_TEXT, let line = LogLine(UnsafeRawBufferPointer(start: bytes, count: count)) {
+          unwrap(this, as: Easy.self)?.transfer?.note(line)
+        }
+        return 0
+      }, CURLOPT_DEBUGFUNCTION)
     // A connection outlives its transfer, so closing goes to the table rather than to this object.
     try easy.set(CURLOPT_CLOSESOCKETDATA, pointer: Unmanaged.passUnretained(sockets).toOpaque())
     try easy.check(
@@ -44,7 +51,7 @@ extension Transfer {
 
   private static let contextOptions: [CURLoption] = [
     CURLOPT_PRIVATE, CURLOPT_HEADERDATA, CURLOPT_WRITEDATA, CURLOPT_READDATA, CURLOPT_PREREQDATA,
-    CURLOPT_OPENSOCKETDATA,
+    CURLOPT_OPENSOCKETDATA, CURLOPT_DEBUGDATA,
   ]
 
   private func openSocket(for address: curl_sockaddr) -> Int32? {
@@ -58,8 +65,13 @@ extension Transfer {
   /// libcurl asks before each write of the request, and writes it again, whatever the method, when a
   /// pooled connection dies before the reply. That is allowed only where it can do no harm.
   private func maySend(from localPort: Int) -> Bool {
+    guard !isUnprocessed else {
+      fault = refusal
+      return false
+    }
+    let next = sockets?.connection(at: localPort)
     // libcurl 7 would take bytes that came while the connection was idle, such as a 408, for this reply.
-    if sendCount == 0, !isOnFreshConnection, sockets?.hasUnreadInput(localPort: localPort) == true {
+    if sendCount == 0, !isOnFreshConnection, let next, next.isHTTP1, malibu_is_readable(next.descriptor) {
       fault = StaleConnection(wasSent: false)
       return false
     }
@@ -70,17 +82,29 @@ extension Transfer {
         return false
       }
       // libcurl misses a recent close, or one that comes behind a TLS alert.
-      if !isOnFreshConnection, sockets?.hasClosed(localPort: localPort) == true {
+      if !isOnFreshConnection, sockets?.hasClosed(next) == true {
         fault = StaleConnection(wasSent: false)
         return false
       }
     }
     sendCount += 1
     request.call?.notes.withLock { $0.sendCount += 1 }
-    self.localPort = localPort
+    connection?.remove(self)
+    (connection, stream, wasRefused) = (next, nil, false)
+    if origin.isSecure, next?.isHTTP1 == false { next?.add(self) }
     mayBeQueued = false
     noteProgress(isReply: false)
     return true
+  }
+
+  private func note(_ line: LogLine) {
+    guard isLogged else { return }
+    switch line {
+    case .opened(let id): stream = id
+    case .goAway(let last): connection?.lastProcessedStream = last
+    case .refused: (wasRefused, isLogged) = (true, false)
+    case .retrying: isLogged = false
+    }
   }
 
   private func fill(_ buffer: UnsafeMutableRawBufferPointer) -> Int {
@@ -114,7 +138,9 @@ extension Transfer {
 
   private func receive(_ head: HeadParser.Head) throws {
     if head.version == "HTTP/2", !isKnownToMultiplex { inbox.post(.multiplex(origin)) }
-    if head.version.hasPrefix("HTTP/1") { sockets?.noteHTTP1(localPort: localPort) }
+    if head.version.hasPrefix("HTTP/1") { connection?.isHTTP1 = true }
+    // Something on the way may have framed this reply by its length, and left the rest for the next request.
+    if head.hadTwoFramings { forbidReuse() }
     guard let limit = bufferLimit else { return answerCaller() }
     guard let length = head.contentLength, request.method != .head, head.statusCode != 304 else {
       return

@@ -16,6 +16,14 @@ extension Transfer {
   func failure(for result: CURLcode) -> (any Error)? {
     if let fault { return fault }
     guard result != CURLE_OK else { return parser.head == nil ? lostBeforeReply : nil }
+    if isUnprocessed { return refusal }
+    // libcurl 7 has this code for a stream that a GOAWAY has left out, where no log is read to confirm it.
+    if result == CURLE_HTTP2, parser.head == nil, request.method.isIdempotent, !isOnFreshConnection,
+      hasConnected,
+      upload == nil, stream == nil
+    {
+      return StaleConnection(wasSent: true)
+    }
     if let socketFailure, !hasConnected { return NetworkError.lacking("a socket", code: socketFailure) }
     if let refusedTunnel { return refusedTunnel }
     // libcurl would blame the host's name, or the file of certificates.
@@ -34,6 +42,9 @@ extension Transfer {
     }
     let message = easy?.message(for: result) ?? ""
     let kind = kind(of: result, message: message)
+    if result == CURLE_SSL_CERTPROBLEM, !Library.tlsBackend.hasPrefix("OpenSSL") {
+      return NetworkError.clientCertificateUnsupported(detail: message)
+    }
     let system = Int32(clamping: easy?.number(CURLINFO_OS_ERRNO) ?? 0)
     let cause = result == CURLE_COULDNT_CONNECT && system != 0 ? " (\(SystemError.text(system)))" : ""
     // A failed attempt to reconnect says nothing about the attempt that was written.

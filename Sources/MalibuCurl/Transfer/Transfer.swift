@@ -20,7 +20,7 @@ final class Transfer: @unchecked Sendable {
   @exclusivity(unchecked) private(set) var easy: Easy?
   @exclusivity(unchecked) private(set) var sockets: Sockets?
   @exclusivity(unchecked) private var shape: HandlePool.Shape?
-  private(set) var successor: Transfer?
+  private var successor: Transfer?
   @exclusivity(unchecked) private var completion: CurlTransport.Completion?
   @exclusivity(unchecked) private var reader: UnsafeContinuation<Data?, any Error>?
   @exclusivity(unchecked) private var outcome: Result<Void, any Error>?
@@ -35,8 +35,12 @@ final class Transfer: @unchecked Sendable {
   var bytesGiven: Int64 = 0
   /// How often libcurl has been let write the request. Its error codes do not tell.
   var sendCount: Int = 0
-  /// Names the connection that the request was last written to.
-  var localPort: Int = 0
+  /// The TCP connection that the request was last written to.
+  @exclusivity(unchecked) var connection: Connection?
+  /// Its HTTP/2 stream there, if libcurl's log has told.
+  var stream: Int?
+  var wasRefused: Bool = false
+  var isLogged: Bool = false
   /// Past a server's HTTP/2 stream limit libcurl queues a transfer without telling, and that wait is no
   /// stall. It is known to be over when the transfer opens a socket or is about to be written.
   var mayBeQueued: Bool = false
@@ -54,7 +58,18 @@ final class Transfer: @unchecked Sendable {
     (origin, bufferLimit) = (request.address.origin, request.bufferLimit)
   }
 
-  var isOnFreshConnection: Bool { stale != nil }
+  var isOnFreshConnection: Bool { stale?.needsFreshConnection == true }
+  /// The transfer that the caller is waiting for now.
+  var latest: Transfer { successor?.latest ?? self }
+  var secondsSinceProgress: TimeInterval { .now - lastProgress }
+
+  /// Whether the server has declared that it did not process the request (RFC 9113 §8.7).
+  var isUnprocessed: Bool {
+    guard sendCount == 1, parser.head == nil else { return false }
+    guard let stream, let last = connection?.lastProcessedStream else { return wasRefused }
+    return wasRefused || stream > last
+  }
+
   var hasConnected: Bool { sendCount > 0 }
   var hasEnded: Bool { outcome != nil }
 
@@ -70,9 +85,38 @@ final class Transfer: @unchecked Sendable {
   /// Hands the caller over to a transfer of the same request on a new connection.
   func makeSuccessor(after stale: StaleConnection) -> Transfer? {
     guard let completion = completion.take() else { return nil }
-    successor = Transfer(request, after: stale, inbox: inbox)
+    var cause = stale
+    cause.wasSent = stale.wasSent || self.stale?.wasSent == true
+    cause.needsFreshConnection = stale.needsFreshConnection || isOnFreshConnection
+    cause.count = (self.stale?.count ?? 0) + 1
+    successor = Transfer(request, after: cause, inbox: inbox)
     successor?.completion = completion
     return successor
+  }
+
+  /// What to fail with if the server has not processed the request. A server that keeps refusing gets an end.
+  var refusal: any Error {
+    guard stale?.count ?? 0 < 10, request.body?.isSpent != true else {
+      return NetworkError(
+        kind: .connectionLost, reason: "the server refused the request without processing it")
+    }
+    return StaleConnection(wasSent: false, needsFreshConnection: false)
+  }
+
+  /// The handle is then not kept either, since it would close the connection of every later request.
+  func forbidReuse() {
+    try? easy?.set(CURLOPT_FORBID_REUSE, 1)
+    shape = nil
+  }
+
+  func setLogging(_ isOn: Bool) {
+    isLogged = isOn
+    try? easy?.set(CURLOPT_VERBOSE, isOn ? 1 : 0)
+  }
+
+  /// Makes sure that the transfer has at least this long, or its whole timeout if that is shorter.
+  func extendDeadline(toAtLeast seconds: TimeInterval) {
+    lastProgress = max(lastProgress, .now + min(0, seconds - request.timeout))
   }
 
   func startClock() {
@@ -87,9 +131,13 @@ final class Transfer: @unchecked Sendable {
 
   func attach(to multi: Multi, settings: CurlSettings, usingStreamPool: Bool) throws {
     if request.inlineBody == nil { upload = request.body.map(Upload.init) }
-    shape = HandlePool.Shape(self)
+    let pool = multi.retired.pool(for: origin)
+    shape = pool == nil ? HandlePool.Shape(self) : nil
     let easy = try shape.flatMap { multi.handles.take($0) } ?? newHandle(on: multi, settings: settings)
-    if usingStreamPool { try easy.set(CURLOPT_SHARE, pointer: multi.streamPool) }
+    easy.pool = pool
+    if let share = pool?.handle ?? (usingStreamPool ? multi.streamPool : nil) {
+      try easy.set(CURLOPT_SHARE, pointer: share)
+    }
     try easy.describe(request)
     easy.transfer = self
     sockets = multi.sockets
@@ -107,6 +155,10 @@ final class Transfer: @unchecked Sendable {
 
   func end(with failure: (any Error)?, on multi: Multi) {
     guard !hasEnded else { return }
+    if failure != nil, isUnprocessed {
+      sendCount = 0
+      request.call?.notes.withLock { $0.sendCount -= 1 }
+    }
     outcome = failure.map { .failure(markedIfSent($0)) } ?? .success(())
     if failure != nil, parser.isDone, let head = parser.head {
       request.call?.noteUnreadReply(status: head.statusCode, headers: head.headers)
@@ -114,11 +166,13 @@ final class Transfer: @unchecked Sendable {
     let reply = failure == nil && completion != nil ? makeReply() : nil
     // libcurl 7 sends an HTTP/2 stream's reset only when the connection is next used, and the server works
     // on until then. This closes the connection instead, unless other streams are using it.
-    if failure != nil, hasConnected { try? easy?.set(CURLOPT_FORBID_REUSE, 1) }
+    if failure != nil, hasConnected || connection != nil { forbidReuse() }
+    connection.take()?.remove(self)
     if let easy = easy.take() {
       curl_multi_remove_handle(multi.handle, easy.handle)
       easy.transfer = nil
-      if failure == nil, let shape { multi.handles.keep(easy, for: shape) }
+      // Before libcurl 8.17 a handle keeps its count of re-sends, and gives up for good after five.
+      if failure == nil, sendCount == 1, let shape { multi.handles.keep(easy, for: shape) }
     }
     upload?.stop()
     (upload, sockets) = (nil, nil)
@@ -195,7 +249,10 @@ extension Transfer: Hashable {
   func hash(into hasher: inout Hasher) { hasher.combine(ObjectIdentifier(self)) }
 }
 
-/// A pooled connection turned out to be dead, and the request is safe to send on a new one.
+/// A connection turned out to be dead or closing, and the request is safe to send again.
 struct StaleConnection: Error {
-  let wasSent: Bool
+  var wasSent: Bool
+  var needsFreshConnection: Bool = true
+  /// How many transfers of the request have ended this way.
+  var count: Int = 0
 }

@@ -4,6 +4,20 @@ import MalibuTesting
 import Testing
 
 @Suite struct HandleReuseTests {
+  @Test(arguments: [
+    "Content-Length: 2\r\nTransfer-Encoding: chunked", "Transfer-Encoding: Chunked\r\nContent-Length: 99",
+  ])
+  func chunksWinOverALengthAndTheConnectionIsNotReused(fields: String) async throws {
+    let server = try LoopbackServer { _ in .raw("HTTP/1.1 200 OK\r\n\(fields)\r\n\r\n5\r\nhello\r\n0\r\n\r\n")
+    }
+    let api = client(for: server.url)
+    for _ in 0..<2 {
+      let response = try await api.request(.get("a")).value
+      #expect(response.data == Data("hello".utf8) && response.headers["Content-Length"] == nil)
+    }
+    #expect(server.connectionCount == 2)
+  }
+
   @Test func nothingOfOneRequestReachesTheNext() async throws {
     let server = try LoopbackServer { _ in .text("ok") }
     let api = client(for: server.url, mode: .sync)

@@ -84,7 +84,7 @@ extension TransportContract {
       "Content-Length: 2\r\nContent-Length: 3\r\n\r\nhi!", "Content-Length: 2, 3\r\n\r\nhi!",
       "Content-Length: -2\r\n\r\nhi", "Content-Length: 2x\r\n\r\nhi",
       "Content-Length: 99999999999999999999\r\n\r\nhi",
-      "Content-Length: 2\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n",
+      "Content-Length: 2\r\nTransfer-Encoding: identity\r\n\r\nhi",
       "Transfer-Encoding: chunked\r\n\r\nzz\r\nhi\r\n0\r\n\r\n",
     ])
   func refusesAContradictoryLength(_ subject: TransportUnderTest, rest: String) async throws {

@@ -39,6 +39,44 @@ import Testing
       #expect(!lines.contains { $0.hasPrefix("invalidRequest") })
     }
 
+    @Test(arguments: [("no-descriptors", "file descriptors"), ("no-threads", "threads")])
+    func havingNothingLeftAtFirstUseSaysSo(check: String, lack: String) async throws {
+      let output = try await probe(check, "epoll", Nginx.shared().url.absoluteString)
+      #expect(
+        output.hasPrefix("unreachable") && output.contains("run out of \(lack)")
+          && output.hasSuffix("recovered\n"), "\(output)")
+    }
+
+    @Test func lookupsThatHangStallNoOtherHost() async throws {
+      let (server, resolver) = (
+        try LoopbackServer { _ in .status(204) }, try TemporaryFolder().file("lookups.so")
+      )
+      try await ChildProcess.output(
+        of: Executable.installed("clang"),
+        ["-shared", "-fPIC", "-o", resolver.path, fixture("../Tests/Peers/lookups.c").path, "-ldl"])
+      let output = try await ChildProcess.output(
+        of: Executable.built("Probe"), ["resources", "lookups", "epoll", server.url.absoluteString],
+        environment: ["LD_PRELOAD": resolver.path])
+      #expect(output == "204, waiting 40\n")
+      server.stop()
+    }
+
+    @Test(arguments: loops) func repliesThatCameWhileTheProcessWasStoppedDoNotTimeOut(loop: String)
+      async throws
+    {
+      let gate = LoopbackServer.Gate()
+      let server = try LoopbackServer { _ in [.wait(for: gate), .status(204)] }
+      let probe = try ChildProcess(
+        Executable.built("Probe"), ["resources", "stopped", loop, server.url.absoluteString])
+      _ = try await server.waitForRequests(300)
+      probe.kill(SIGSTOP)
+      gate.open()
+      // The transport keeps its deadlines by the system's clock, so real time has to pass.
+      try await Task.sleep(for: .seconds(2.2))
+      probe.kill(SIGCONT)
+      #expect(try await probe.waitForExit().output == "answered 300\n")
+    }
+
     @Test(arguments: loops) func waitingWakesNothing(loop: String) async throws {
       let server = try LoopbackServer { $0.path == "/stall" ? .stall : .text("hi") }
       #expect(try await probe("idle", loop, server.url.absoluteString) == "quiet true, waiting 20\n")

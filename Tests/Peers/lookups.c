@@ -1,0 +1,18 @@
+// Preloaded into a probe in place of the system's resolver, so that no name leaves the machine.
+// Names under hang.test never get an answer, and any other is 127.0.0.1.
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <netdb.h>
+#include <string.h>
+#include <unistd.h>
+
+int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints, struct addrinfo **found) {
+  if (name && strstr(name, ".hang.test")) {
+    sleep(300);
+    return EAI_AGAIN;
+  }
+  __typeof__(getaddrinfo) *real = dlsym(RTLD_NEXT, "getaddrinfo");
+  struct addrinfo numeric = hints ? *hints : (struct addrinfo){0};
+  numeric.ai_flags |= AI_NUMERICHOST;
+  return real("127.0.0.1", service, &numeric, found);
+}
