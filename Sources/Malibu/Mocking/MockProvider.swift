@@ -10,7 +10,7 @@ public final class MockProvider<Endpoint: RequestConvertible>: MockProviding {
   private struct State {
     var isEnabled: Bool = true
     var isStrict: Bool = false
-    var stubs: [(matcher: RequestMatcher, mock: Mock)] = []
+    var stubs = MockRegistry()
   }
 
   private let delay: TimeInterval
@@ -40,7 +40,7 @@ public final class MockProvider<Endpoint: RequestConvertible>: MockProviding {
 
   /// Answers what `matcher` matches. Of several that match, the most exacting wins, and then the latest.
   public func register(_ mock: Mock, matching matcher: RequestMatcher) {
-    state.withLock { $0.stubs = $0.stubs.filter { $0.matcher != matcher } + [(matcher, mock)] }
+    state.withLock { $0.stubs.set(mock, for: matcher) }
   }
 
   /// Answers requests with this endpoint's method, URL and body, and at least its parameters.
@@ -62,7 +62,7 @@ public final class MockProvider<Endpoint: RequestConvertible>: MockProviding {
 
   /// Removes the mock that was registered with an equal matcher.
   public func unregister(matching matcher: RequestMatcher) {
-    state.withLock { $0.stubs.removeAll { $0.matcher == matcher } }
+    state.withLock { $0.stubs.set(nil, for: matcher) }
   }
 
   /// Removes the mock that was registered for this endpoint.
@@ -79,7 +79,7 @@ public final class MockProvider<Endpoint: RequestConvertible>: MockProviding {
   }
 
   /// Removes every registered mock.
-  public func unregisterAll() { state.withLock { $0.stubs = [] } }
+  public func unregisterAll() { state.withLock { $0.stubs = MockRegistry() } }
 
   /// What the closure gives.
   public func mock(for endpoint: Endpoint) -> Mock? { resolver?(endpoint) }
@@ -88,16 +88,14 @@ public final class MockProvider<Endpoint: RequestConvertible>: MockProviding {
   public func mock(answering request: PreparedRequest, proposed: Mock?) throws -> Mock? {
     let state = state.value
     let subject = RequestMatcher.Subject(request)
-    let ranked: [(matcher: RequestMatcher, mock: Mock, differences: [String])] = state.stubs.reversed().map {
-      ($0.matcher, $0.mock, $0.matcher.differences(from: subject))
-    }
-    let best = ranked.filter(\.differences.isEmpty).min { $0.matcher.demands > $1.matcher.demands }?
-      .mock
-    if var chosen = best ?? proposed {
+    if var chosen = state.stubs.best(for: subject) ?? proposed {
       chosen.delay += delay
       return chosen
     }
     guard state.isStrict else { return nil }
+    let ranked = state.stubs.all.map {
+      (matcher: $0.matcher, differences: $0.matcher.differences(from: subject))
+    }
     let nearest = ranked.min {
       ($0.differences.count, $0.matcher.distance(toPathOf: subject)) < (
         $1.differences.count, $1.matcher.distance(toPathOf: subject)

@@ -11,6 +11,26 @@ public struct RequestMatcher: Sendable, Equatable {
     let fields: [String: [String]]
   }
 
+  /// The parts of a request that a matcher wants exact values in.
+  struct Parts: Hashable {
+    var hasOrigin: Bool
+    /// Positions in the path from its end, since the base URL before it is not known yet.
+    var segments: [Int]
+    var fields: [String]
+    var headers: [String]
+    var hasBody: Bool
+  }
+
+  /// What is in some ``Parts``. A request that matches has the same values as its matcher.
+  struct Values: Hashable {
+    var origin: Origin?
+    var segments: [String?]
+    var fields: [[String]?]
+    var headers: [String?]
+    /// As text, because `Data` hashes only its first 80 bytes.
+    var body: String?
+  }
+
   private let method: Request.Method?
   private let path: String?
   private var hasWildcards: Bool = true
@@ -53,6 +73,25 @@ public struct RequestMatcher: Sendable, Equatable {
     let segments = path.map { $0.pieces(separatedBy: "/").contains("*") && hasWildcards ? 1 : 2 } ?? 0
     return segments + fields.count + headers.count
       + [method != nil, isAuthenticated != nil, body != nil].count { $0 }
+  }
+
+  /// Where a ``MockRegistry`` keeps it.
+  var indexKey: (parts: Parts, values: Values) {
+    let isAbsolute = path.map(HTTPURL.isAbsolute) ?? false
+    let url = path.flatMap { path in
+      try? isAbsolute
+        ? HTTPURL(absolute: path) : HTTPURL(absolute: "http://localhost/").appending(resource: path)
+    }
+    let segments = (url?.path.pieces(separatedBy: "/") ?? []).reversed().enumerated()
+      .filter { !$0.element.isEmpty && !(hasWildcards && $0.element == "*") }
+    let parts = Parts(
+      hasOrigin: isAbsolute, segments: segments.map(\.offset), fields: fields.keys.sorted(),
+      headers: headers.map { $0.name.lowercased() }.sorted(), hasBody: body != nil)
+    let values = Values(
+      origin: isAbsolute ? url?.origin : nil, segments: segments.map { PercentEncoding.unescape($0.element) },
+      fields: parts.fields.map { fields[$0] }, headers: parts.headers.map { headers[$0] },
+      body: body?.base64EncodedString())
+    return (parts, values)
   }
 
   /// What keeps the request from matching, in words and with secrets hidden.
@@ -108,7 +147,7 @@ public struct RequestMatcher: Sendable, Equatable {
     }
   }
 
-  private static func body(of request: Request) -> Data? {
+  fileprivate static func body(of request: Request) -> Data? {
     switch request.body?.content {
     case .data(let data): data
     case .file(let url): Data(url.path.utf8)
@@ -143,6 +182,16 @@ public struct RequestMatcher: Sendable, Equatable {
 }
 
 extension RequestMatcher.Subject {
+  func values(of parts: RequestMatcher.Parts) -> RequestMatcher.Values {
+    let segments = request.address.path.pieces(separatedBy: "/")
+    let body = parts.hasBody ? request.call.flatMap { RequestMatcher.body(of: $0.request) } : nil
+    return RequestMatcher.Values(
+      origin: parts.hasOrigin ? request.address.origin : nil,
+      segments: parts.segments.map { segments.dropLast($0).last.map(PercentEncoding.unescape) },
+      fields: parts.fields.map { fields[$0] }, headers: parts.headers.map { request.headers[$0] },
+      body: body?.base64EncodedString())
+  }
+
   /// Parameters are read both as they were given and as they are sent, since an encoder may respell them.
   init(_ request: PreparedRequest) {
     var sources = [RequestMatcher.fields(in: request.address.query)]

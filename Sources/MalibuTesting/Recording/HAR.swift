@@ -58,6 +58,7 @@ struct HAR: Encodable {
     var mimeType: String?
     var text: String?
     var encoding: String?
+    var comment: String?
   }
 
   struct Pair: Codable {
@@ -74,7 +75,30 @@ extension HAR {
     struct Request: Decodable {
       let method: String
       let url: String
-      let postData: Content?
+      let postData: PostData?
+    }
+
+    struct PostData: Decodable {
+      struct Field: Decodable {
+        let name: String?
+        let value: String?
+      }
+
+      let mimeType: String?
+      let text: String?
+      let params: [Field]?
+
+      init(from decoder: any Decoder) throws {
+        let members = try decoder.container(keyedBy: CodingKeys.self)
+        mimeType = try members.decodeIfPresent(String.self, forKey: .mimeType)
+        text = try members.decodeIfPresent(String.self, forKey: .text)
+        // Exporters fill it loosely, and it is needed only without a text.
+        params = try? members.decodeIfPresent([Field].self, forKey: .params)
+      }
+
+      private enum CodingKeys: String, CodingKey {
+        case mimeType, text, params
+      }
     }
 
     struct Response: Decodable {
@@ -130,7 +154,9 @@ extension HAR {
     }
     return try saved.log.entries.enumerated().compactMap { index, entry in
       do {
-        return try entry.exchange.get()
+        var exchange = try entry.exchange.get()
+        exchange?.number = index + 1
+        return exchange
       } catch {
         let url = entry.url.map { " (\(Redaction.standard.apply(toURL: $0)))" } ?? ""
         throw failure("entry \(index + 1)\(url) of \(name) is broken", error)

@@ -3,8 +3,6 @@ import Malibu
 
 /// Masks secrets in place, so that what is around them still parses when it is replayed.
 struct Scrubber {
-  /// A shorter secret is masked only under its name, since the same text could be anything elsewhere.
-  private static let shortestTraced: Int = 8
   /// These look secret, but in a reply they say what it means.
   private static let plainInReplies: Set<String> = ["token_type", "code"]
   /// A name and its value: in a query or a form, in an XML element, and as a URL's password.
@@ -17,18 +15,19 @@ struct Scrubber {
   private let redaction: Redaction
   /// Masks are numbered, so that two cursors or tokens still differ when they are replayed.
   private var masks: [String: String] = [:]
-  /// Longest first, so that none is left half masked.
-  private var traced: [(spelling: String, mask: String)] = []
+  private var traced = SecretFinder()
 
   init(_ redaction: Redaction) { self.redaction = redaction }
 
   /// From now on, the secrets that have been seen are masked wherever they are.
   mutating func finishLearning() {
-    traced = masks.filter { $0.key.utf8.count >= Self.shortestTraced }.flatMap { secret, mask in
-      Set([secret, PercentEncoding.escape(secret.utf8), secret.replacingOccurrences(of: "/", with: "\\/")])
-        .map { ($0, mask) }
+    // A shorter secret is masked only under its name, since the same text could be anything elsewhere.
+    for (secret, mask) in masks.sorted(by: { $0.value < $1.value })
+    where secret.utf8.count >= SecretFinder.shortest {
+      traced.add(secret, mask: mask)
+      traced.add(PercentEncoding.escape(secret.utf8), mask: mask)
+      traced.add(secret.replacingOccurrences(of: "/", with: "\\/"), mask: mask)
     }
-    traced.sort { ($0.spelling.utf8.count, $0.spelling) > ($1.spelling.utf8.count, $1.spelling) }
   }
 
   mutating func scrub(_ headers: Headers) -> [HAR.Pair] {
@@ -84,7 +83,7 @@ struct Scrubber {
       }
       if end > 0 { clean = pieces.joined() + source.substring(from: end) }
     }
-    return traced.reduce(clean) { $0.replacingOccurrences(of: $1.spelling, with: $1.mask, options: .literal) }
+    return traced.masking(clean)
   }
 
   /// Scans rather than parses, which also covers JSON in lines, in events and in a body that was cut short.

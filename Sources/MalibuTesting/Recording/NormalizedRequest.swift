@@ -1,0 +1,82 @@
+import Foundation
+import Malibu
+
+/// The parts of a request that replay compares, independent of the order and escaping of its parameters.
+struct NormalizedRequest: Sendable {
+  let method: String
+  let url: HTTPURL
+  private let path: Parameter
+  private let query: Parameter
+  /// The ways to read the body. There are none if it is not known, or differs each time, as a multipart form's
+  /// boundary does.
+  private let bodies: [Parameter]
+
+  /// `fields` stand in for a form whose text was not exported.
+  init(
+    method: String, url: HTTPURL, body: String?, type: String?, fields: [HAR.SavedEntry.PostData.Field] = []
+  ) {
+    self.method = method
+    self.url = url
+    path = .array(url.path.pieces(separatedBy: "/").map { .string(PercentEncoding.unescape($0)) })
+    query = Self.fields(in: url.query ?? "")
+    let type = type.flatMap(MediaType.init)
+    if type?.type == "multipart" {
+      bodies = []
+    } else if body?.isEmpty != false, !fields.isEmpty {
+      // Some exporters unescape the fields, and others leave them as they were sent.
+      let pairs = fields.map { HAR.Pair(name: $0.name ?? "", value: $0.value ?? "") }
+      let form = pairs.map { "\($0.name)=\($0.value)" }.joined(separator: "&")
+      bodies = [Self.fields(of: pairs), Self.fields(in: form)]
+    } else if let body, type?.isForm == true {
+      bodies = [Self.fields(in: body)]
+    } else if let body {
+      bodies = [
+        (try? JSONSerialization.jsonObject(with: Data(body.utf8))).flatMap { Parameter($0) } ?? .string(body)
+      ]
+    } else {
+      bodies = []
+    }
+  }
+
+  /// A sent request as one value, to compare with ``patterns(comparingBodies:)``.
+  var value: Parameter { value(with: sentBody) }
+
+  /// The values that a recorded request stands for. A mask in them matches anything.
+  func patterns(comparingBodies: Bool) -> Set<Parameter> {
+    Set((comparingBodies && !bodies.isEmpty ? bodies : [.string(Redaction.mask)]).map(value(with:)))
+  }
+
+  private var sentBody: Parameter { bodies.first ?? .string("") }
+
+  private func value(with body: Parameter) -> Parameter {
+    .array([.string(method), .string(url.origin.description), path, query, body])
+  }
+
+  /// The names of the parts in which `sent` differs from this recorded request, most significant first.
+  func differences(from sent: NormalizedRequest, comparingBodies: Bool) -> [String] {
+    let parts: [(name: String, isSame: Bool)] = [
+      ("path", Self.matches(path, sent.path)), ("method", method == sent.method),
+      ("origin", url.origin == sent.url.origin), ("query", Self.matches(query, sent.query)),
+      ("body", !comparingBodies || bodies.isEmpty || bodies.contains { Self.matches($0, sent.sentBody) }),
+    ]
+    return parts.filter { !$0.isSame }.map(\.name)
+  }
+
+  /// A recorded value that was masked matches any value.
+  private static func matches(_ recorded: Parameter, _ sent: Parameter) -> Bool {
+    switch (recorded, sent) {
+    case (.string(let text), _) where text.contains(Redaction.mask): true
+    case (.array(let left), .array(let right)): left.elementsEqual(right, by: matches)
+    case (.object(let left), .object(let right)):
+      left.count == right.count
+        && left.allSatisfy { name, value in right[name].map { matches(value, $0) } ?? false }
+    default: recorded == sent
+    }
+  }
+
+  private static func fields(in form: String) -> Parameter { fields(of: HAR.Pair.pairs(in: form)) }
+
+  private static func fields(of pairs: [HAR.Pair]) -> Parameter {
+    .object(Dictionary(grouping: pairs, by: \.name).mapValues { .array($0.map { .string($0.value) }) })
+  }
+}
