@@ -24,12 +24,13 @@ package final class Database {
   /// Set if the file is in an older format that was not migrated, to the reason why it cannot be changed.
   var refusalToWrite: NetworkError?
   private let isDurable: Bool
+  private let yieldsToExit: Bool
   private var handle: OpaquePointer?
   private var statements: [String: OpaquePointer] = [:]
 
   /// Opens the file, creating it and its folder for the owner alone, and migrates it to `schema`.
   package init(at url: URL, schema: Schema) throws {
-    (path, isDurable) = (url.path, schema.survivesPowerLoss)
+    (path, isDurable, yieldsToExit) = (url.path, schema.survivesPowerLoss, schema.yieldsToExit)
     try PrivateFiles.createFolder(url.deletingLastPathComponent())
     let status = try Self.openLock.withLock { _ in
       // SQLite gives its journal and index the permissions of the main file.
@@ -37,7 +38,7 @@ package final class Database {
       return sqlite3_open_v2(path, &handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nil)
     }
     try check(status)
-    sqlite3_busy_timeout(handle, Self.busyTimeout)
+    waitForLocks(upTo: Self.busyTimeout)
     try schema.apply(to: self)
   }
 
@@ -106,10 +107,31 @@ package final class Database {
   /// Copies the write-ahead log into the database, so that the log can start again from its beginning.
   package func checkpoint(truncating: Bool = false) throws {
     // Writers wait meanwhile, so a long read in another process is not waited for.
-    sqlite3_busy_timeout(handle, 500)
-    defer { sqlite3_busy_timeout(handle, Self.busyTimeout) }
+    waitForLocks(upTo: 500)
+    defer { waitForLocks(upTo: Self.busyTimeout) }
     let mode = truncating ? SQLITE_CHECKPOINT_TRUNCATE : SQLITE_CHECKPOINT_RESTART
     try check(sqlite3_wal_checkpoint_v2(handle, "main", mode, nil, nil))
+  }
+
+  /// The bytes that the write-ahead log takes on disk.
+  package var logSize: Int64 {
+    var status = stat()
+    return stat(path + "-wal", &status) == 0 ? Int64(status.st_size) : 0
+  }
+
+  private func waitForLocks(upTo milliseconds: Int32) {
+    guard yieldsToExit else {
+      sqlite3_busy_timeout(handle, milliseconds)
+      return
+    }
+    // A C callback cannot capture, so the limit travels as its context pointer.
+    sqlite3_busy_handler(
+      handle,
+      { limit, tries in
+        guard 2 * Int(tries) < Int(bitPattern: limit), !ExitDeadline.hasPassed else { return 0 }
+        usleep(2000)
+        return 1
+      }, UnsafeMutableRawPointer(bitPattern: Int(milliseconds)))
   }
 
   private func checkStillOnDisk() throws {
@@ -137,6 +159,7 @@ package final class Database {
   func enableWriteAheadLog() throws {
     var status = SQLITE_BUSY
     for attempt in 0..<Self.busyTimeout / 10 where status == SQLITE_BUSY {
+      if attempt > 0, yieldsToExit, ExitDeadline.hasPassed { break }
       if attempt > 0 { sqlite3_sleep(10) }
       status = sqlite3_exec(handle, "PRAGMA journal_mode = WAL", nil, nil, nil)
     }

@@ -8,12 +8,15 @@ package struct Schema: Sendable {
   private let name: String
   private let migrations: [String]
   let survivesPowerLoss: Bool
+  /// Whether waiting for another process's lock ends at the ``ExitDeadline``.
+  let yieldsToExit: Bool
   /// If it is set, an older file is not migrated. For each older version it has a script that makes the file
   /// look like the latest to this connection.
   private var views: [Int: String]?
 
   /// Without `survivesPowerLoss`, a power cut may lose the last commits, but does not corrupt the file.
-  package init(name: String, survivesPowerLoss: Bool, migrations: [String]) {
+  package init(name: String, survivesPowerLoss: Bool, yieldsToExit: Bool = false, migrations: [String]) {
+    self.yieldsToExit = yieldsToExit
     self.name = name
     self.survivesPowerLoss = survivesPowerLoss
     self.migrations = migrations

@@ -12,7 +12,7 @@ package struct ParserCheck: Sendable, CustomStringConvertible {
     headers, mediaTypes, dates, cacheControl, links, urls, cookies, events, replies, har, storedRequests,
     storedEntries, logLines,
     json, forms,
-    multipart, exports,
+    multipart, exports, tokenReplies,
   ]
 
   package let description: String

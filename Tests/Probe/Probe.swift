@@ -10,12 +10,14 @@ import Malibu
     switch CommandLine.arguments.dropFirst().first {
     case "cache": try await CacheProbe.run(arguments)
     case "digests": for text in arguments { say("\(SHA256.hex(of: text)) \(MD5.hex(of: text))") }
+    case "fill": try FillProbe.run(arguments)
     case "outbox": try await OutboxProbe.run(arguments)
     case "resources": try await ResourceProbe(arguments: arguments).run()
     case "script": try await ScriptProbe.run(arguments)
+    case "token": try await TokenProbe.run(arguments)
     case "transfer": try await TransferProbe.run(arguments)
     default:
-      say("Usage: Probe cache|digests|outbox|resources|script|transfer ARGUMENT...")
+      say("Usage: Probe cache|digests|fill|outbox|resources|script|token|transfer ARGUMENT...")
       exit(2)
     }
   }

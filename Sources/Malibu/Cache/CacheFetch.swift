@@ -57,7 +57,7 @@ struct CacheFetch: Sendable {
       }
       return
     }
-    guard !isSuperseded(since: checkpoint) else { return }
+    guard !isSuperseded(since: checkpoint), !cache.cookies.changesAccount(reply, to: exchange) else { return }
     var fresh = cache.entry(for: reply, to: exchange, since: checkpoint, in: lookup, partition: .http)
     fresh.group = fresh.group ?? entry?.group
     if let entry, entry.variant != fresh.variant { cache.discard(entry, from: lookup) }

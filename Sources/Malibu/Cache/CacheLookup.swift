@@ -11,16 +11,21 @@ struct CacheLookup: Sendable {
   let headers: Headers
 
   /// `scope` is whatever else identifies the client to servers, such as its certificate.
-  init(_ exchange: Exchange, scope: String) {
+  init(_ exchange: Exchange, scope: String, cookies: CacheCookiePolicy) {
     let (client, address) = (exchange.call.client, exchange.request.address)
     var headers = exchange.request.headers
     // The account stands in for its token, so that a refresh changes nothing here.
     if let signature = exchange.signature, headers["Authorization"] == signature.authorization {
       headers["Authorization"] = "account " + signature.account
     }
+    if !cookies.ignoredNames.isEmpty {
+      let pairs = cookies.countedPairs(in: headers.values(for: "Cookie"))
+      headers["Cookie"] = pairs.isEmpty ? nil : pairs.joined(separator: "; ")
+    }
     var secrets = scope.isEmpty ? [] : [scope]
     for (name, value) in headers
     where Self.plainFields.contains(name) ? client.isSensitive(name) : client.secrets.hides(name) {
+      guard cookies.separatesAccounts || !name.equalsIgnoringCase("Cookie") else { continue }
       secrets.append(name.lowercased() + ":" + value)
     }
     // With a cacheKey the URL drops out of the key, and any credential in it would too.

@@ -82,7 +82,13 @@ final class CachePolicyStep: Step {
     async throws -> Reply
   {
     let checkpoint = cache.checkpoint()
+    var accountCookies: [String] {
+      cache.cookies.policy.separatesAccounts ? cache.cookies.current(for: exchange.request.address) : []
+    }
+    let cookiesBefore = accountCookies
     let reply = try await next.send(exchange)
+    // Any hop may have signed the user in or out.
+    guard accountCookies == cookiesBefore else { return reply }
     guard reply.statusCode.isSuccessStatus, reply.statusCode != 206, reply.source != .mock, !reply.isPrivate,
       wasSent(as: lookup, reply, to: exchange, cache: cache)
     else { return reply }
@@ -99,10 +105,15 @@ final class CachePolicyStep: Step {
     guard let request = reply.request else { return false }
     var sent = exchange
     (sent.request, sent.signature) = (request, reply.signature)
-    guard !reply.redirects.isEmpty else { return cache.lookup(for: sent).key == lookup.key }
+    let last = cache.lookup(for: sent)
+    let variesByCookie = reply.headers.members(of: "Vary").contains { $0.equalsIgnoringCase("Cookie") }
+    let isByVary = !cache.cookies.policy.separatesAccounts
+    if isByVary, variesByCookie, last.headers["Cookie"] != lookup.headers["Cookie"] { return false }
+    guard !reply.redirects.isEmpty else { return last.key == lookup.key }
     // A later hop may have fewer credentials than the first, but no others.
-    return cache.lookup(for: sent).headers.allSatisfy { name, value in
+    return last.headers.allSatisfy { name, value in
       !exchange.call.client.secrets.hides(name) || lookup.headers.values(for: name).contains(value)
+        || (isByVary && name.equalsIgnoringCase("Cookie"))
     }
   }
 

@@ -27,6 +27,7 @@ final class ClientCache: Sendable {
   private static let maxVariants: Int = 16
 
   let storage: any Cache
+  let cookies: CacheCookies
   /// Whether the storage is the library's, which runs no user code and removes one resource with no I/O.
   let isBuiltIn: Bool
   private let isInMemory: Bool
@@ -36,7 +37,7 @@ final class ClientCache: Sendable {
   private let state = Lock(State())
 
   /// Gives `nil` if caching is off. `folder` is for the preset's disk cache.
-  init?(configuration: SessionConfiguration, folder: URL?) {
+  init?(configuration: SessionConfiguration, folder: URL?, jar: any CookieStoring) {
     let preset: () -> any Cache = {
       guard let folder, !configuration.isEphemeral else { return MemoryCache() }
       return DiskCache(in: folder, maxSize: configuration.presetDiskCacheSize)
@@ -48,7 +49,8 @@ final class ClientCache: Sendable {
     // A certificate or a socket says who is asking, or who is asked, where no header or URL shows it.
     var scope = configuration.tls.clientCertificate?.file.path ?? ""
     if case .unixSocket(let socket) = configuration.proxy.route { scope += socket.path }
-    self.scope = scope
+    self.scope = scope + configuration.cacheCookies.scope
+    cookies = CacheCookies(policy: configuration.cacheCookies, jar: configuration.cookies.accepts ? jar : nil)
     clock = configuration.clock
   }
 
@@ -64,7 +66,10 @@ final class ClientCache: Sendable {
     disk?.isKnownToLack { CacheLookup.resource(of: exchange) } ?? false
   }
 
-  func lookup(for exchange: Exchange) -> CacheLookup { CacheLookup(exchange, scope: scope) }
+  func lookup(for exchange: Exchange) -> CacheLookup {
+    CacheLookup(exchange, scope: scope, cookies: cookies.policy)
+  }
+
   func checkpoint() -> Checkpoint { Checkpoint(date: now, removals: state.withLock { $0.removals }) }
 
   /// The entries in these partitions that suit the request. RFC 9111 §4.1 prefers the latest.

@@ -46,8 +46,10 @@ final class HTTPCacheStep: Step {
     case .whileRevalidating:
       return .wait { [cache, stored] next in
         let fetch = CacheFetch(cache: cache, lookup: cache.lookup(for: exchange), entry: entry)
+        let cookies = cache.cookies.current(for: request.address)
         cache.refresh(fetch.lookup.key) {
-          _ = try await fetch.validate(exchange.askingForWholeBody, next: next)
+          let reply = try await fetch.validate(exchange.askingForWholeBody, next: next)
+          cache.cookies.receive(from: reply, to: exchange, ifStill: cookies)
         }
         return stored
       }

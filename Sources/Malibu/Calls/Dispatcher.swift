@@ -27,9 +27,10 @@ final class Dispatcher: Sendable {
     let folders = Folders(configuration: configuration, endpointType: endpoint.name, baseUrl: encoder.baseUrl)
     let storesCookies = configuration.cookies.usesDisk && !configuration.isEphemeral
     let foundation: (any Transport)? = (transport as? URLSessionTransport)?.serving(configuration)
+    let jar = CookieJar(in: storesCookies ? folders?.data : nil, clock: configuration.clock)
     parts = Pipeline.Parts(
-      encoder: encoder, jar: CookieJar(in: storesCookies ? folders?.data : nil, clock: configuration.clock),
-      cache: ClientCache(configuration: configuration, folder: folders?.cache),
+      encoder: encoder, jar: jar,
+      cache: ClientCache(configuration: configuration, folder: folders?.cache, jar: jar),
       transport: foundation ?? transport ?? CurlTransport(configuration: configuration))
     curl = parts.transport as? CurlTransport
     queue = CallQueue(mode: mode, connectionsPerHost: configuration.maxConnectionsPerHost, curl: curl)

@@ -82,6 +82,9 @@ public struct SessionConfiguration: Sendable {
     didSet { usesPresetCache = false }
   }
 
+  /// Which cookies keep cached replies apart. By default all do, so a cookie that keeps changing prevents hits.
+  public var cacheCookies: CacheCookiePolicy = .separate
+
   /// Whether GETs with the same URL and headers that are in flight together share one exchange.
   public var mergesIdenticalRequests: Bool = false
 

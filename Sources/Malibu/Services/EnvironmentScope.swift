@@ -13,7 +13,7 @@ struct EnvironmentAuthenticator: Authenticator {
 }
 
 /// Marks each token with the environment that it is for, and does not see those of any other.
-final class EnvironmentTokenStore: TokenStore {
+final class EnvironmentTokenStore: SharedTokenStore {
   private let store: any TokenStore
   private let audience: String
   /// Loading can write, which must not undo a save.
@@ -39,6 +39,11 @@ final class EnvironmentTokenStore: TokenStore {
       if let token { return try mark(token) }
       if (try? store.load())?.audience ?? audience == audience { try store.save(nil) }
     }
+  }
+
+  func tryLock() throws -> (@Sendable () -> Void)? {
+    guard let shared = store as? any SharedTokenStore else { return {} }
+    return try shared.tryLock()
   }
 
   private func mark(_ token: Token) throws {

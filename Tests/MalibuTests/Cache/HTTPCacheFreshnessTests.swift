@@ -104,6 +104,8 @@ import Testing
       ("X-A", "X-A: 1", "", false), ("X-A", "X-A: 1,2", "X-A: 1 ,  2", true),
       ("X-A, X-B", "X-A: 1|X-B: 2", "X-A: 2|X-B: 1", false), ("Accept-Encoding", "", "", true),
       ("Accept-Language", "Accept-Language: en, de", "Accept-Language: EN,De", true),
+      ("accept-language", "Accept-Language: en-GB,de;q=0.5", "Accept-Language: EN-gb ,\tde ; Q=0.5", true),
+      ("Accept-Language", "Accept-Language: en, de", "Accept-Language: de, en", false),
     ] as [(String, String, String, Bool)])
   func variants(vary: String, first: String, second: String, isSame: Bool) async throws {
     let rig = try HTTPCacheRig { .cacheCase("Cache-Control: max-age=60|Vary: " + vary, "\($1)") }

@@ -38,6 +38,14 @@ final class ChallengeStep: Step {
           for: credential, method: request.method.rawValue, target: request.address.target,
           clientNonce: UUID().uuidString)
         ?? .basic(credential.username, credential.password)
+      if digest != nil {
+        // Each Digest answer is different, so the cache is told what they have in common. The password is part
+        // of it, because a hit is served before any server has checked the answer.
+        let parts = [scheme.parameters["realm"] ?? "", credential.username, credential.password]
+        answer.signature = Signature(
+          account: "Digest " + parts.map { PercentEncoding.escape($0.utf8) }.joined(separator: ":"),
+          authorization: answer.request.headers["Authorization"])
+      }
       reply.body.close()
       do {
         reply = try await next.send(answer)

@@ -16,6 +16,11 @@ public struct OAuth2Grant: Sendable {
   /// More fields for the form, such as `audience`.
   public var parameters: [String: String] = [:]
 
+  /// The scheme in `Authorization`, whatever the server's `token_type` is.
+  ///
+  /// By default it is `Bearer`, unless the type is `Basic`, `DPoP`, `JWT`, `MAC`, `OAuth`, `PoP` or `Token`.
+  public var authorizationScheme: String?
+
   private let type: String
   private let tokenUrl: String
   private let clientID: String
@@ -51,25 +56,9 @@ public struct OAuth2Grant: Sendable {
       try await next.send(Exchange(request, in: call))
     }
     let response = Response(reply, data: try await reply.body.collect(), request: request)
-    guard response.isSuccess else {
-      let code =
-        (try? response.json(as: [String: any Sendable].self, called: "an object"))?["error"] as? String
-      throw NetworkError(
-        kind: .unacceptableStatusCode,
-        reason: "the token request got \(response.statusCode)" + (code.map { " (\($0))" } ?? ""),
-        response: response)
-    }
-    let fields = try response.json(as: [String: any Sendable].self, called: "an object")
-    guard let accessToken = fields["access_token"] as? String, !accessToken.isEmpty else {
-      throw NetworkError(kind: .decoding, reason: "the reply has no access_token", response: response)
-    }
-    // Some servers send the lifetime as a string, and the type in lower case, which others then refuse.
-    let lifetime = fields["expires_in"].flatMap { TimeInterval("\($0)") }
-    let scheme = fields["token_type"] as? String ?? "Bearer"
-    return Token(
-      accessToken: accessToken, refreshToken: fields["refresh_token"] as? String,
-      expiresAt: lifetime.flatMap { $0.isFinite && $0 > 0 ? asked + $0 : nil },
-      tokenType: scheme.equalsIgnoringCase("Bearer") ? "Bearer" : scheme)
+    var token = try TokenReply.token(in: response, asked: asked)
+    token.tokenType = authorizationScheme ?? token.tokenType
+    return token
   }
 
   private func request(after old: Token?, for waiting: Exchange) throws -> PreparedRequest {

@@ -32,6 +32,11 @@ public struct Token: Sendable, Equatable, Codable {
 
   var authorization: String { "\(tokenType) \(accessToken)" }
 
+  /// Unlike `==` it leaves out the expiry, which a store may round.
+  func hasSecrets(of other: Token?) -> Bool {
+    accessToken == other?.accessToken && refreshToken == other?.refreshToken
+  }
+
   /// Whether the two sign, renew and expire alike.
   public static func == (lhs: Token, rhs: Token) -> Bool {
     (lhs.accessToken, lhs.refreshToken, lhs.expiresAt, lhs.tokenType)

@@ -15,6 +15,8 @@ public final class TokenAuthenticator: Authenticator {
       didSet { signature = token.map { Signature(account: lineage, authorization: $0.authorization) } }
     }
     private(set) var signature: Signature?
+    /// What was last read from the store or written to it. It is older than `token` after a failed save.
+    var stored: Token?
     var isLoaded: Bool = false
     /// How long before its expiry the token is renewed.
     var leeway: TimeInterval = TokenAuthenticator.leeway
@@ -81,6 +83,7 @@ public final class TokenAuthenticator: Authenticator {
       return state.withLock { state in
         let old = state
         state = State()
+        state.stored = token
         (state.token, state.isLoaded, state.epoch) = (token.map(Self.withLineage), true, old.epoch + 1)
         return old.refresh?.promise
       }
@@ -118,7 +121,7 @@ public final class TokenAuthenticator: Authenticator {
     if case let current = state.value, current.isLoaded { return current }
     let stored = try store.load().map(Self.withLineage)
     return state.withLock { state in
-      if !state.isLoaded { (state.token, state.isLoaded) = (stored, true) }
+      if !state.isLoaded { (state.token, state.stored, state.isLoaded) = (stored, stored, true) }
       return state
     }
   }
@@ -159,7 +162,9 @@ public final class TokenAuthenticator: Authenticator {
   ) async {
     var token: Token?
     var failure: (any Error)?
+    var unlock: (@Sendable () -> Void)?
     do {
+      unlock = try await store.lockForRefresh(timeout: exchange.request.timeout)
       token = try await renewed(from: old, for: exchange, next: next)
     } catch {
       failure = error
@@ -172,9 +177,11 @@ public final class TokenAuthenticator: Authenticator {
       state.withLock { state in
         // A token that lives for less than the leeway would otherwise be renewed for every request.
         if let token { (state.token, state.leeway) = (token, min(Self.leeway, max(0, lifetime / 2))) }
+        if failure == nil { state.stored = token }
         (state.epoch, state.lastFailure, state.refresh) = (state.epoch + 1, failure, nil)
       }
     }
+    unlock?()
     promise.settle(failure.map { .failure($0) } ?? .success(()))
   }
 
@@ -183,9 +190,8 @@ public final class TokenAuthenticator: Authenticator {
   {
     var current = old.token
     // Another process that shares the store may have renewed the token, and used up this one's refresh token.
-    if let stored = try? store.load(), stored.lineage == old.lineage,
-      stored.accessToken != current?.accessToken,
-      old.lastFailure == nil
+    if let stored = try? store.load(), stored.lineage == old.lineage, !stored.hasSecrets(of: current),
+      !stored.hasSecrets(of: old.stored)
     {
       if stored.expiresAt.map({ $0 > exchange.call.client.clock.now }) ?? true { return stored }
       current = stored

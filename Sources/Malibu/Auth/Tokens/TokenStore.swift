@@ -25,6 +25,8 @@ public final class MemoryTokenStore: TokenStore {
 }
 
 /// Keeps a token as JSON in a file of mode 0600. A crash leaves the old token or the new, never a mixture.
+///
+/// Processes that share the file take turns to refresh, by a lock on a file beside it that ends in `.lock`.
 public struct FileTokenStore: TokenStore {
   /// Users' disks hold this format, so a key may be added but never changed.
   private struct Contents: Codable {
@@ -62,5 +64,15 @@ public struct FileTokenStore: TokenStore {
   public func save(_ token: Token?) throws {
     guard let token else { return try PrivateFiles.remove(file) }
     try PrivateFiles.replace(file, with: JSONEncoder().encode(Contents(token: token)))
+  }
+}
+
+extension FileTokenStore: SharedTokenStore {
+  /// The lock is on another file, because each save replaces the token's.
+  func tryLock() throws -> (@Sendable () -> Void)? {
+    try PrivateFiles.createFolder(file.deletingLastPathComponent())
+    let lock = try File(file.appendingPathExtension("lock"), flags: O_RDWR | O_CREAT)
+    guard try lock.tryLock() else { return nil }
+    return { lock.unlock() }
   }
 }

@@ -3,8 +3,18 @@ import MalibuStorage
 
 /// A disk cache's database. docs/caching.md describes the format.
 struct CacheFile: Sendable {
+  private enum Write {
+    case use(CacheKey, TimeInterval)
+    case change(CacheChange)
+
+    /// Roughly the bytes that it adds to the log.
+    var cost: Int {
+      if case .change(.store(_, _, let size, _)) = self { size + 4096 } else { 4096 }
+    }
+  }
+
   private static let schema = Schema(
-    name: "cache", survivesPowerLoss: false,
+    name: "cache", survivesPowerLoss: false, yieldsToExit: true,
     migrations: [
       """
       CREATE TABLE entries (
@@ -50,23 +60,36 @@ struct CacheFile: Sendable {
 
   func size() throws -> Int { try startingOverIfDamaged { try reader.ifItExists(Self.size) } ?? 0 }
 
-  func apply(_ changes: [CacheChange], uses: [CacheKey: TimeInterval]) throws {
+  /// Makes the changes in order, and notes the uses. `maxSize` bounds the log if no change has a limit.
+  func apply(_ changes: [CacheChange], uses: [CacheKey: TimeInterval], maxSize: Int) throws {
     var limit: Int?
     for case .store(_, _, _, let given) in changes { limit = min(given, limit ?? given) }
+    // Uses come first, since they decide what is evicted.
+    let writes = uses.map { Write.use($0.key, $0.value) } + changes.map(Write.change)
     func write(to database: Database) throws {
-      try database.transaction {
-        for change in changes { try Self.apply(change, uses: uses, to: database) }
-        for (key, time) in uses {
+      let log = CacheLog(of: database, slack: Self.slack(for: limit ?? maxSize))
+      try log.write(writes, cost: \.cost) { write, hasRoom in
+        switch write {
+        case .use(let key, let time):
+          guard hasRoom else { return }
           try database.run(
             "UPDATE entries SET used = ?1 WHERE resource = ?2 AND account = ?3 AND used <> ?1", .real(time),
             .text(key.resource), .text(key.account))
+        case .change(.store(let entry, let key, _, _)) where !hasRoom:
+          try Self.apply(.remove(.variant(entry.variant, of: key)), uses: uses, to: database)
+        case .change(let change):
+          try Self.apply(change, uses: uses, to: database)
+          // The file never shrinks, so each entry frees pages for the next.
+          if case .store = change, let limit { try Self.evict(downTo: limit, in: database) }
         }
-        if let limit { try Self.evict(downTo: limit, in: database) }
       }
     }
-    guard !changes.isEmpty || !uses.isEmpty else { return }
+    guard !writes.isEmpty else { return }
     try startingOverIfDamaged { limit == nil ? _ = try writer.ifItExists(write) : try writer.creating(write) }
   }
+
+  /// How far the pages in use may pass the limit, and how long the log may get.
+  private static func slack(for limit: Int) -> Int { max(limit / 16, 256 << 10) }
 
   /// Unlike stored requests, a cache can be made again, and one that stayed damaged would never hit.
   private func startingOverIfDamaged<Outcome>(_ work: () throws -> Outcome) throws -> Outcome {
@@ -106,7 +129,12 @@ struct CacheFile: Sendable {
   }
 
   private static func evict(downTo limit: Int, in database: Database) throws {
-    while try size(in: database) > limit {
+    // Entries that fill their pages badly can take twice their size.
+    func hasTooManyPages() throws -> Bool {
+      let (total, free) = try database.sizes()
+      return total - free - Int64(slack(for: limit)) > limit
+    }
+    while try size(in: database) > limit || hasTooManyPages() {
       let oldest = try database.query("SELECT rowid FROM entries ORDER BY used LIMIT 1") {
         $0.integer(0)
       }

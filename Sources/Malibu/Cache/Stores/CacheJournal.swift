@@ -1,4 +1,5 @@
 import Foundation
+import MalibuStorage
 
 enum CacheChange: Sendable {
   case store(CacheEntry, CacheKey, size: Int, limit: Int)
@@ -31,11 +32,16 @@ final class CacheJournal: Sendable {
   private static let maxWaitingBytes: Int = 32 << 20
 
   private static let all: Locked<[String: Weak]> = {
-    atexit { for entry in CacheJournal.all.value.values { try? entry.journal?.flush() } }
+    atexit {
+      ExitDeadline.set(after: .milliseconds(500))
+      for entry in CacheJournal.all.value.values { try? entry.journal?.flush() }
+    }
     return Locked([:])
   }()
 
   let file: CacheFile
+  /// The limit of the cache that opened the file last.
+  let maxSize = Locked(Int.max)
   private let state = Lock(State())
   private let flushing = Locked<Void>(())
 
@@ -99,7 +105,11 @@ final class CacheJournal: Sendable {
         return (waiting: state.waiting, uses: state.uses)
       }
       defer { state.withLock { $0.writing = [:] } }
-      try file.apply(taken.waiting.values.flatMap { $0 } + (last.map { [$0] } ?? []), uses: taken.uses)
+      // Removals make room, and matter most if an exit cuts the writing short.
+      var groups = Array(taken.waiting.values)
+      _ = groups.partition { if case .store = $0.last { true } else { false } }
+      try file.apply(
+        groups.flatMap { $0 } + (last.map { [$0] } ?? []), uses: taken.uses, maxSize: maxSize.value)
     }
   }
 

@@ -4,6 +4,7 @@ import MalibuStorage
 /// A cache in an SQLite file, which processes can share. It evicts the entries that were used longest ago.
 ///
 /// Writes are gathered and made shortly afterwards, or when the process exits. This process sees them at once.
+/// An exit drops those that it cannot make within half a second.
 public final class DiskCache: Cache {
   /// When entries expire under the policies that the app controls.
   public let defaultExpiration: CacheExpiration
@@ -31,6 +32,7 @@ public final class DiskCache: Cache {
     self.defaultExpiration = defaultExpiration
     journal = CacheJournal.shared(
       for: directory.absoluteURL.appendingPathComponent("cache.sqlite", isDirectory: false))
+    journal.maxSize.withLock { $0 = maxSize }
   }
 
   /// The entries under a key. One that is damaged is left out.

@@ -1,0 +1,66 @@
+import Foundation
+import Malibu
+import MalibuStorage
+import MalibuTesting
+import TestSupport
+import Testing
+
+@Suite final class SharedTokenTests: Sendable {
+  private let folder: TemporaryFolder
+  private let store: FileTokenStore
+
+  init() throws {
+    folder = try TemporaryFolder()
+    store = FileTokenStore(file: folder.file("token"))
+    try store.save(Token(accessToken: "old", refreshToken: "r1"))
+  }
+
+  deinit { folder.remove() }
+
+  private func signedServer() throws -> LoopbackServer {
+    try LoopbackServer { .status($0.headers["Authorization"] == "Bearer new" ? 200 : 401) }
+  }
+
+  @Test func processesSpendARefreshTokenOnce() async throws {
+    let gate = LoopbackServer.Gate()
+    let server = try LoopbackServer { request in
+      guard request.path == "/token" else {
+        return .status(request.headers["Authorization"] == "Bearer new" ? 200 : 401)
+      }
+      return [.wait(for: gate), .json(#"{"access_token":"new","refresh_token":"r2"}"#)]
+    }
+    let children = try (0..<4).map { _ in
+      try ChildProcess(
+        Executable.built("Probe"), ["token", folder.file("token").path, server.url.absoluteString])
+    }
+    // Each has been refused, and one is refreshing.
+    _ = try await server.waitForRequests(5, timeout: 120)
+    gate.open()
+    for child in children { #expect(try await child.waitForExit().output == "200\n") }
+    #expect(server.requests.count { $0.path == "/token" } == 1)
+    #expect(try store.load()?.refreshToken == "r2")
+  }
+
+  @Test func theStoreIsReadAgainAfterAFailedRefresh() async throws {
+    let server = try signedServer()
+    let (first, second) = (client(for: server.url), client(for: server.url))
+    first.authenticator = TokenAuthenticator(store: store) { _ in throw NetworkError(kind: .unreachable) }
+    second.authenticator = TokenAuthenticator(store: store) { _ in Token(accessToken: "new") }
+    #expect(try await failure(of: first.request(.get("a"))).kind == .unreachable)
+    #expect(try await second.request(.get("a")).value.isSuccess)
+    #expect(try await first.request(.get("a")).value.isSuccess)
+  }
+
+  @Test func theWaitForTheLockTimesOut() async throws {
+    let server = try signedServer()
+    let api = client(for: server.url) { $0.timeout = 0.1 }
+    try store.save(Token(accessToken: "old", expiresAt: .distantPast))
+    api.authenticator = TokenAuthenticator(store: store) { _ in Token(accessToken: "new") }
+    let lock = try File(folder.file("token.lock"), flags: O_RDWR | O_CREAT)
+    defer { lock.unlock() }
+    try #require(try lock.tryLock())
+    let error = try await failure(of: api.request(.get("a")))
+    #expect(error.kind == .timedOut && error.reason.contains("still refreshing"))
+    #expect(try store.load()?.accessToken == "old")
+  }
+}
