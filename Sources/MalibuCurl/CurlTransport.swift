@@ -48,7 +48,12 @@ public final class CurlTransport: Transport {
           handle.cancel()
         }
       }
-      return hasToDecompress(reply) ? try await ContentDecoding.decoded(reply, answering: request) : reply
+      guard hasToDecompress(reply, answering: request) else { return reply }
+      if let again = ContentDecoding.requestForLibcurl(after: reply, to: request, settings: settings) {
+        reply.body.close()
+        return try await send(again)
+      }
+      return try await ContentDecoding.decoded(reply, answering: request)
     } catch {
       throw error.about(request.description)
     }
@@ -68,8 +73,8 @@ public final class CurlTransport: Transport {
   /// Has the event loop stop waiting, so that the blocks behind it on ``queue`` can run.
   package func yieldQueue() { loop.withLock { $0?.inbox }?.wake() }
 
-  package func hasToDecompress(_ reply: Reply) -> Bool {
-    !settings.decodesBrotliAndZstd && reply.headers["Content-Encoding"] != nil
+  package func hasToDecompress(_ reply: Reply, answering request: PreparedRequest) -> Bool {
+    reply.headers["Content-Encoding"] != nil && !(settings.decodesBrotliAndZstd && request.letsLibcurlDecode)
   }
 
   private func waiting<Value: Sendable>(

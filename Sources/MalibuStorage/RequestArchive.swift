@@ -24,6 +24,8 @@ package enum RequestArchive {
     var cachePolicy: String?
     var cacheKey: String?
     var cacheGroup: String?
+    /// Absent unless it is `false`.
+    var decompresses: Bool?
     var body: Segment?
     var parts: [Part]?
   }
@@ -66,6 +68,7 @@ package enum RequestArchive {
       parameters: request.parameterTree.mapValues(Value.init), query: request.queryTree.mapValues(Value.init),
       timeout: request.timeout.map { String($0) }, storePolicy: request.storePolicy.rawValue,
       cachePolicy: request.cachePolicy?.rawValue, cacheKey: request.cacheKey, cacheGroup: request.cacheGroup)
+    if !request.decompresses { head.decompresses = false }
     switch request.body?.content {
     case .data(let data): head.body = segment(.bytes(data))
     case .file(let url): head.body = segment(.file(url))
@@ -101,6 +104,7 @@ package enum RequestArchive {
     request.parameterTree = head.parameters.mapValues(\.parameter)
     request.queryTree = head.query.mapValues(\.parameter)
     request.timeout = head.timeout.flatMap(Double.init)
+    request.decompresses = head.decompresses ?? true
     switch try head.body.map(content) {
     case .bytes(let data): request.body = .data(data)
     case .file(let url): request.body = .file(url)

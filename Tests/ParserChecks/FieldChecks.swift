@@ -36,6 +36,43 @@ extension ParserCheck {
     return true
   }
 
+  static let contentTypes = ParserCheck(
+    "content-types", samples: [#"text/html;charset="a,b", */*, text/html, x"#]
+  ) { data in
+    guard let type = MediaType.extracted(from: data.text) else { return false }
+    let again = MediaType.extracted(from: "other/\(type.subtype)x;charset=x, " + data.text)
+    try require(!type.isWildcard && type.allows(again), "the last type counts")
+    return true
+  }
+
+  static let fileNames = ParserCheck(
+    "file-names",
+    samples: [#"attachment; filename="..%2Fr%C3%A9.pdf""#, "inline; filename*=utf8'en'%2E%5Ca%00"]
+  ) { data in
+    let name = SuggestedFileName.name(
+      in: ["Content-Disposition": data.text], from: try HTTPURL(absolute: "https://library.example/"))
+    try require(
+      (1...200).contains(name.utf8.count) && name.utf8.first != UInt8(ascii: ".")
+        && !name.utf8.contains { $0 == "/" || $0 < 0x20 }, "a name is one visible path component")
+    return name != "download"
+  }
+
+  static let bypassLists = ParserCheck(
+    "bypass-lists", samples: ["*.a.test:81, .b.test 10.0.0.0/8,[fd00::1]:80,fc00::/7", "library.example"]
+  ) { data in
+    for host in ["library.example", "10.0.0.1", "[fd00::1]"] {
+      let origin = try HTTPURL(absolute: "http://" + host).origin
+      try require(BypassList(data.text + "," + host).contains(origin), "no entry hides another")
+    }
+    return true
+  }
+
+  static let byteEscapes = ParserCheck("byte-escapes", samples: ["a=é\u{10FEE9}"]) { data in
+    let text = ByteEscapes.text(for: data)
+    try require(ByteEscapes.bytes(ifAnyIn: text) ?? Array(text.utf8) == Array(data), "bytes read back")
+    return true
+  }
+
   static let dates = ParserCheck(
     "dates",
     samples: ["Sun, 06 Nov 1994 08:49:37 GMT", "Tuesday, 29-Feb-00 23:59:60 GMT", "Sun Nov  6 08:49:37 1994"]

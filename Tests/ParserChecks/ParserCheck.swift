@@ -13,6 +13,7 @@ package struct ParserCheck: Sendable, CustomStringConvertible {
     storedEntries, logLines,
     json, forms,
     multipart, exports, tokenReplies,
+    contentTypes, fileNames, bypassLists, byteEscapes,
   ]
 
   package let description: String

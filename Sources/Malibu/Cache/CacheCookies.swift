@@ -12,7 +12,7 @@ struct CacheCookies: Sendable {
     let lines = reply.headers.values(for: "Set-Cookie")
     guard !lines.isEmpty, policy.separatesAccounts, let jar else { return false }
     let (request, trial) = (exchange.request, type(of: jar).empty(clock: exchange.call.client.clock))
-    try? trial.receive(lines, from: request.address)
+    try? trial.receive(lines, latin1: reply.headers.latin1Values, from: request.address)
     let sent = policy.countedPairs(in: request.headers.values(for: "Cookie"))
     let set = policy.countedPairs(in: [trial.header(for: request.address) ?? ""])
     let removed = Set(lines.map { CacheCookiePolicy.name(in: $0.cut(at: ";").head) })
@@ -32,7 +32,8 @@ struct CacheCookies: Sendable {
     let (lines, address) = (reply.headers.values(for: "Set-Cookie"), exchange.request.address)
     guard !lines.isEmpty, reply.source != .mock, current(for: address) == before else { return }
     do {
-      try jar?.receive(lines, from: (reply.request ?? exchange.request).address)
+      try jar?.receive(
+        lines, latin1: reply.headers.latin1Values, from: (reply.request ?? exchange.request).address)
     } catch {
       exchange.call.client.log(error)
     }

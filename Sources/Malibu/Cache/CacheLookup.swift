@@ -28,6 +28,8 @@ struct CacheLookup: Sendable {
       guard cookies.separatesAccounts || !name.equalsIgnoringCase("Cookie") else { continue }
       secrets.append(name.lowercased() + ":" + value)
     }
+    // A body that is left compressed is stored apart from a decoded one.
+    if !exchange.request.decompresses { secrets.append("raw") }
     // With a cacheKey the URL drops out of the key, and any credential in it would too.
     if exchange.cacheKey != nil {
       secrets += (address.query?.pieces(separatedBy: "&") ?? []).filter {

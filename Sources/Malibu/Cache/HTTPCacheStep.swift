@@ -10,7 +10,16 @@ final class HTTPCacheStep: Step {
     let request = exchange.request
     guard exchange.isCacheable else {
       guard !request.method.isSafe else { return .proceed(exchange) }
-      return .proceed(exchange) { [self] result, sent in invalidate(by: try result.get(), to: sent) }
+      return .proceed(exchange) { [self] result, sent in
+        guard let head = (copy result).unreadReply, head.statusCode >= 300 else {
+          return invalidate(by: try result.get(), to: sent)
+        }
+        // The redirect is followed without its body, often to the very URL that the write has outdated.
+        return .wait { [self, result = copy result] next in
+          _ = try await next.run(invalidate(by: head, to: sent))
+          return .finish(result)
+        }
+      }
     }
     let control = CacheControl(ofRequest: request.headers)
     guard !control.has("no-store"), !Revalidation.isForOrigin(request.headers) else {

@@ -18,7 +18,8 @@ final class MergingStep: Step {
         return .finish(result)
       }
     }
-    let key = "\(request.address.string) \(request.timeout) \(limit)\n\(request.headers)"
+    let key =
+      "\(request.address.string) \(request.timeout) \(limit) \(request.decompresses)\n\(request.headers)"
     return .wait { [self] next in
       while true {
         let (shared, isOwn) = share(of: exchange, key: key, next: next)

@@ -169,7 +169,9 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
       state.transfer = transfer
     }
     transfer?.start { [self] result, request in
-      guard (try? (copy result).get()).map({ dispatcher.curl?.hasToDecompress($0) }) == true else {
+      guard
+        (try? (copy result).get()).map({ dispatcher.curl?.hasToDecompress($0, answering: request) }) == true
+      else {
         return drive(from: .finish(consume result))
       }
       drive(

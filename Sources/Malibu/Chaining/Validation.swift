@@ -1,5 +1,7 @@
 extension Promise where Value == Response {
   /// Requires a 2xx, and a media type that the request's `Accept` allows. An empty body needs no type.
+  ///
+  /// `application/json` allows a type such as `application/vnd.api+json`, and the reverse.
   public func validate() -> NetworkPromise { validateInPlace(DefaultValidator()) }
 
   /// Requires one of these statuses.

@@ -37,6 +37,9 @@ public struct Cookie: Hashable, Sendable {
   /// Whether the server asked for the cookie to be hidden from scripts. It does not affect requests.
   public var isHTTPOnly: Bool
 
+  /// Whether the server's bytes were not UTF-8, so that each character of the name and value stands for a byte.
+  var isLatin1: Bool = false
+
   /// Creates a cookie for ``CookieJar/add(_:)``.
   public init(
     name: String, value: String, domain: String, path: String = "/", expires: Date? = nil,
@@ -54,8 +57,18 @@ public struct Cookie: Hashable, Sendable {
 
   var key: Key { Key(name: name, domain: domain, path: path, isHostOnly: isHostOnly) }
 
-  /// The cookie as it appears in a `Cookie` header.
-  var pair: String { name.isEmpty ? value : name + "=" + value }
+  /// The cookie as it appears in a `Cookie` header, from which the transport gets the server's own bytes.
+  var pair: String {
+    let text = name.isEmpty ? value : name + "=" + value
+    if isLatin1 { return ByteEscapes.text(for: bytes(of: text)) }
+    // Characters that look like escapes have to be escaped themselves.
+    return ByteEscapes.bytes(ifAnyIn: text) == nil ? text : ByteEscapes.text(for: text.utf8)
+  }
+
+  /// The bytes on the wire of `text`, which is a part of this cookie.
+  func bytes(of text: String) -> [UInt8] {
+    text.unicodeScalars.flatMap { isLatin1 && $0.value <= 0xFF ? [UInt8($0.value)] : Array($0.utf8) }
+  }
 
   /// Why this cookie is invalid whichever host set it, or `nil` if it is valid.
   var rejectionReason: String? {

@@ -29,7 +29,8 @@ struct CookieFile: Sendable {
     let entries = try connection.ifItExists { database in
       try database.query(
         """
-        SELECT name, value, domain, path, expires, host_only, secure, http_only, created, last_used
+        SELECT name, value, domain, path, expires, host_only, secure, http_only, created, last_used,
+          typeof(value) = 'blob'
         FROM cookies WHERE expires > ? ORDER BY created
         """, .real(now.timeIntervalSince1970), read: Self.entry)
     }
@@ -58,18 +59,24 @@ struct CookieFile: Sendable {
         "DELETE FROM cookies WHERE domain = ? AND host_only = ? AND path = ? AND name = ?",
         .text(key.domain), flag(key.isHostOnly), .text(key.path), .text(key.name))
     }
+    let cookie = entry.cookie
+    let value: SQLValue = cookie.isLatin1 ? .blob(Data(cookie.bytes(of: cookie.value))) : .text(cookie.value)
     try database.run(
       "INSERT OR REPLACE INTO cookies VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-      .text(key.domain), flag(key.isHostOnly), .text(key.path), .text(key.name), .text(entry.cookie.value),
+      .text(key.domain), flag(key.isHostOnly), .text(key.path), .text(key.name), value,
       .real(expires.timeIntervalSince1970), flag(entry.cookie.isSecure), flag(entry.cookie.isHTTPOnly),
       .real(entry.created), .real(entry.lastUsed))
   }
 
   private static func entry(_ row: Row) -> CookieTable.Entry {
-    let cookie = Cookie(
+    var cookie = Cookie(
       name: row.text(0), value: row.text(1), domain: row.text(2), path: row.text(3),
       expires: Date(timeIntervalSince1970: row.real(4)), isHostOnly: row.integer(5) != 0,
       isSecure: row.integer(6) != 0, isHTTPOnly: row.integer(7) != 0)
+    if row.integer(10) != 0 {
+      cookie.value = String(String.UnicodeScalarView((row.blob(1) ?? Data()).map(Unicode.Scalar.init)))
+      cookie.isLatin1 = true
+    }
     return CookieTable.Entry(cookie: cookie, created: row.real(8), lastUsed: row.real(9))
   }
 

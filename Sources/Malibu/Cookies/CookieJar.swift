@@ -89,10 +89,16 @@ public final class CookieJar: Sendable {
   func header(for address: HTTPURL) -> String? { withTable { $0.header(for: address, at: $1) } }
 
   /// Stores the cookies of a reply's `Set-Cookie` lines. It throws only if writing the file fails, and the
-  /// cookies are then still in memory.
-  func receive(_ lines: [String], from address: HTTPURL) throws {
+  /// cookies are then still in memory. `latin1` has those of the lines that did not arrive as UTF-8.
+  func receive(_ lines: [String], latin1: [String] = [], from address: HTTPURL) throws {
     let now = clock.now
-    let cookies = lines.compactMap { SetCookie($0)?.cookie(from: address, now: now, suffixes: suffixes) }
+    let cookies = lines.compactMap { line -> Cookie? in
+      guard var cookie = SetCookie(line)?.cookie(from: address, now: now, suffixes: suffixes) else {
+        return nil
+      }
+      cookie.isLatin1 = latin1.contains(line) && cookie.pair.utf8.contains { $0 >= 0x80 }
+      return cookie
+    }
     let isSecure = address.origin.isTrustworthy
     withTable { table, now in
       for cookie in cookies where isSecure || !table.hasSecureCookie(shadowedBy: cookie, at: now) {

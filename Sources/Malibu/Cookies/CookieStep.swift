@@ -21,17 +21,19 @@ final class CookieStep: Step {
 
   private func send(_ exchange: Exchange) -> Action {
     .proceed(addingCookies(to: exchange)) { [self] result, sent in
-      let reply = try result.get()
-      let lines = reply.headers.values(for: "Set-Cookie")
-      guard !lines.isEmpty, policy.accepts, reply.source != .mock else { return .reply(reply) }
-      return .wait { [jar] _ in
+      guard let reply = (try? (copy result).get()) ?? (copy result).unreadReply,
+        case let lines = reply.headers.values(for: "Set-Cookie"),
+        !lines.isEmpty, policy.accepts, reply.source != .mock
+      else { return .finish(result) }
+      return .wait { [jar, result = copy result] _ in
         do {
-          try jar.receive(lines, from: (reply.request ?? sent.request).address)
+          try jar.receive(
+            lines, latin1: reply.headers.latin1Values, from: (reply.request ?? sent.request).address)
         } catch {
           // A jar that cannot be written never fails a request.
           sent.call.client.log(error)
         }
-        return .reply(reply)
+        return .finish(result)
       }
     }
   }

@@ -77,7 +77,7 @@ final class AttemptStep: Step {
           return try receive(.success(await reply.collected(limit: limit)), to: exchange)
         } catch {
           call.noteUnreadReply(status: reply.statusCode, headers: reply.headers)
-          throw error
+          throw error.leavingUnread(reply, to: exchange.request)
         }
       }
     }

@@ -16,7 +16,7 @@ extension PreparedRequest {
     } else if method != .get || body != nil {
       words += ["--request", Shell.quoted(method.rawValue)]
     }
-    if headers["Accept-Encoding"] != nil { words.append("--compressed") }
+    if headers["Accept-Encoding"] != nil, decompresses { words.append("--compressed") }
     for (name, value) in redaction.apply(to: headers) {
       words += ["--header", Shell.quoted(value.isEmpty ? "\(name);" : "\(name): \(value)")]
     }

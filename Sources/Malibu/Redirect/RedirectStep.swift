@@ -23,19 +23,37 @@ final class RedirectStep: Step {
   }
 
   func handle(_ exchange: Exchange) -> Action {
-    .proceed(exchange) { [self] result, sent in try follow(result.get(), to: sent) }
+    .proceed(exchange) { [self] result, sent in try follow(result, to: sent) }
+  }
+
+  /// A redirect whose body failed is followed like any other, and is an error only if the caller would get it.
+  private func follow(_ result: Result<Reply, any Error>, to exchange: Exchange, after hops: [Redirect] = [])
+    throws -> Action
+  {
+    guard case .success(let reply) = result else {
+      // An interceptor may have let the error of a request of its own through.
+      guard var head = result.unreadReply, head.request?.address == exchange.request.address else {
+        return .finish(result)
+      }
+      head.redirects = hops
+      return try follow(head, to: exchange, otherwise: result)
+    }
+    return try follow(reply, to: exchange, otherwise: result)
   }
 
   /// `reply` has the hops so far.
-  private func follow(_ reply: Reply, to exchange: Exchange) throws -> Action {
+  private func follow(_ reply: Reply, to exchange: Exchange, otherwise result: Result<Reply, any Error>)
+    throws
+    -> Action
+  {
     guard (301...308).contains(reply.statusCode),
       case let response = Response(reply, request: exchange.request),
       let proposed = try self.exchange(following: response, to: exchange)
-    else { return .reply(reply) }
+    else { return .finish(result) }
     guard let approve else { return try send(proposed, after: reply, to: exchange) }
     return .wait { [self] _ in
       do {
-        guard let approved = try await approve(response, proposed.request) else { return .reply(reply) }
+        guard let approved = try await approve(response, proposed.request) else { return .finish(result) }
         var hop = proposed.replacingRequest(with: approved)
         if approved.address.origin != proposed.request.address.origin {
           // Only the secrets that the delegate has set itself are meant for where it sends the request.
@@ -51,6 +69,8 @@ final class RedirectStep: Step {
   }
 
   private func send(_ hop: Exchange, after redirect: Reply, to last: Exchange) throws -> Action {
+    // The outbox must not take an unread redirect that was followed for the last word on its write.
+    last.call.beginTry()
     guard redirect.redirects.count < Self.limit else {
       throw NetworkError(
         kind: .tooManyRedirects, reason: "there were more than \(Self.limit) redirects",
@@ -60,16 +80,19 @@ final class RedirectStep: Step {
     let hops = redirect.redirects + [Redirect(url: last.request.url, statusCode: redirect.statusCode)]
     return .proceed(hop) { [self, isPrivate = redirect.isPrivate] result, sent in
       // A write whose confirmation page is unreachable has still been made.
-      var reply = try result.mapError(\.asSent).get()
-      (reply.redirects, reply.isPrivate) = (hops, reply.isPrivate || isPrivate)
-      return try follow(reply, to: sent)
+      let outcome = result.mapError(\.asSent).map { received in
+        var reply = received
+        (reply.redirects, reply.isPrivate) = (hops, reply.isPrivate || isPrivate)
+        return reply
+      }
+      return try follow(outcome, to: sent, after: hops)
     }
   }
 
   private func exchange(following response: Response, to exchange: Exchange) throws -> Exchange? {
     let (status, request, call) = (response.statusCode, exchange.request, exchange.call)
     guard [301, 302, 303, 307, 308].contains(status), call.purpose != .tokenRequest,
-      let location = response.headers.values(for: "Location").first
+      let location = response.headers.values(for: "Location").first, !location.isEmpty
     else { return nil }
     let resolved = Result { try request.address.resolving(location) }
     // For a replay, only an answer to the write itself says what became of it.

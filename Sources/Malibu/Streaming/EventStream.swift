@@ -5,10 +5,22 @@ public struct EventStream: AsyncSequence, Sendable {
   /// The call that each connection is made from.
   let planned: Call
   let dispatcher: Dispatcher
+  private(set) var responseHandlers: [@Sendable (Response) -> Void] = []
 
   init(_ planned: Call, dispatcher: Dispatcher) {
     self.planned = planned
     self.dispatcher = dispatcher
+  }
+
+  /// This stream, which also gives `handler` the status and headers of each connection that it accepts.
+  ///
+  ///     for try await event in api.events(.get("feed")).onResponse({ print($0.headers) }) { }
+  ///
+  /// The handler runs in the loop's task, before that connection's first event. The response has no `data`.
+  public func onResponse(_ handler: @escaping @Sendable (Response) -> Void) -> EventStream {
+    var copy = self
+    copy.responseHandlers.append(handler)
+    return copy
   }
 
   /// Prepares a loop. Nothing is sent until its first event is asked for.

@@ -5,6 +5,7 @@ struct Subscription: Sendable {
   /// The floor keeps `retry: 0` from making a busy loop.
   private static let waits: ClosedRange<TimeInterval> = 0.1...86_400
   private static let backoff = Backoff(initial: 1, maximum: 30)
+  private static let refusedBodyWait: TimeInterval = 2
 
   private let source: EventStream
   private let lifetime: Lifetime
@@ -60,8 +61,12 @@ struct Subscription: Sendable {
         source.dispatcher.makeCall(request, mock: source.planned.mock, destination: .stream))
     }
     let response = reply.response
+    if response.statusCode != 204, let (kind, reason) = Self.refusal(of: response) {
+      throw NetworkError(
+        kind: kind, reason: reason, response: response.with(data: try await start(of: reply.body)))
+    }
+    for handler in source.responseHandlers { handler(response) }
     guard response.statusCode != 204 else { return false }
-    try Self.requireEvents(in: response)
     subject = response.request.description
     // A hook may have changed the method. A mock would only repeat itself.
     mayReconnect = response.request.method.isIdempotent && response.source != .mock
@@ -78,19 +83,32 @@ struct Subscription: Sendable {
     return nil
   }
 
-  private static func requireEvents(in response: Response) throws {
+  /// Why the response is not a stream of events, if it is not.
+  private static func refusal(of response: Response) -> (NetworkError.Kind, String)? {
     guard response.statusCode == 200 else {
-      throw NetworkError(
-        kind: .unacceptableStatusCode, reason: "the status is \(response.statusCode), and events need 200",
-        response: response)
+      return (.unacceptableStatusCode, "the status is \(response.statusCode), and events need 200")
     }
     let media = response.headers.mediaType
-    guard media?.type == "text", media?.subtype == "event-stream" else {
-      let found = response.headers["Content-Type"] ?? "missing"
-      throw NetworkError(
-        kind: .unacceptableContentType, reason: "the content type is \(found), not text/event-stream",
-        response: response)
+    guard media?.type != "text" || media?.subtype != "event-stream" else { return nil }
+    let found = response.headers["Content-Type"] ?? "missing"
+    return (.unacceptableContentType, "the content type is \(found), not text/event-stream")
+  }
+
+  /// The first MiB of a refused body, where a server explains itself. It may be a feed of another kind that
+  /// never ends, so the wait is bounded too.
+  private func start(of body: ByteStream) async throws -> Data {
+    let (received, limit) = (Locked(Data()), 1 << 20)
+    defer { body.close() }
+    try? await lifetime.value {
+      Promise<Void> {
+        for try await chunk in body {
+          received.withLock { $0 += chunk }
+          if received.value.count >= limit { return }
+        }
+      }.timeout(Self.refusedBodyWait)
     }
+    try lifetime.check()
+    return received.value.prefix(limit)
   }
 }
 

@@ -34,7 +34,7 @@ final class DownloadStep: Step {
       var reply = part.reply.validated(for: exchange)
       guard reply.rejection == nil else { return .reply(reply) }
       let response = Response(reply, data: Data(), request: request)
-      if part.offset == 0 { try partial.restart(at: ResumePoint(response, total: part.total)) }
+      if part.offset == 0 { try partial.restart(at: ResumePoint(reply, total: part.total)) }
       try await write(part, to: partial, progress: exchange.call.progress)
       let file = target.file(for: response)
       try partial.move(to: file)
@@ -77,7 +77,7 @@ final class DownloadStep: Step {
       rest.request.headers.override(with: ["Range": "bytes=\(offset)-", "If-Range": point.validator])
       var reply = try await next.send(rest)
       guard [206, 416].contains(reply.statusCode) else { return try fromStart(reply, to: rest.request) }
-      if let total = point.total(ifContinuedBy: Response(reply, request: rest.request), at: offset) {
+      if let total = point.total(ifContinuedBy: reply, at: offset) {
         // The caller sees the 200 that this completes, and need not know about the interruption.
         reply.statusCode = 200
         (reply.headers["Content-Range"], reply.headers["Content-Length"]) = (nil, String(total))
@@ -94,7 +94,7 @@ final class DownloadStep: Step {
       throw NetworkError(kind: .invalidResponse, reason: "the server sent a range that was not asked for")
     }
     let hasStatedSize =
-      !response.isCompressed && response.request.method != .head && response.statusCode != 204
+      !reply.wasDecompressed && response.request.method != .head && response.statusCode != 204
     let stated = response.headers.members(of: "Content-Length").first.flatMap { Int64($0) }
     return (reply, 0, hasStatedSize ? stated.flatMap { $0 >= 0 ? $0 : nil } : nil)
   }

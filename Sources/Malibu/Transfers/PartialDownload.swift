@@ -85,17 +85,20 @@ struct ResumePoint: Codable, Equatable {
   /// A strong entity tag, or else a date.
   let validator: String
   let total: Int64?
+  /// The `Content-Encoding` that the bytes on disk are still in.
+  let coding: String?
 
-  /// Gives `nil` if nothing in the response could prove later that its bytes are the same (RFC 9110 §8.8).
-  init?(_ response: Response, total: Int64?) {
-    guard response.statusCode == 200, !response.isCompressed else { return nil }
+  /// Gives `nil` if nothing in the reply could prove later that its bytes are the same (RFC 9110 §8.8).
+  init?(_ reply: Reply, total: Int64?) {
+    guard reply.statusCode == 200, !reply.wasDecompressed else { return nil }
     self.total = total
-    if let tag = response.headers["ETag"] {
+    coding = reply.coding
+    if let tag = reply.headers["ETag"] {
       guard !tag.hasPrefix("W/"), !tag.isEmpty else { return nil }
       validator = tag
     } else {
       // A file that changed in the second in which it was sent may change again under the same date.
-      guard let modified = response.headers["Last-Modified"], modified != response.headers["Date"]
+      guard let modified = reply.headers["Last-Modified"], modified != reply.headers["Date"]
       else {
         return nil
       }
@@ -103,14 +106,14 @@ struct ResumePoint: Codable, Equatable {
     }
   }
 
-  /// The file's size, if `response` is the rest of the same file from `offset`.
+  /// The file's size, if `reply` is the rest of the same file from `offset`.
   ///
   /// Its own validator is compared too, since some servers honour `Range` and ignore `If-Range`.
-  func total(ifContinuedBy response: Response, at offset: Int64) -> Int64? {
-    let validators = response.headers.values(for: "ETag") + response.headers.values(for: "Last-Modified")
-    guard response.statusCode == 206, !response.isCompressed,
+  func total(ifContinuedBy reply: Reply, at offset: Int64) -> Int64? {
+    let validators = reply.headers.values(for: "ETag") + reply.headers.values(for: "Last-Modified")
+    guard reply.statusCode == 206, !reply.wasDecompressed, reply.coding == coding,
       validators.isEmpty || validators.contains(validator),
-      let field = response.headers["Content-Range"]?.lowercased(), field.hasPrefix("bytes ")
+      let field = reply.headers["Content-Range"]?.lowercased(), field.hasPrefix("bytes ")
     else { return nil }
     let (range, size) = String(field.dropFirst("bytes ".count)).cut(at: "/")
     let (first, last) = range.cut(at: "-")
@@ -122,8 +125,12 @@ struct ResumePoint: Codable, Equatable {
   }
 }
 
-extension Response {
-  var isCompressed: Bool {
-    headers.members(of: "Content-Encoding").contains { !$0.equalsIgnoringCase("identity") }
+extension Reply {
+  /// Whether the body differs from the bytes that the server's lengths and ranges count.
+  var wasDecompressed: Bool { coding != nil && !isStillEncoded }
+
+  fileprivate var coding: String? {
+    let codings = headers.members(of: "Content-Encoding").map(\.asciiLowercased).filter { $0 != "identity" }
+    return codings.isEmpty ? nil : codings.joined(separator: ", ")
   }
 }

@@ -41,11 +41,17 @@ public struct URLSessionTransport: Transport {
         throw NetworkError(
           kind: .invalidRequest, reason: "URLSessionTransport cannot send Proxy-Authorization")
       }
-      var reply = try await open(request)
-      if let limit = request.bufferLimit {
-        reply.body = ByteStream(try await reply.body.collect(limit: limit))
+      guard request.decompresses else {
+        throw NetworkError(
+          kind: .invalidRequest, reason: "URLSessionTransport cannot honour decompresses = false")
       }
-      return reply
+      let reply = try await open(request)
+      guard let limit = request.bufferLimit else { return reply }
+      do {
+        return try await reply.collected(limit: limit)
+      } catch {
+        throw error.leavingUnread(reply, to: request)
+      }
     } catch {
       throw error.about(request.description)
     }

@@ -31,7 +31,9 @@ package struct HTTPURL: Hashable, Sendable {
   /// Every character of ``string`` is legal by RFC 3986, so the fallback is only there to avoid a trap.
   package var url: URL { URL(string: string) ?? URL(fileURLWithPath: "/") }
 
-  package init(absolute text: String) throws {
+  /// Spaces and control characters at either end are dropped, as browsers drop them from a pasted URL.
+  package init(absolute given: String) throws {
+    let text = Self.trimmed(given)
     guard let scheme = Self.scheme(of: text), Self.isAbsolute(text) else {
       throw NetworkError(kind: .invalidRequest, reason: "the URL does not start with http:// or https://")
     }
@@ -53,7 +55,8 @@ package struct HTTPURL: Hashable, Sendable {
 
   /// Whether `text` starts with a scheme and `//`. A resource such as `books:search` does not.
   package static func isAbsolute(_ text: String) -> Bool {
-    text.utf8.first?.isLetter == true && text.utf8.drop(while: isSchemeByte).starts(with: "://".utf8)
+    let bytes = text.utf8.drop(while: isPadding)
+    return bytes.first?.isLetter == true && bytes.drop(while: isSchemeByte).starts(with: "://".utf8)
   }
 
   /// This base URL with `resource` below its path, and the queries of both.
@@ -107,6 +110,14 @@ package struct HTTPURL: Hashable, Sendable {
     guard let pairs = query?.pieces(separatedBy: "&"), pairs.contains(where: isUnwanted) else { return }
     query = nil
     append(query: pairs.filter { !isUnwanted($0) }.joined(separator: "&"))
+  }
+
+  private static func isPadding(_ byte: UInt8) -> Bool { byte <= 0x20 }
+
+  static func trimmed(_ text: String) -> String {
+    var bytes = text.utf8.drop(while: isPadding)
+    while bytes.last.map(isPadding) == true { bytes = bytes.dropLast() }
+    return bytes.count == text.utf8.count ? text : String(decoding: bytes, as: UTF8.self)
   }
 
   private static func isSchemeByte(_ byte: UInt8) -> Bool {

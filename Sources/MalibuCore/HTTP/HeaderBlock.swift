@@ -44,7 +44,23 @@ package struct HeaderBlock: Sendable {
 
   var fields: [Headers.Element] { spans.map { (text(in: $0.start..<$0.colon), value(in: $0)) } }
 
-  private func value(in span: Span) -> String { text(in: span.colon..<span.end) }
+  /// The values that are not UTF-8.
+  var latin1Values: [String] { spans.filter(isLatin1).map(value) }
+
+  private func isLatin1(_ span: Span) -> Bool {
+    let value = bytes[span.colon..<span.end]
+    return value.contains { $0 >= 0x80 } && String(validating: value, as: UTF8.self) == nil
+  }
+
+  private func value(in span: Span) -> String {
+    let value = text(in: span.colon..<span.end)
+    guard value.utf8.contains(where: { $0 >= 0x80 }), isLatin1(span),
+      ["location", "content-location"].contains(text(in: span.start..<span.colon).asciiLowercased)
+    else { return value }
+    // As text these bytes would be requested in UTF-8. Escaped, the URL means the same wherever it is kept.
+    return bytes[span.colon..<span.end].withoutBlanks
+      .map { $0 < 0x80 ? String(Unicode.Scalar($0)) : PercentEncoding.escape([$0]) }.joined()
+  }
 
   private func text(in range: Range<Int>) -> String {
     bytes.withUnsafeBufferPointer {

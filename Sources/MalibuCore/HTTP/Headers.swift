@@ -8,7 +8,8 @@ public struct Headers: Sendable {
   public typealias Element = (name: String, value: String)
 
   private enum Storage: Sendable {
-    case fields([Element])
+    /// `latin1` has the values that arrived as bytes which are not UTF-8.
+    case fields([Element], latin1: [String] = [])
     /// Most replies have few fields read, so strings are made only for those.
     case received(HeaderBlock)
   }
@@ -62,7 +63,9 @@ public struct Headers: Sendable {
 
   /// Whether both are copies of one value. It takes constant time, and may say no to headers that are equal.
   package func isIdentical(to other: Headers) -> Bool {
-    guard case .fields(let own) = storage, case .fields(let others) = other.storage else { return false }
+    guard case .fields(let own, _) = storage, case .fields(let others, _) = other.storage else {
+      return false
+    }
     return own.withUnsafeBufferPointer { own in
       others.withUnsafeBufferPointer { $0.baseAddress == own.baseAddress }
     }
@@ -75,7 +78,7 @@ public struct Headers: Sendable {
   /// Replaces each field that `other` has too, and adds the rest.
   package mutating func override(with other: Headers) {
     guard !other.isEmpty else { return }
-    edit { fields in
+    edit(addingLatin1: other.latin1Values) { fields in
       fields.removeAll { other[$0.name] != nil }
       fields += other.fields
     }
@@ -93,7 +96,7 @@ public struct Headers: Sendable {
 
   private func forEachValue(for name: String, _ body: (String) -> Void) {
     switch storage {
-    case .fields(let fields):
+    case .fields(let fields, _):
       let length = name.utf8.count
       fields.withUnsafeBufferPointer { fields in
         for index in fields.indices
@@ -115,17 +118,26 @@ public struct Headers: Sendable {
 
   private var fields: [Element] {
     switch storage {
-    case .fields(let fields): fields
+    case .fields(let fields, _): fields
     case .received(let block): block.fields
     }
   }
 
-  private mutating func edit(_ change: (inout [Element]) -> Void) {
+  /// The values that arrived as bytes which are not UTF-8, and so have one character for each byte.
+  package var latin1Values: [String] {
+    switch storage {
+    case .fields(_, let latin1): latin1
+    case .received(let block): block.latin1Values
+    }
+  }
+
+  private mutating func edit(addingLatin1 added: [String] = [], _ change: (inout [Element]) -> Void) {
     var edited = fields
+    let latin1 = added.isEmpty ? latin1Values : latin1Values + added
     // Letting go first keeps the array uniquely owned, so that it changes in place.
     storage = .fields([])
     change(&edited)
-    storage = .fields(edited)
+    storage = .fields(edited, latin1: latin1)
   }
 }
 

@@ -75,6 +75,9 @@ public struct PreparedRequest: Sendable {
     set { box.value.label = newValue }
   }
 
+  /// Whether the transport is to undo the reply's `Content-Encoding`, from ``Request/decompresses``.
+  public var decompresses: Bool { box.value.call?.request.decompresses ?? true }
+
   /// The URL, without user name, password or fragment.
   public var url: URL { address.url }
 

@@ -22,7 +22,7 @@ public struct ProxyConfiguration: Sendable, Equatable {
   /// - Parameters:
   ///   - url: An `http`, `https`, `socks5` or `socks5h` URL. With `socks5h` the proxy looks up host names.
   ///   - credential: What the proxy asks for. It wins over one in the URL.
-  ///   - hosts: Hosts that are reached directly, with their subdomains.
+  ///   - hosts: Hosts that are reached directly, with their subdomains, written as in `no_proxy`.
   /// - Returns: The configuration.
   public static func server(
     _ url: some URLStringConvertible, credential: Credential? = nil, bypassing hosts: [String] = []

@@ -10,7 +10,8 @@ package struct ProxyServer: Sendable, Equatable {
   package let credential: Credential?
 
   /// Reads `[scheme://][user:password@]host[:port]`. A `credential` wins over the one in the text.
-  package init?(_ text: String, credential: Credential? = nil) {
+  package init?(_ given: String, credential: Credential? = nil) {
+    let text = HTTPURL.trimmed(given)
     let url = HTTPURL.isAbsolute(text) ? text : "http://" + text
     scheme = url.cut(at: ":").head.lowercased()
     // The last "@" ends the password, even one with a "/" that its owner forgot to escape.

@@ -14,6 +14,7 @@ public struct Reply: Sendable {
     @usableFromInline var request: PreparedRequest?
     @usableFromInline var signature: Signature?
     @usableFromInline var isPrivate: Bool = false
+    @usableFromInline var isStillEncoded: Bool = false
     @usableFromInline var rejection: (any Error)?
     /// Boxed, since the size of a `URL` is known only at run time, and that would slow every use of the rest.
     @usableFromInline var file: Boxed<URL>?
@@ -45,7 +46,7 @@ public struct Reply: Sendable {
     set { box.value.headers = newValue }
   }
 
-  /// The decompressed body.
+  /// The body, decompressed unless the request's `decompresses` is `false`.
   @inlinable
   public var body: ByteStream {
     get { box.value.body }
@@ -92,6 +93,13 @@ public struct Reply: Sendable {
   package var isPrivate: Bool {
     get { box.value.isPrivate }
     set { box.value.isPrivate = newValue }
+  }
+
+  /// Whether the transport has left the body in its `Content-Encoding`, so that lengths and ranges count its bytes.
+  @inlinable
+  package var isStillEncoded: Bool {
+    get { box.value.isStillEncoded }
+    set { box.value.isStillEncoded = newValue }
   }
 
   /// The error of a validator that refused it, which the caller gets unless the request is tried again.

@@ -30,6 +30,9 @@ public struct Request: Sendable {
   /// Seconds without progress after which the request fails; `nil` for the client's setting.
   public var timeout: TimeInterval?
 
+  /// Whether `Content-Encoding` is undone. If `false`, you get the body's bytes as they came.
+  public var decompresses: Bool = true
+
   /// What becomes of the request when the server cannot be reached.
   public var storePolicy: StorePolicy
 

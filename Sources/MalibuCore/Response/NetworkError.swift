@@ -64,6 +64,9 @@ public struct NetworkError: Error, Sendable {
   /// Whether it is a token refresh that failed, so that the server has not acted on the request itself.
   package var isFromRefresh: Bool = false
 
+  /// The head of the reply whose body could not be read. It still sets cookies, and can still redirect.
+  package var unreadReply: Reply?
+
   /// The method and URL, with secrets hidden.
   package var subject: String?
 
@@ -104,10 +107,27 @@ extension NetworkError: CustomStringConvertible, LocalizedError {
 }
 
 extension Error {
+  /// This error, with the head of the reply whose body it is about, if it is a ``NetworkError``.
+  package func leavingUnread(_ reply: Reply, to request: PreparedRequest) -> any Error {
+    guard var error = self as? NetworkError else { return self }
+    var head = Reply(statusCode: reply.statusCode, headers: reply.headers, source: reply.source)
+    // An error does not tell what a network interceptor added, so nothing that follows from it is shared.
+    (head.request, head.isPrivate) = (request, true)
+    error.unreadReply = head
+    return error
+  }
+
   /// This error, naming the request if it is a ``NetworkError`` that names none yet.
   package func about(_ subject: @autoclosure () -> String) -> any Error {
     guard var error = self as? NetworkError, error.subject == nil else { return self }
     error.subject = subject()
     return error
+  }
+}
+
+extension Result<Reply, any Error> {
+  /// The head of the reply, if only its body failed.
+  package var unreadReply: Reply? {
+    if case .failure(let error) = self { (error as? NetworkError)?.unreadReply } else { nil }
   }
 }

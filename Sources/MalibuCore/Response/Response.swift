@@ -34,7 +34,7 @@ public final class Response: Sendable {
   /// The header fields as the server sent them.
   public let headers: Headers
 
-  /// The decompressed body.
+  /// The body, decompressed unless the request's `decompresses` is `false`.
   public let data: Data
 
   /// The request as it was sent.

@@ -23,13 +23,6 @@ package final class TextDecoder {
     ([0xFF, 0xFE], "utf-16le"), ([0xFE, 0xFF], "utf-16be"),
   ]
 
-  /// Labels that servers use for a larger encoding than the one they name (WHATWG Encoding §4.2).
-  private static let supersets: [String: String] = [
-    "iso-8859-1": "windows-1252", "latin1": "windows-1252", "gb2312": "gb18030", "gbk": "gb18030",
-    "shift_jis": "cp932", "x-sjis": "cp932", "euc-kr": "cp949", "ks_c_5601-1987": "cp949",
-    "us-ascii": "utf-8", "ascii": "utf-8", "utf8": "utf-8",
-  ]
-
   /// Set once the body has bytes that are invalid in its encoding. The text before them has been returned.
   package private(set) var failure: Failure?
 
@@ -43,7 +36,7 @@ package final class TextDecoder {
   private var pending = Data()
 
   package init(charset label: String?, content: Content) {
-    self.label = label?.trimmingCharacters(in: ["'", "\"", " "]).lowercased() ?? ""
+    self.label = label?.trimmingCharacters(in: ["'", "\"", " ", "\t"]).lowercased() ?? ""
     self.content = content
   }
 
@@ -98,7 +91,9 @@ package final class TextDecoder {
       charset = name
       input = input.dropFirst(markLength)
       // A slash in the name would pass iconv an option, such as the one that drops invalid bytes.
-      if name != "utf-8", name.isToken, let opened = iconv_open("UTF-8", name), Int(bitPattern: opened) != -1
+      if name != "utf-8", name.isToken,
+        let opened = iconv_open("UTF-8", name == Charsets.userDefined ? "ascii" : name),
+        Int(bitPattern: opened) != -1
       {
         converter = opened
       }
@@ -120,7 +115,7 @@ package final class TextDecoder {
       case [false, true, false, true], [true, false, true, false]: "utf-16"
       case let zeros: content == .structured && zeros.prefix(2).contains(true) ? "utf-16" : nil
       }
-    let labelled = label.isEmpty ? nil : supersets[label] ?? label
+    let labelled = label.isEmpty ? nil : Charsets.name(for: label)
     let name = (content == .structured ? wide ?? labelled : labelled ?? wide) ?? "utf-8"
     return (name == "utf-16" || name == "utf-32" ? name + (data.first == 0 ? "be" : "le") : name, 0)
   }
@@ -138,7 +133,9 @@ package final class TextDecoder {
           let code = iconv(converter, &source, &unread, &target, &room) == -1 ? errno : 0
           output.append(UnsafeBufferPointer(rebasing: buffer.dropLast(room)))
           if source == nil || (code == EINVAL && !isLast) { return }
-          if code == EILSEQ, let character = character(forRefused: bytes[bytes.count - unread]) {
+          if code == EILSEQ,
+            let character = Charsets.character(forRefused: bytes[bytes.count - unread], in: charset ?? "")
+          {
             output += character.utf8
             (source, unread) = (source?.successor(), unread - 1)
           } else if code != 0, code != E2BIG {
@@ -150,11 +147,6 @@ package final class TextDecoder {
     }
     pending = Data(input.suffix(unread))
     return output
-  }
-
-  /// What WHATWG Encoding reads for the few single bytes that iconv refuses.
-  private func character(forRefused byte: UInt8) -> Unicode.Scalar? {
-    charset == "windows-1252" ? Unicode.Scalar(byte) : charset == "gb18030" && byte == 0x80 ? "€" : nil
   }
 }
 

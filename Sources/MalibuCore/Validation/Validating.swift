@@ -22,13 +22,20 @@ package struct StatusValidator: Validating {
 /// Accepts some media types, and any empty body, since that has no type to be wrong about.
 package struct ContentTypeValidator: Validating {
   private let ranges: [String]
+  private let allowsSameSyntax: Bool
 
-  package init(accepting ranges: [String]) { self.ranges = ranges.flatMap { FieldSyntax.members(of: $0) } }
+  package init(accepting ranges: [String], allowsSameSyntax: Bool = false) {
+    self.ranges = ranges.flatMap { FieldSyntax.members(of: $0) }
+    self.allowsSameSyntax = allowsSameSyntax
+  }
 
   package func validate(_ response: Response) throws {
     guard !response.data.isEmpty else { return }
     let type = response.headers.mediaType
-    guard !ranges.contains(where: { MediaType($0)?.allows(type) == true }) else { return }
+    for text in ranges {
+      guard let range = MediaType(text) else { continue }
+      if range.allows(type) || (allowsSameSyntax && type.map(range.sharesSyntax) == true) { return }
+    }
     let found = response.headers["Content-Type"] ?? "missing"
     throw NetworkError(
       kind: .unacceptableContentType,
@@ -43,6 +50,6 @@ package struct DefaultValidator: Validating {
   package func validate(_ response: Response) throws {
     try StatusValidator.success.validate(response)
     guard let accept = response.request.headers["Accept"], !accept.isEmpty else { return }
-    try ContentTypeValidator(accepting: [accept]).validate(response)
+    try ContentTypeValidator(accepting: [accept], allowsSameSyntax: true).validate(response)
   }
 }

@@ -12,8 +12,20 @@ package enum ContentDecoding {
       return try await undoCodings(of: compressed, answering: request)
     } catch {
       request.call?.noteUnreadReply(status: compressed.statusCode, headers: compressed.headers)
-      throw error
+      throw error.leavingUnread(compressed, to: request)
     }
+  }
+
+  /// The download to send in place of one whose server chose, unasked, a coding that only libcurl can undo.
+  static func requestForLibcurl(after reply: Reply, to request: PreparedRequest, settings: CurlSettings)
+    -> PreparedRequest?
+  {
+    guard settings.decodesBrotliAndZstd, request.method.isSafe, request.body == nil,
+      reply.headers.namesBrotliOrZstd(in: "Content-Encoding")
+    else { return nil }
+    var again = request
+    again.headers["Accept-Encoding"] = settings.acceptEncoding
+    return again.letsLibcurlDecode ? again : nil
   }
 
   private static func undoCodings(of compressed: Reply, answering request: PreparedRequest) async throws
@@ -21,6 +33,10 @@ package enum ContentDecoding {
   {
     var reply = compressed
     let codings = reply.headers.members(of: "Content-Encoding").map { $0.lowercased() }
+    guard request.decompresses, !GzipFile.isDownloaded(in: reply, by: request) else {
+      reply.isStillEncoded = true
+      return reply
+    }
     guard !codings.isEmpty, reply.body.whole?.isEmpty != true else { return reply }
     guard codings.count <= maxLayers else { throw invalid("it is compressed more than \(maxLayers) times") }
     for coding in codings.reversed() {
@@ -53,6 +69,24 @@ package enum ContentDecoding {
         }
         inflater.withLock { $0.add(chunk) }
       }
+    }
+  }
+}
+
+extension PreparedRequest {
+  /// Whether libcurl may decode the reply, for a client that has asked it to.
+  ///
+  /// libcurl must be told before the headers arrive, and only they show that a download is a gzip file. So a
+  /// download is left to zlib unless it asks for a coding that needs libcurl.
+  var letsLibcurlDecode: Bool {
+    decompresses && (call?.isDownload != true || headers.namesBrotliOrZstd(in: "Accept-Encoding"))
+  }
+}
+
+extension Headers {
+  fileprivate func namesBrotliOrZstd(in field: String) -> Bool {
+    members(of: field).contains {
+      ["br", "zstd"].contains($0.cut(at: ";").head.withoutBlanks.asciiLowercased)
     }
   }
 }

@@ -7,12 +7,17 @@ import MalibuCore
 /// It goes by the first bytes rather than the label, since servers send all three as "deflate".
 final class Inflater {
   private static let pieceSize: Int = 128 << 10
+  private static let gzipMark: [UInt8] = [0x1F, 0x8B]
 
   /// zlib keeps this address, so it must not move.
   private let stream: UnsafeMutablePointer<z_stream> = .allocate(capacity: 1)
   private var input = Data()
   private var isOpen: Bool = false
   private var isAtEnd: Bool = false
+  /// For raw deflate, the Adler-32 of the output so far.
+  private var checksum: uLong?
+  /// Set once something other than a gzip member has followed the stream. The rest is dropped.
+  private var isInTrailingBytes: Bool = false
 
   init() { stream.initialize(to: z_stream()) }
 
@@ -36,26 +41,40 @@ final class Inflater {
 
   /// Throws if the input stopped short of the stream's end. No input at all is an empty body.
   func finish() throws {
-    guard isOpen ? !isAtEnd : !input.isEmpty else { return }
+    // Bytes that are unread after the end are the start of a checksum or of another gzip member.
+    guard isAtEnd ? input.contains(where: { $0 != 0 }) : isOpen || !input.isEmpty else { return }
     throw NetworkError(kind: .connectionLost, reason: "the compressed body was cut short")
   }
 
   private func isReady() throws -> Bool {
+    if isAtEnd, let checksum {
+      // Raw deflate has no check of its own, so noise can end early. Only its Adler-32 may follow it.
+      guard input.count >= 4 else { return false }
+      guard input.prefix(4).reduce(0, { $0 << 8 | uLong($1) }) == checksum || input.allSatisfy({ $0 == 0 })
+      else {
+        throw ContentDecoding.invalid("what follows the stream is not its checksum")
+      }
+      self.checksum = nil
+    }
     if isAtEnd {
-      // Zeros may pad a gzip file, and anything else must be another member (RFC 1952 §2.2).
+      // Zeros may pad a gzip file, and another member may follow (RFC 1952 §2.2). Browsers ignore anything
+      // else, such as what a script prints after its output.
       input = input.drop { $0 == 0 }
-      guard !input.isEmpty else { return false }
+      if !Self.gzipMark.starts(with: input.prefix(2)) { isInTrailingBytes = true }
+      if isInTrailingBytes { input = Data() }
+      guard input.count >= 2 else { return false }
       isAtEnd = false
       return inflateReset(stream) == Z_OK
     }
     guard !isOpen else { return true }
     guard input.count >= 2 else { return false }
     let start = input.prefix(2).reduce(0) { $0 << 8 | Int($1) }
-    let hasHeader = start == 0x1F8B || (start & 0x0F00 == 0x0800 && start % 31 == 0)
+    let hasHeader = input.starts(with: Self.gzipMark) || (start & 0x0F00 == 0x0800 && start % 31 == 0)
     guard malibu_inflate_init(stream, hasHeader ? MAX_WBITS + 32 : -MAX_WBITS) == Z_OK else {
       throw ContentDecoding.invalid("zlib has no memory")
     }
     isOpen = true
+    checksum = hasHeader ? nil : 1
     return true
   }
 
@@ -79,6 +98,11 @@ final class Inflater {
     isAtEnd = status == Z_STREAM_END
     input = input.dropFirst(offered - Int(stream.pointee.avail_in))
     output.count = capacity - Int(stream.pointee.avail_out)
+    if let sum = checksum, !output.isEmpty {
+      checksum = output.withUnsafeBytes {
+        adler32(sum, $0.bindMemory(to: UInt8.self).baseAddress, uInt($0.count))
+      }
+    }
     return output
   }
 }

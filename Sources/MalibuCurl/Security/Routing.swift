@@ -11,7 +11,7 @@ struct Routing {
 
   private var plain: Choice?
   private var secure: Choice?
-  private var bypassed: String = ""
+  private var bypassed = BypassList("")
   private var socketPath: String?
 
   init(_ configuration: ProxyConfiguration) {
@@ -23,19 +23,18 @@ struct Routing {
     case .server(let server, let hosts):
       plain = Self.choice(server, from: "the proxy's URL")
       secure = plain
-      bypassed = hosts.map { Origin.identity(ofHost: $0).map(Self.withoutBrackets) ?? $0 }
-        .joined(separator: ",")
+      bypassed = BypassList(hosts.joined(separator: ","))
     case .environment:
       // Not HTTP_PROXY, which under CGI holds a header that the remote caller chose.
       plain = Self.choice(fromFirstOf: ["http_proxy", "all_proxy", "ALL_PROXY"])
       secure = Self.choice(fromFirstOf: ["https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"])
-      bypassed = Environment.value(of: "no_proxy") ?? Environment.value(of: "NO_PROXY") ?? ""
+      bypassed = BypassList(Environment.value(of: "no_proxy") ?? Environment.value(of: "NO_PROXY") ?? "")
     }
   }
 
   func apply(to easy: Easy, for origin: Origin, tls: TLSPolicy) throws {
     if let socketPath { try connect(easy, toSocketAt: socketPath) }
-    guard let proxy = try (origin.isSecure ? secure : plain)?.get() else {
+    guard !bypassed.contains(origin), let proxy = try (origin.isSecure ? secure : plain)?.get() else {
       return try easy.set(CURLOPT_PROXY, "")
     }
     // This fails in a libcurl without HTTPS proxies, before that can quote the URL.
@@ -44,7 +43,7 @@ struct Routing {
       PercentEncoding.escape($0.username.utf8) + ":" + PercentEncoding.escape($0.password.utf8) + "@"
     }
     try easy.set(CURLOPT_PROXY, "\(proxy.scheme)://\(userInfo ?? "")\(proxy.authority)")
-    try easy.set(CURLOPT_NOPROXY, bypassed)
+    try easy.set(CURLOPT_NOPROXY, "")
   }
 
   /// libcurl reports a path that is too long as a host that was not found.
@@ -67,6 +66,4 @@ struct Routing {
     let reason = "\(source) is not an http, https or SOCKS URL with a valid host and port"
     return server.map { .success($0) } ?? .failure(NetworkError(kind: .unreachable, reason: reason))
   }
-
-  private static func withoutBrackets(_ host: String) -> String { host.filter { $0 != "[" && $0 != "]" } }
 }

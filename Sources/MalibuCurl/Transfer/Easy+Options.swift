@@ -43,6 +43,8 @@ extension Easy {
       try set(CURLOPT_CUSTOMREQUEST, request.method.rawValue)
     }
     if request.bufferLimit == nil { try set(CURLOPT_BUFFERSIZE, 256 << 10) }
+    // The handle of such a request is never pooled, so no other request inherits this.
+    if !request.letsLibcurlDecode { try set(CURLOPT_HTTP_CONTENT_DECODING, 0) }
     if let described, described.suppressed == suppressed,
       described.headers.isIdentical(to: request.headers)
         || described.headers.elementsEqual(request.headers, by: ==)
@@ -54,6 +56,10 @@ extension Easy {
     for (name, value) in request.headers {
       // "Name;" is how libcurl spells an empty value.
       let line = value.utf8.allSatisfy(\.isBlank) ? name + ";" : name + ": " + value
+      if name.equalsIgnoringCase("Cookie"), let bytes = ByteEscapes.bytes(ifAnyIn: line) {
+        try add(headerLine: bytes.map(CChar.init(truncatingIfNeeded:)) + [0])
+        continue
+      }
       // Among the others, this one would go through a tunnel to the server.
       try add(headerLine: line, isForProxy: name.equalsIgnoringCase("Proxy-Authorization"))
     }

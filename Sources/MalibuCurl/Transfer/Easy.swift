@@ -53,7 +53,7 @@ final class Easy {
   }
 
   /// A line for the proxy is sent to an HTTP proxy, or else to nobody.
-  func add(headerLine line: String, isForProxy: Bool = false) throws {
+  func add(headerLine line: UnsafePointer<CChar>, isForProxy: Bool = false) throws {
     guard
       let list = curl_slist_append(isForProxy ? proxyLines : headerLines, line)
     else { throw NetworkError.lacking("a header list") }

@@ -13,7 +13,9 @@ struct HandlePool {
     /// Gives `nil` for a transfer that is too rare or too long for its handle to be worth keeping.
     init?(_ transfer: Transfer) {
       let request = transfer.request
-      guard transfer.upload == nil, transfer.bufferLimit != nil, !transfer.isOnFreshConnection else {
+      guard transfer.upload == nil, transfer.bufferLimit != nil, request.decompresses,
+        !transfer.isOnFreshConnection
+      else {
         return nil
       }
       (origin, method, hasBody) = (transfer.origin, request.method, request.body != nil)

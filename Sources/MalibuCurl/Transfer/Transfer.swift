@@ -240,7 +240,9 @@ final class Transfer: @unchecked Sendable {
   private func markedIfSent(_ error: any Error) -> any Error {
     guard var known = error as? NetworkError else { return error }
     known.wasSent = sendCount > 0 || stale?.wasSent == true
-    return known.about(request.description)
+    let named = known.about(request.description)
+    guard let head = parser.head else { return named }
+    return named.leavingUnread(Reply(statusCode: head.statusCode, headers: head.headers), to: request)
   }
 }
 

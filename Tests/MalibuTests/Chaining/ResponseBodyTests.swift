@@ -28,6 +28,17 @@ import Testing
     ([0x94, 0x39, 0xFC, 0x36], "; charset=gbk", "😀"), ([0xFF], "; charset=gbk", nil),
     ([0x41], "; charset=windows-1258", "A"), ([0, 0xE9], "; charset=utf-16", "é"),
     ([0xC3, 0xA9], "; charset=unheard-of", "é"), ([0x41, 0xE9], "; charset=\"ascii//ignore\"", nil),
+    ([0xE9], "; charset=latin-1", "é"), ([0x80], "; charset=US-ASCII", "€"),
+    ([0x80], "; charset=iso88599", "€"),
+    ([0xB1], "; charset=iso_8859-2:1987", "ą"), ([0xE0], "; charset=logical", "א"),
+    ([0x81], "; charset=x-cp1250", "\u{81}"), ([0x80], "; charset=x-mac-ukrainian", "\u{410}"),
+    ([0x8E], "; charset=x-mac-roman", "é"), ([0xA1], "; charset=dos-874", "ก"),
+    ([0xAD, 0xA1], "; charset=x-euc-jp", "①"), ([0xB0, 0xA1], "; charset=korean", "가"),
+    ([0xA4, 0x40], "; charset=x-x-big5", "一"), ([0xE9, 0], "; charset=ucs-2", "é"),
+    ([0x41, 0x80], "; charset=x-user-defined", "A\u{F780}"), ([0xE9], "; charset=unicode-1-1-utf-8", nil),
+    ([0xE9], "; charset=latin1, text/plain", "é"), ([0xE9], "; charset=latin1, text/html", nil),
+    ([0xE9], ", text/html; charset=latin1, */*, nonsense,", "é"),
+    ([0xE9], "; charset=utf-8, text/plain; a=\",\"; charset=latin1", "é"),
   ]
 
   @Test(arguments: texts)

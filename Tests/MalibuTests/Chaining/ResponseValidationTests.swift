@@ -36,6 +36,23 @@ import Testing
     server.stop()
   }
 
+  @Test(arguments: [
+    ("application/json", ["application/vnd.api+json"], true),
+    ("application/xml", ["application/atom+xml"], true),
+    ("application/vnd.github+json", ["application/json"], true),
+    ("application/json", ["application/json-seq"], false),
+    ("application/ld+json", ["application/problem+json"], false),
+    ("application/xml", ["image/svg+xml"], false),
+    ("application/json", ["text/html", "application/json, application/json", "*/*"], true),
+  ])
+  func acceptAllowsATypeOfTheSameSyntax(accept: String, types: [String], isValid: Bool) async throws {
+    let response = Response(
+      request: try PreparedRequest(url: "http://127.0.0.1", headers: ["Accept": accept]), statusCode: 200,
+      headers: Headers(types.map { ("Content-Type", $0) }), data: Data([1]))
+    #expect(
+      try await kind(of: Promise(value: response).validate()) == (isValid ? nil : .unacceptableContentType))
+  }
+
   @Test func aStatusErrorCarriesTheBody() async throws {
     let server = try LoopbackServer { _ in .text("no such book", status: 404) }
     let reply = client(for: server.url).request(.get("a"))

@@ -38,6 +38,34 @@ import Testing
     }
   }
 
+  @Test func showsTheResponseOfEachConnection() async throws {
+    let server = try LoopbackServer(replies: [
+      .text("data: a\n\n", headers: ["Content-Type": "text/event-stream", "X-Id": "1"]),
+      .status(204, headers: ["X-Id": "2"]),
+    ])
+    let seen = Locked<[String?]>([])
+    let task = reading(
+      api(server.url).events(.get("a")).onResponse { response in
+        seen.withLock { $0.append(response.headers["X-Id"]) }
+      })
+    _ = try await skipWait()
+    #expect(try await task.value == ["a"] && seen.value == ["1", "2"])
+  }
+
+  @Test(arguments: [200, 202], [true, false])
+  func aRefusedReplyKeepsItsBody(status: Int, ends: Bool) async throws {
+    let head: Headers = ["Content-Type": "application/json", "Transfer-Encoding": "chunked"]
+    let server = try LoopbackServer { _ in
+      [.head(status: status, headers: head), .chunk(#"{"error":1}"#), ends ? .lastChunk : .stall]
+    }
+    let error = await #expect(throws: NetworkError.self) {
+      try await Given.all(api(server.url).events(.get("a")))
+    }
+    #expect(error?.kind == (status == 200 ? .unacceptableContentType : .unacceptableStatusCode))
+    #expect(error?.response?.data == Data(#"{"error":1}"#.utf8))
+    server.stop()
+  }
+
   @Test func stopsAtAnEventOfMoreThan16MiB() async throws {
     let line = Data("data:".utf8) + Data(count: 1 << 20) + [10]
     let events = Given.client(answering: Array(repeating: line, count: 16)).events(.get("a"))

@@ -129,6 +129,11 @@ import Testing
     ("attachment; filename=..", "the name"), ("attachment; filename=\".bashrc\"", "bashrc"),
     (#"attachment; filename="C:\\dir\\x.exe""#, "x.exe"), ("inline", "the name"),
     ("attachment; filename=plain; filename*=UTF-8''..%2Fcaf%C3%A9%0A%00.txt", "café.txt"),
+    ("attachment; filename=\"r%C3%A9sum%C3%A9.pdf\"", "résumé.pdf"),
+    ("attachment; filename=100%.txt", "100%.txt"),
+    ("attachment; filename=%2E%2E%2F%2Eevil%00", "evil"), ("attachment; filename=5%EF.txt", "5%EF.txt"),
+    ("attachment; filename*=utf8''caf%C3%A9", "café"), ("attachment; filename*=windows-1251'ru'%E6", "ж"),
+    ("attachment; filename*=unheard-of''%E9; filename=plain", "plain"),
     (
       "attachment; filename=\(String(repeating: "n", count: 300)).txt",
       String(repeating: "n", count: 196) + ".txt"

@@ -57,6 +57,35 @@ import Testing
     server.stop()
   }
 
+  private static let endings: [(sample: String, ending: [UInt8], kind: NetworkError.Kind?)] = [
+    (gzip, [0x20], nil), (gzip, Array("\n<html>\u{1F}".utf8), nil), (zlib, Array("  \r\n".utf8), nil),
+    (raw, [0x06, 0x2C, 0x02, 0x15], nil), (raw, [0x06, 0x2C, 0x02, 0x16], .invalidResponse),
+    (raw, [0x06, 0x2C], .connectionLost), (gzip, [0x1F], .connectionLost),
+    (gzip, [0x1F, 0x8B, 8], .connectionLost),
+    (badChecksum, [0x20], .invalidResponse),
+  ]
+
+  @Test(arguments: endings, [1, 100])
+  func ignoresOnlyHarmlessBytesAfterTheEnd(
+    given: (sample: String, ending: [UInt8], kind: NetworkError.Kind?), chunkSize: Int
+  ) async throws {
+    let unread = Locked(try #require(Data(base64Encoded: given.sample)) + given.ending)
+    let body = ByteStream {
+      unread.withLock { bytes in
+        defer { bytes = bytes.dropFirst(chunkSize) }
+        return bytes.isEmpty ? nil : Data(bytes.prefix(chunkSize))
+      }
+    }
+    let reply = Reply(statusCode: 200, headers: ["Content-Encoding": "gzip"], body: body)
+    do {
+      let decoded = try await ContentDecoding.decoded(
+        reply, answering: PreparedRequest(url: "http://127.0.0.1"))
+      #expect(decoded.body.whole == Data("hello".utf8) && given.kind == nil)
+    } catch let error as NetworkError {
+      #expect(error.kind == given.kind)
+    }
+  }
+
   @Test(arguments: TransportUnderTest.curl)
   func limitsTheDecodedSize(_ subject: TransportUnderTest) async throws {
     let (server, driver) = (try serve(Self.millionZerosGzippedTwice, as: "gzip, gzip"), subject.make())

@@ -1,0 +1,77 @@
+import Foundation
+import MalibuCore
+
+/// The hosts that are reached without the proxy, written as in `no_proxy`. It does no I/O.
+///
+/// libcurl's own matching knows no ports or wildcards, and differs between versions.
+package struct BypassList {
+  private enum Hosts {
+    case all
+    case domain(String, includingItself: Bool)
+    case range(address: [UInt8], bits: Int)
+  }
+
+  private let rules: [(hosts: Hosts, port: UInt16?)]
+
+  /// Entries are separated by commas or white space. One that is malformed matches nothing.
+  package init(_ list: String) {
+    rules = list.utf8.split { $0 == "," || $0 <= 0x20 }.compactMap { bytes in
+      let entry = String(decoding: bytes, as: UTF8.self)
+      // The colons of an IPv6 address without brackets are not followed by a port.
+      guard let colon = bytes.lastIndex(of: UInt8(ascii: ":")),
+        bytes[..<colon].last == UInt8(ascii: "]") || !bytes[..<colon].contains(UInt8(ascii: ":"))
+      else { return Self.hosts(entry).map { ($0, nil) } }
+      guard let port = UInt16(String(decoding: bytes[colon...].dropFirst(), as: UTF8.self)) else {
+        return nil
+      }
+      return Self.hosts(String(decoding: bytes[..<colon], as: UTF8.self)).map { ($0, port) }
+    }
+  }
+
+  package func contains(_ origin: Origin) -> Bool {
+    guard !rules.isEmpty else { return false }
+    let (name, address) = (Self.withoutFinalDot(origin.host), Self.address(origin.host))
+    return rules.contains { hosts, port in
+      guard port ?? origin.port == origin.port else { return false }
+      switch hosts {
+      case .all:
+        return true
+      case .domain(let domain, let includingItself):
+        return address == nil && (name.hasSuffix("." + domain) || (includingItself && name == domain))
+      case .range(let start, let bits):
+        guard let address, address.count == start.count else { return false }
+        return (0..<bits).allSatisfy { (bit: Int) in
+          (address[bit / 8] ^ start[bit / 8]) & (0x80 >> (bit % 8)) == 0
+        }
+      }
+    }
+  }
+
+  private static func hosts(_ text: String) -> Hosts? {
+    guard text != "*" else { return .all }
+    let (host, length) = text.cut(at: "/")
+    if let address = address(host) {
+      let most = 8 * address.count
+      guard let bits = Int(length ?? String(most)), (0...most).contains(bits) else { return nil }
+      return .range(address: address, bits: bits)
+    }
+    let isWildcard = host.hasPrefix("*.")
+    let bare = withoutFinalDot(String(host.dropFirst(isWildcard ? 2 : host.hasPrefix(".") ? 1 : 0)))
+    guard length == nil, let name = Origin.canonical(host: bare) else { return nil }
+    // A spelling such as 127.1 is an address too.
+    return address(name).map { .range(address: $0, bits: 8 * $0.count) }
+      ?? .domain(name, includingItself: !isWildcard)
+  }
+
+  /// The 4 or 16 bytes of an IP address, whatever its brackets and zone.
+  private static func address(_ host: String) -> [UInt8]? {
+    let digits = host.filter { $0 != "[" && $0 != "]" }.cut(at: "%").head
+    let isIPv6 = digits.contains(":")
+    var bytes = [UInt8](repeating: 0, count: isIPv6 ? 16 : 4)
+    return inet_pton(isIPv6 ? AF_INET6 : AF_INET, digits, &bytes) == 1 ? bytes : nil
+  }
+
+  private static func withoutFinalDot(_ name: String) -> String {
+    name.hasSuffix(".") ? String(name.dropLast()) : name
+  }
+}
