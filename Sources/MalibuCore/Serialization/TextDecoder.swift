@@ -133,7 +133,8 @@ package final class TextDecoder {
           let code = iconv(converter, &source, &unread, &target, &room) == -1 ? errno : 0
           output.append(UnsafeBufferPointer(rebasing: buffer.dropLast(room)))
           if source == nil || (code == EINVAL && !isLast) { return }
-          if code == EILSEQ,
+          // glibc has already passed some of the bytes that it refuses, so there may be none left.
+          if code == EILSEQ, unread > 0,
             let character = Charsets.character(forRefused: bytes[bytes.count - unread], in: charset ?? "")
           {
             output += character.utf8

@@ -8,6 +8,8 @@ import MalibuCore
 final class Inflater {
   private static let pieceSize: Int = 128 << 10
   private static let gzipMark: [UInt8] = [0x1F, 0x8B]
+  /// What zlib writes at each level of compression.
+  private static let zlibMarks: [[UInt8]] = [[0x78, 0x01], [0x78, 0x5E], [0x78, 0x9C], [0x78, 0xDA]]
 
   /// zlib keeps this address, so it must not move.
   private let stream: UnsafeMutablePointer<z_stream> = .allocate(capacity: 1)
@@ -16,7 +18,9 @@ final class Inflater {
   private var isAtEnd: Bool = false
   /// For raw deflate, the Adler-32 of the output so far.
   private var checksum: uLong?
-  /// Set once something other than a gzip member has followed the stream. The rest is dropped.
+  /// How another member would start. Taking one for stray bytes would pass a part of the body as the whole.
+  private var memberMarks: [[UInt8]] = [Inflater.gzipMark]
+  /// Set once something other than a member has followed the stream. The rest is dropped.
   private var isInTrailingBytes: Bool = false
 
   init() { stream.initialize(to: z_stream()) }
@@ -41,7 +45,7 @@ final class Inflater {
 
   /// Throws if the input stopped short of the stream's end. No input at all is an empty body.
   func finish() throws {
-    // Bytes that are unread after the end are the start of a checksum or of another gzip member.
+    // Bytes that are unread after the end are the start of a checksum or of another member.
     guard isAtEnd ? input.contains(where: { $0 != 0 }) : isOpen || !input.isEmpty else { return }
     throw NetworkError(kind: .connectionLost, reason: "the compressed body was cut short")
   }
@@ -54,13 +58,13 @@ final class Inflater {
       else {
         throw ContentDecoding.invalid("what follows the stream is not its checksum")
       }
-      self.checksum = nil
+      (self.checksum, isInTrailingBytes) = (nil, true)
     }
     if isAtEnd {
       // Zeros may pad a gzip file, and another member may follow (RFC 1952 §2.2). Browsers ignore anything
       // else, such as what a script prints after its output.
       input = input.drop { $0 == 0 }
-      if !Self.gzipMark.starts(with: input.prefix(2)) { isInTrailingBytes = true }
+      if !memberMarks.contains(where: { $0.starts(with: input.prefix(2)) }) { isInTrailingBytes = true }
       if isInTrailingBytes { input = Data() }
       guard input.count >= 2 else { return false }
       isAtEnd = false
@@ -75,6 +79,7 @@ final class Inflater {
     }
     isOpen = true
     checksum = hasHeader ? nil : 1
+    if hasHeader, !input.starts(with: Self.gzipMark) { memberMarks += Self.zlibMarks }
     return true
   }
 

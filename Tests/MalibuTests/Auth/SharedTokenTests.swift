@@ -51,6 +51,36 @@ import Testing
     #expect(try await first.request(.get("a")).value.isSuccess)
   }
 
+  @Test func aSignOutDuringTheWaitForTheLockSpendsNothing() async throws {
+    final class BusyStore: SharedTokenStore {
+      let (waiting, released) = (Promise<Void>(), Promise<Void>())
+      let isBusy = Locked(true)
+
+      func load() -> Token? { Token(accessToken: "old", refreshToken: "r1", expiresAt: .distantPast) }
+      func save(_ token: Token?) {}
+
+      func tryLock() -> (@Sendable () -> Void)? {
+        waiting.resolve()
+        guard !isBusy.value else { return nil }
+        return { [released] in released.resolve() }
+      }
+    }
+    let (server, busy, refreshes) = (try signedServer(), BusyStore(), Locked(0))
+    let tokens = TokenAuthenticator(store: busy) { _ in
+      refreshes.withLock { $0 += 1 }
+      return Token(accessToken: "new")
+    }
+    let api = client(for: server.url)
+    api.authenticator = tokens
+    let call = api.request(.get("a"))
+    try await busy.waiting.timeout(60).value
+    try tokens.setToken(nil)
+    busy.isBusy.withLock { $0 = false }
+    try await busy.released.timeout(60).value
+    #expect(try await failure(of: call).kind == .invalidRequest)
+    #expect(refreshes.value == 0)
+  }
+
   @Test func theWaitForTheLockTimesOut() async throws {
     let server = try signedServer()
     let api = client(for: server.url) { $0.timeout = 0.1 }

@@ -36,6 +36,7 @@ import Testing
     ([0xAD, 0xA1], "; charset=x-euc-jp", "①"), ([0xB0, 0xA1], "; charset=korean", "가"),
     ([0xA4, 0x40], "; charset=x-x-big5", "一"), ([0xE9, 0], "; charset=ucs-2", "é"),
     ([0x41, 0x80], "; charset=x-user-defined", "A\u{F780}"), ([0xE9], "; charset=unicode-1-1-utf-8", nil),
+    ([0x41, 0xA2, 0xE8], "; charset=euc-kr", nil), ([0x41, 0x0E], "; charset=iso-2022-cn-ext", nil),
     ([0xE9], "; charset=latin1, text/plain", "é"), ([0xE9], "; charset=latin1, text/html", nil),
     ([0xE9], ", text/html; charset=latin1, */*, nonsense,", "é"),
     ([0xE9], "; charset=utf-8, text/plain; a=\",\"; charset=latin1", "é"),

@@ -86,6 +86,15 @@ import Testing
     }
   }
 
+  /// Two zlib streams, and raw deflate whose Adler-32 starts as gzip does.
+  @Test(arguments: [
+    ("eJzLSM3JyQcABiwCFXicy0jNyckHAAYsAhU=", "hellohello"), ("S0lMTEouqShIKk8qBgAfiwT2", "daabctxpbwbs"),
+  ])
+  func tellsAnotherStreamFromAChecksum(sample: String, text: String) async throws {
+    let server = try serve(sample, as: "deflate")
+    #expect(try await client(for: server.url).request(.get("")).value.data == Data(text.utf8))
+  }
+
   @Test(arguments: TransportUnderTest.curl)
   func limitsTheDecodedSize(_ subject: TransportUnderTest) async throws {
     let (server, driver) = (try serve(Self.millionZerosGzippedTwice, as: "gzip, gzip"), subject.make())

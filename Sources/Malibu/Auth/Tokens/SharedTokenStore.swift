@@ -1,7 +1,7 @@
 import Foundation
 
 /// A token store that other processes may use too, and that can keep them from refreshing at the same time.
-protocol SharedTokenStore: TokenStore {
+package protocol SharedTokenStore: TokenStore {
   /// Takes the refresh lock and gives the function that releases it, or gives `nil` while another holds it.
   func tryLock() throws -> (@Sendable () -> Void)?
 }

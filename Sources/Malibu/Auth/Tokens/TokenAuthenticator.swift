@@ -165,7 +165,10 @@ public final class TokenAuthenticator: Authenticator {
     var unlock: (@Sendable () -> Void)?
     do {
       unlock = try await store.lockForRefresh(timeout: exchange.request.timeout)
-      token = try await renewed(from: old, for: exchange, next: next)
+      // A `setToken` during the wait has erased the only sign that another process spent the refresh token.
+      if state.withLock({ $0.epoch == old.epoch }) {
+        token = try await renewed(from: old, for: exchange, next: next)
+      }
     } catch {
       failure = error
     }

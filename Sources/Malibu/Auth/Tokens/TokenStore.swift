@@ -69,7 +69,7 @@ public struct FileTokenStore: TokenStore {
 
 extension FileTokenStore: SharedTokenStore {
   /// The lock is on another file, because each save replaces the token's.
-  func tryLock() throws -> (@Sendable () -> Void)? {
+  package func tryLock() throws -> (@Sendable () -> Void)? {
     try PrivateFiles.createFolder(file.deletingLastPathComponent())
     let lock = try File(file.appendingPathExtension("lock"), flags: O_RDWR | O_CREAT)
     guard try lock.tryLock() else { return nil }
