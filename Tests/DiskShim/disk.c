@@ -74,6 +74,9 @@ static long end(long result) {
   return result;
 }
 
+// Other threads may still be at work when the process exits, and none may stop between a change and its record.
+__attribute__((destructor)) static void finish(void) { pthread_mutex_lock(&lock); }
+
 static long fail(int code) {
   errno = code;
   return end(-1);

@@ -83,6 +83,8 @@ struct ResourceProbe {
   }
 
   private func startWithNothingLeft() async throws {
+    // An async `main` has Dispatch set itself up in the background, which must be over before the limit falls.
+    try await Task.sleep(for: .milliseconds(10))
     let resource = (arguments[0] == "no-threads" ? __RLIMIT_NPROC : RLIMIT_NOFILE).rawValue
     // The limit on threads does not bind root.
     if getuid() == 0 { _ = setuid(65534) }

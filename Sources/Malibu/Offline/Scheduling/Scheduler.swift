@@ -167,7 +167,9 @@ struct Scheduler: Sendable {
     for (origin, state) in origins where urgency == .immediate || state.delay?.cause != .retryAfter {
       release(origin)
     }
-    for (lane, state) in lanes {
+    // Changing the table while iterating over it would copy it whole.
+    for lane in Array(lanes.keys) {
+      guard let state = lanes[lane] else { continue }
       switch state.status {
       case .held: break
       case .ready, .active: lanes[lane]?.urgency = max(state.urgency, urgency)
