@@ -20,7 +20,7 @@ let package = Package(
     .target(name: "MalibuCore", dependencies: ["MalibuPromise", "CMalibuCrypto"]),
     .target(name: "MalibuStorage", dependencies: ["MalibuCore", "CMalibuSQLite", "CMalibuZlib"]),
     .target(name: "MalibuCurl", dependencies: ["MalibuCore", "CMalibuCurl", "CMalibuZlib"]),
-    .target(name: "Malibu", dependencies: ["MalibuCore", "MalibuCurl", "MalibuStorage"]),
+    .target(name: "Malibu", dependencies: ["CMalibuZlib", "MalibuCore", "MalibuCurl", "MalibuStorage"]),
     .target(name: "MalibuTesting", dependencies: ["Malibu", "MalibuStorage"]),
 
     // The malibu-outbox program, and the format of its exports.

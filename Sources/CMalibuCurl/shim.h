@@ -10,10 +10,12 @@
 #include <sys/socket.h>
 
 #ifdef __linux__
+#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #endif
 
@@ -41,6 +43,7 @@ MALIBU_SETTER(malibu_set_close_callback, curl_closesocket_callback)
 MALIBU_GETTER(malibu_get_long, long)
 MALIBU_GETTER(malibu_get_offset, curl_off_t)
 MALIBU_GETTER(malibu_get_string, const char *)
+MALIBU_GETTER(malibu_get_socket, curl_socket_t)
 
 #define MALIBU_MULTI_SETTER(name, type) \
   static inline CURLMcode name(CURLM *multi, CURLMoption option, type value) { \
@@ -90,6 +93,15 @@ static inline int64_t malibu_milliseconds_since_input(int descriptor) {
   if (getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, &info, &size) == 0) return info.tcpi_last_data_recv;
 #endif
   return -1;
+}
+
+// How many written bytes still wait for the peer to make room, or 0 if the system does not say.
+static inline int malibu_unsent_bytes(int descriptor) {
+  int count = 0;
+#ifdef __linux__
+  ioctl(descriptor, SIOCOUTQNSD, &count);
+#endif
+  return count;
 }
 
 // From libcurl 8.20 name lookups share 20 threads, so a few that hang would stall every host. The numbers are

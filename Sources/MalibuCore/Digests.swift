@@ -1,4 +1,5 @@
 import CMalibuCrypto
+import Foundation
 
 /// SHA-256 (FIPS 180-4), for Digest authentication and for names and keys that must hide their source.
 package enum SHA256 {
@@ -21,6 +22,15 @@ package enum MD5 {
   package static func hex(of text: String) -> String { algorithm.hex(of: text, digits: 32) }
 }
 
+/// SHA-1 (FIPS 180-4), which the WebSocket handshake uses as a checksum.
+package enum SHA1 {
+  private static let algorithm = DigestAlgorithm("SHA1", isolated: true)
+
+  package static func base64(of text: String) -> String {
+    algorithm.withDigest(of: text) { Data($0.prefix(20)).base64EncodedString() }
+  }
+}
+
 /// One of libcrypto's digests. `Sendable` is unchecked because the handle is a C pointer; it is immutable.
 private struct DigestAlgorithm: @unchecked Sendable {
   private let handle: OpaquePointer?
@@ -33,14 +43,20 @@ private struct DigestAlgorithm: @unchecked Sendable {
 
   /// If libcrypto refuses, the result is random and so matches nothing: a Digest server answers 401 again.
   /// A constant would make every secret equal to every other.
-  func hex(of text: String, digits: Int) -> String {
+  func withDigest(of text: String, _ body: (UnsafeMutableBufferPointer<UInt8>) -> String) -> String {
     withUnsafeTemporaryAllocation(of: UInt8.self, capacity: Int(EVP_MAX_MD_SIZE)) { digest in
       if text.withCString({ EVP_Digest($0, text.utf8.count, digest.baseAddress, nil, handle, nil) }) != 1 {
         // The error queue belongs to the thread, and libcurl would take a leftover entry for a TLS failure.
         ERR_clear_error()
         for index in digest.indices { digest[index] = .random(in: 0...255) }
       }
-      return String(unsafeUninitializedCapacity: digits) { hex in
+      return body(digest)
+    }
+  }
+
+  func hex(of text: String, digits: Int) -> String {
+    withDigest(of: text) { digest in
+      String(unsafeUninitializedCapacity: digits) { hex in
         for index in 0..<digits {
           let nibble = index.isMultiple(of: 2) ? digest[index / 2] >> 4 : digest[index / 2] & 15
           hex[index] = nibble < 10 ? UInt8(ascii: "0") + nibble : UInt8(ascii: "a") + nibble - 10

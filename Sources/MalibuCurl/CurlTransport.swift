@@ -37,10 +37,9 @@ public final class CurlTransport: Transport {
       try request.check()
       try SystemResources.check()
       try Task.checkCancellation()
+      guard !request.asksForUpgrade else { return try await upgrade(request) }
       let handle = try makeTransfer(request)
-      var reply = try await waiting(for: handle) { caller in
-        handle.start { result, _ in caller.resume(with: result) }
-      }
+      var reply = try await reply(to: handle)
       if request.bufferLimit == nil {
         reply.body = ByteStream {
           try await self.waiting(for: handle) { handle.transfer.inbox.post(.read(handle.transfer, $0)) }
@@ -61,13 +60,38 @@ public final class CurlTransport: Transport {
 
   /// A transfer of a request that has been checked, for a caller that has no task.
   package func makeTransfer(_ request: PreparedRequest) throws -> Handle {
-    let inbox = try loop.withLock { loop in
-      if let inbox = loop?.inbox { return inbox }
+    Handle(transfer: Transfer(request, inbox: try runningLoop().inbox))
+  }
+
+  private func runningLoop() throws -> EventLoop {
+    try loop.withLock { loop in
+      if let loop { return loop }
       let started = try EventLoop(settings: settings, queue: queue)
       loop = started
-      return started.inbox
+      return started
     }
-    return Handle(transfer: Transfer(request, inbox: inbox))
+  }
+
+  /// libcurl only connects, since version 7 cannot hand over a connection after a reply. After a 101 the
+  /// connection is left in the call's notes.
+  private func upgrade(_ request: PreparedRequest) async throws -> Reply {
+    let loop = try runningLoop()
+    let connection = ChannelHandle(loop: loop)
+    let handle = Handle(transfer: Transfer(request, for: connection.channel, inbox: loop.inbox))
+    let exchange = UpgradeExchange(request, metrics: try await reply(to: handle).metrics)
+    connection.start(exchange)
+    let (reply, unread) = try await exchange.outcome.value
+    connection.unread.withLock { $0 = unread }
+    guard reply.statusCode != 101 else {
+      request.call?.notes.withLock { $0.upgraded = connection }
+      return reply
+    }
+    guard reply.headers["Content-Encoding"] != nil else { return reply }
+    return try await ContentDecoding.decoded(reply, answering: request)
+  }
+
+  private func reply(to handle: Handle) async throws -> Reply {
+    try await waiting(for: handle) { caller in handle.start { result, _ in caller.resume(with: result) } }
   }
 
   /// Has the event loop stop waiting, so that the blocks behind it on ``queue`` can run.
@@ -93,7 +117,7 @@ public final class CurlTransport: Transport {
 }
 
 /// Owns an event thread, which stops when the last reference to this object goes.
-private final class EventLoop: Sendable {
+final class EventLoop: Sendable {
   let inbox: Inbox
 
   init(settings: CurlSettings, queue: DispatchQueue) throws {

@@ -14,6 +14,7 @@ package struct ParserCheck: Sendable, CustomStringConvertible {
     json, forms,
     multipart, exports, tokenReplies,
     contentTypes, fileNames, bypassLists, byteEscapes,
+    frames, deflateAnswers, upgradeReplies,
   ]
 
   package let description: String
@@ -22,8 +23,12 @@ package struct ParserCheck: Sendable, CustomStringConvertible {
   package let run: @Sendable (Data) async throws -> Bool
 
   init(_ name: String, samples: [String], run: @escaping @Sendable (Data) async throws -> Bool) {
+    self.init(name, bytes: samples.map { Data($0.utf8) }, run: run)
+  }
+
+  init(_ name: String, bytes: [Data], run: @escaping @Sendable (Data) async throws -> Bool) {
     description = name
-    self.samples = samples.map { Data($0.utf8) }
+    samples = bytes
     self.run = run
   }
 }

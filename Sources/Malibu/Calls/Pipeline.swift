@@ -66,6 +66,7 @@ final class Pipeline: Sendable {
       parts.cache.map(HTTPCacheStep.init),
       settings.mergesIdenticalRequests
         ? MergingStep(hasNetworkInterceptors: !settings.networkInterceptors.isEmpty) : nil,
+      WebSocketStep(settings: settings.webSocket),
     ]
     steps += settings.networkInterceptors.map(NetworkInterceptorStep.init)
     steps += [
@@ -78,7 +79,8 @@ final class Pipeline: Sendable {
     chain = Chain(steps: steps.compactMap { $0 }, transport: parts.transport)
     shortChain = Chain(
       steps: chain.steps.filter {
-        !($0 is RetryStep || $0 is DownloadStep || $0 is UpdatesStep || $0 is CachePolicyStep)
+        !($0 is RetryStep || $0 is DownloadStep || $0 is UpdatesStep || $0 is CachePolicyStep
+          || $0 is WebSocketStep)
       },
       transport: parts.transport)
     client = ClientContext(
@@ -119,7 +121,8 @@ final class Pipeline: Sendable {
   /// Applies `beforeEach` to the call's request, and encodes it as the call's first exchange.
   func prepare(_ call: Call) throws -> Exchange {
     guard call.request.storePolicy == .unspecified || call.bufferLimit != nil else {
-      throw NetworkError(kind: .invalidRequest, reason: "a download or a stream cannot have a store policy")
+      throw NetworkError(
+        kind: .invalidRequest, reason: "a download, stream or socket cannot have a store policy")
     }
     call.client = client
     let givenHeaders = call.request.headers
@@ -140,6 +143,9 @@ final class Pipeline: Sendable {
       call.request.storePolicy = given.storePolicy
       // A hook may generate an idempotency key for every request, but all attempts of a stored one need the same.
       if given.storePolicy != .unspecified { call.request.idempotencyKey = given.idempotencyKey }
+    }
+    if call.opensSocket {
+      call.request.resource = HTTPURL.replacingWebSocketScheme(in: call.request.resource)
     }
     var exchange = try encoder.encode(call, hasAuthenticator: auth != nil)
     if !client.sensitiveHeaders.isEmpty, !exchange.isAtCredentialOrigin {
@@ -177,12 +183,12 @@ private final class DeliveryStep: Step {
       return .wait { _ in deliver(try await reply.collected(limit: limit), for: exchange) }
     }
     let needsValidation = !call.request.validators.isEmpty && !call.notes.value.wasValidated
-    let isRefusal = call.bufferLimit == nil && !reply.statusCode.isSuccessStatus
+    let isRefusal = call.bufferLimit == nil && !call.expects(status: reply.statusCode)
     guard needsValidation || isRefusal else { return .reply(reply) }
     return .wait { _ in
       if needsValidation, !call.isDownload { try call.validate(Response(reply, request: exchange.request)) }
       if isRefusal {
-        try StatusValidator.success.validate(
+        try StatusValidator(accepting: call.expects).validate(
           Response(await reply.withStartOfBody(), request: exchange.request))
       }
       return .reply(reply)

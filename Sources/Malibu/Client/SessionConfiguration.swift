@@ -122,6 +122,9 @@ public struct SessionConfiguration: Sendable {
   /// Where offline requests are kept, and the limits on them.
   public var offline = OfflineConfiguration()
 
+  /// How WebSockets behave.
+  public var webSocket = WebSocketConfiguration()
+
   /// The clock for back-off, mocks' delays and stored dates. Timeouts always use the system's.
   public var clock: any TimeSource = SystemClock()
 

@@ -15,7 +15,9 @@ final class RequestEncoder: Sendable {
     self.configuration = configuration
     self.endpoint = endpoint
     configuredBaseUrl = configuration.baseUrl?.urlString
-    configuredBase = configuredBaseUrl.flatMap { try? HTTPURL(absolute: $0) }
+    configuredBase = configuredBaseUrl.flatMap {
+      try? HTTPURL(absolute: HTTPURL.replacingWebSocketScheme(in: $0))
+    }
     clientHeaders = Headers(configuration.headers)
     defaultHeaders = [
       "User-Agent": DefaultHeaders.userAgent, "Accept-Encoding": configuration.curlSettings.acceptEncoding,
@@ -133,7 +135,7 @@ final class RequestEncoder: Sendable {
     guard let text = baseUrl else { return nil }
     if let (known, url) = lastBase.value, known == text { return url }
     do {
-      let url = try HTTPURL(absolute: text)
+      let url = try HTTPURL(absolute: HTTPURL.replacingWebSocketScheme(in: text))
       lastBase.withLock { $0 = (text, url) }
       return url
     } catch let error as NetworkError {

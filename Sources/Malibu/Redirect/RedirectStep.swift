@@ -94,7 +94,8 @@ final class RedirectStep: Step {
     guard [301, 302, 303, 307, 308].contains(status), call.purpose != .tokenRequest,
       let location = response.headers.values(for: "Location").first, !location.isEmpty
     else { return nil }
-    let resolved = Result { try request.address.resolving(location) }
+    let reference = call.opensSocket ? HTTPURL.replacingWebSocketScheme(in: location) : location
+    let resolved = Result { try request.address.resolving(reference) }
     // For a replay, only an answer to the write itself says what became of it.
     if call.purpose == .replay, status < 307 || (try? resolved.get())?.origin != request.address.origin {
       return nil

@@ -36,6 +36,9 @@ public struct URLSessionTransport: Transport {
       guard request.method != .get || request.body == nil else {
         throw NetworkError(kind: .invalidRequest, reason: "URLSessionTransport cannot send a GET with a body")
       }
+      guard !request.asksForUpgrade else {
+        throw NetworkError(kind: .invalidRequest, reason: "URLSessionTransport cannot open a WebSocket")
+      }
       // Foundation would hand it to the server.
       guard request.headers["Proxy-Authorization"] == nil else {
         throw NetworkError(

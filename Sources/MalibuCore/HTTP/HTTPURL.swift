@@ -59,6 +59,12 @@ package struct HTTPURL: Hashable, Sendable {
     return bytes.first?.isLetter == true && bytes.drop(while: isSchemeByte).starts(with: "://".utf8)
   }
 
+  /// `text` with http or https in place of a ws or wss scheme, which name the same origin (RFC 6455 §4.1).
+  package static func replacingWebSocketScheme(in text: String) -> String {
+    let url = trimmed(text)
+    return isAbsolute(url) && ["ws", "wss"].contains(scheme(of: url)) ? "http" + url.dropFirst(2) : text
+  }
+
   /// This base URL with `resource` below its path, and the queries of both.
   package func appending(resource: String) throws -> HTTPURL {
     let (tail, query) = Self.pathAndQuery(of: resource)

@@ -94,6 +94,11 @@ public struct Headers: Sendable {
     return found
   }
 
+  /// Whether `token` is among the comma-separated values of `name`.
+  package func lists(_ token: String, in name: String) -> Bool {
+    members(of: name).contains { $0.equalsIgnoringCase(token) }
+  }
+
   private func forEachValue(for name: String, _ body: (String) -> Void) {
     switch storage {
     case .fields(let fields, _):

@@ -25,6 +25,8 @@ package final class Call: @unchecked Sendable {
     /// `source` is the request before `beforeEach`. Its URL names the partial file, so that a hook which
     /// adds a fresh signature to each URL does not prevent resuming.
     indirect case file(URL?, source: Request)
+    /// The connection becomes a WebSocket, for which these subprotocols are offered.
+    case socket(protocols: [String])
   }
 
   /// What one step has to tell another, or the call's record, and cannot put in a reply or an error, which
@@ -42,6 +44,10 @@ package final class Call: @unchecked Sendable {
     package var sendCount: Int = 0
     /// The status and headers of a reply whose body could not be read. They still say what became of a write.
     package var headOfUnreadReply: (status: Int, headers: Headers)?
+    /// The connection of the latest 101, until the step that asked for it takes it.
+    package var upgraded: (any UpgradedConnection)?
+    /// The WebSocket of the latest valid handshake, until the caller gets it. Releasing it closes it.
+    package var socket: (any AnyObject & Sendable)?
 
     package var wasSent: Bool { sendCount > 0 }
   }
@@ -59,6 +65,7 @@ package final class Call: @unchecked Sendable {
   /// The most that a transport may buffer, or `nil` if the body is read as it arrives.
   package let bufferLimit: Int?
   package let isDownload: Bool
+  package let opensSocket: Bool
   @exclusivity(unchecked) package var client: ClientContext
   /// What the mock provider's closure made of the endpoint.
   package var mock: (any Sendable)?
@@ -74,7 +81,7 @@ package final class Call: @unchecked Sendable {
   /// Seconds spent in middleware and waiting for a slot.
   package private(set) var wait: TimeInterval = 0
   package let notes = Lock(Notes())
-  private let created = DispatchTime.now()
+  private let created: Instant = .now
 
   package init(
     _ request: Request, purpose: Purpose = .request, destination: Destination,
@@ -86,6 +93,7 @@ package final class Call: @unchecked Sendable {
     self.client = client
     bufferLimit = if case .memory(let limit) = destination { limit } else { nil }
     isDownload = if case .file = destination { true } else { false }
+    opensSocket = if case .socket = destination { true } else { false }
     isInOutbox = bufferLimit != nil && request.storePolicy != .unspecified
   }
 
@@ -97,9 +105,7 @@ package final class Call: @unchecked Sendable {
     return copy
   }
 
-  package func noteSlotTaken() {
-    wait = TimeInterval(DispatchTime.now().uptimeNanoseconds - created.uptimeNanoseconds) / 1e9
-  }
+  package func noteSlotTaken() { wait = .now - created }
 
   /// Forgets the unread reply of an earlier try, unless that was a success, which no later failure undoes.
   package func beginTry() {
@@ -113,6 +119,9 @@ package final class Call: @unchecked Sendable {
       }
     }
   }
+
+  /// Whether a reply with this status is one that a stream, a download or a socket can be made of.
+  package func expects(status: Int) -> Bool { opensSocket ? status == 101 : status.isSuccessStatus }
 
   /// Runs the request's validators.
   package func validate(_ response: Response) throws {

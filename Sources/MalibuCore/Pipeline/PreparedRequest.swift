@@ -112,6 +112,9 @@ public struct PreparedRequest: Sendable {
   /// The most that a transport may buffer, or `nil` if the caller reads the body as it arrives.
   package var bufferLimit: Int? { box.value.call.map(\.bufferLimit) ?? 256 << 20 }
 
+  /// Whether the transport is to keep the connection after a 101.
+  package var asksForUpgrade: Bool { call?.opensSocket == true && headers["Upgrade"] != nil }
+
   /// `redaction`, hiding the client's sensitive headers too.
   package func redaction(extending redaction: Redaction) -> Redaction {
     redaction.alsoHiding(call?.client.sensitiveHeaders ?? [])

@@ -23,6 +23,7 @@ final class Engine: @unchecked Sendable {
   private let settings: CurlSettings
   private let inbox: Inbox
   private let multi: Multi
+  private let channels: Channels
   @exclusivity(unchecked) private var admission: Admission<Transfer>
   @exclusivity(unchecked) private var active: Set<Transfer> = []
   /// The first transfer to each HTTPS origin, and those that wait to see if they can share its connection.
@@ -37,6 +38,7 @@ final class Engine: @unchecked Sendable {
     self.settings = settings
     self.inbox = inbox
     multi = try Multi(settings: settings, inbox: inbox)
+    channels = Channels(multi: multi, inbox: inbox)
     admission = Admission(perHost: settings.maxConnectionsPerHost, total: Sockets.budget)
   }
 
@@ -49,6 +51,7 @@ final class Engine: @unchecked Sendable {
     }
     for transfer in active { end(transfer, with: CancellationError()) }
     runCommands(closing: true)
+    channels.closeAll()
   }
 
   private func scheduleTurn() {
@@ -67,7 +70,9 @@ final class Engine: @unchecked Sendable {
     let mayWait = !isStopping && !handshakes.values.contains(where: \.first.hasEnded)
     let waited = waitForWork(atMost: mayWait ? milliseconds : 0)
     performAndFinish()
-    if nextDeadline <= .now { enforceDeadlines() }
+    let now = Instant.now
+    if nextDeadline <= now { enforceDeadlines() }
+    if channels.nextDeadline <= now { channels.enforceDeadlines() }
     inbox.endTurn()
     return !isStopping && waited * 1000 < Double(Self.busyWaitInMilliseconds)
   }
@@ -94,14 +99,15 @@ final class Engine: @unchecked Sendable {
   /// Returns when there is something to do, with the seconds that it has waited.
   private func waitForWork(atMost milliseconds: Int32) -> TimeInterval {
     let start = Instant.now
-    let polls = milliseconds > 0 && polling.isWorthwhile(transfers: active.count)
+    let polls = milliseconds > 0 && polling.isWorthwhile(transfers: active.count + (channels.isEmpty ? 0 : 1))
     var isReady = false
     while polls, !isReady, .now < start + PollingPolicy.duration {
       isReady = multi.poller?.wait(milliseconds: 0) == true || inbox.isWoken
     }
     if !isReady {
+      let deadline = min(nextDeadline, channels.nextDeadline)
       inbox.sleep {
-        multi.poller?.wait(milliseconds: $0 ? min(milliseconds, nextDeadline.millisecondsFromNow) : 0)
+        multi.poller?.wait(milliseconds: $0 ? min(milliseconds, deadline.millisecondsFromNow) : 0)
       }
     }
     let waited = Instant.now - start
@@ -123,6 +129,13 @@ final class Engine: @unchecked Sendable {
       case .write(let transfer, let chunk, let writer):
         resume(transfer) { transfer.write(chunk, from: writer) }
       case .multiplex(let origin): admission.allowMultiplexing(to: origin)
+      case .startChannel(let channel, let handler, let unread):
+        channel.start(handler, unread: unread)
+        channels.serve(channel)
+      case .serveChannel(let channel):
+        channel.isScheduled.store(false, ordering: .sequentiallyConsistent)
+        channels.serve(channel)
+      case .closeChannel(let channel): channels.close(channel)
       case .stop: isStopping = true
       }
     }
@@ -184,7 +197,9 @@ final class Engine: @unchecked Sendable {
     if let stale = failure as? StaleConnection, let successor = transfer.makeSuccessor(after: stale) {
       admission.add(successor, for: transfer.origin)
     }
-    transfer.end(with: failure, on: multi)
+    if let easy = transfer.end(with: failure, on: multi), let channel = transfer.channel {
+      channels.open(channel, with: easy)
+    }
     if active.remove(transfer) != nil { admission.release(transfer.origin) }
     multi.retired.forgetClosed()
   }

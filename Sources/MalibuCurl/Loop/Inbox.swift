@@ -17,6 +17,10 @@ enum Command: Sendable {
   case write(Transfer, Data?, UnsafeContinuation<Bool, Never>)
   /// Tells that an origin has answered in HTTP/2.
   case multiplex(Origin)
+  /// Gives a channel its next handler.
+  case startChannel(Channel, any ConnectionHandler, unread: [UInt8])
+  case serveChannel(Channel)
+  case closeChannel(Channel)
   case stop
 }
 
@@ -43,6 +47,11 @@ final class Inbox: Sendable {
     wake()
     // Only an upload's task can outlive the loop, since all other senders hold it.
     if isClosed, case .write(_, _, let writer) = command { writer.resume(returning: false) }
+  }
+
+  /// Has the loop serve the channel. Many calls in a row make one command.
+  func schedule(_ channel: Channel) {
+    if !channel.isScheduled.exchange(true, ordering: .sequentiallyConsistent) { post(.serveChannel(channel)) }
   }
 
   /// Ends the wait of the current turn of the loop, or keeps it from waiting.

@@ -11,12 +11,33 @@ protocol Poller: AnyObject {
 
   /// Lets libcurl act on whatever is ready or due.
   func perform()
+
+  /// Watches a connection that libcurl has handed over, or with `[]` stops watching it.
+  func watchChannel(_ descriptor: Int32, for readiness: Readiness)
+
+  /// Called by ``perform()`` for each of those that is ready.
+  var onChannelReady: (Int32, Readiness) -> Void { get set }
+}
+
+/// The directions in which a socket would not block.
+struct Readiness: OptionSet {
+  static let readable = Readiness(rawValue: 1)
+  static let writable = Readiness(rawValue: 2)
+
+  let rawValue: UInt8
+}
+
+extension Readiness {
+  init(readable: Bool, writable: Bool) { self.init(rawValue: (readable ? 1 : 0) | (writable ? 2 : 0)) }
 }
 
 /// Works wherever libcurl does, at a cost that grows with the number of open transfers.
 final class PortablePoller: Poller {
   private let multi: UnsafeMutableRawPointer
   private let inbox: Inbox
+  private var channels: [Int32: Readiness] = [:]
+  private var ready: [curl_waitfd] = []
+  var onChannelReady: (Int32, Readiness) -> Void = { _, _ in }
 
   init(multi: UnsafeMutableRawPointer, inbox: Inbox) {
     self.multi = multi
@@ -25,15 +46,27 @@ final class PortablePoller: Poller {
 
   func wait(milliseconds: Int32) -> Bool {
     var count: Int32 = 0
-    var wakeup = curl_waitfd(fd: inbox.descriptor, events: Int16(CURL_WAIT_POLLIN), revents: 0)
-    curl_multi_poll(multi, &wakeup, 1, milliseconds, &count)
-    if wakeup.revents != 0 { inbox.clearWakeup() }
+    var watched = [curl_waitfd(fd: inbox.descriptor, events: Int16(CURL_WAIT_POLLIN), revents: 0)]
+    watched += channels.map { descriptor, wanted in
+      let events =
+        (wanted.contains(.readable) ? CURL_WAIT_POLLIN : 0)
+        | (wanted.contains(.writable) ? CURL_WAIT_POLLOUT : 0)
+      return curl_waitfd(fd: descriptor, events: Int16(events), revents: 0)
+    }
+    curl_multi_poll(multi, &watched, UInt32(watched.count), milliseconds, &count)
+    if watched[0].revents != 0 { inbox.clearWakeup() }
+    ready = watched.dropFirst().filter { $0.revents != 0 }
     return count > 0
   }
 
   func perform() {
     var running: Int32 = 0
+    for channel in exchange(&ready, with: []) { onChannelReady(channel.fd, [.readable, .writable]) }
     curl_multi_perform(multi, &running)
+  }
+
+  func watchChannel(_ descriptor: Int32, for readiness: Readiness) {
+    channels[descriptor] = readiness.isEmpty ? nil : readiness
   }
 }
 
@@ -52,6 +85,8 @@ final class PortablePoller: Poller {
     /// libcurl loses interest in a connection after each transfer, and asks for the same again for the next. So
     /// its registration is left in place until the connection closes, or has an event while it is idle.
     private var registrations: [(events: UInt32, isWanted: Bool)?] = []
+    private var channels: Set<Int32> = []
+    var onChannelReady: (Int32, Readiness) -> Void = { _, _ in }
 
     init(multi: UnsafeMutableRawPointer, inbox: Inbox, sockets: Sockets) throws {
       self.multi = multi
@@ -94,6 +129,14 @@ final class PortablePoller: Poller {
           unregister(event.data.fd)
           continue
         }
+        if !channels.isEmpty, channels.contains(event.data.fd) {
+          // An error or a hang-up shows in the read or write that follows.
+          onChannelReady(
+            event.data.fd,
+            Readiness(readable: event.events != EPOLLOUT.rawValue, writable: event.events != EPOLLIN.rawValue)
+          )
+          continue
+        }
         let isReadable = event.events & (EPOLLIN.rawValue | EPOLLHUP.rawValue) != 0
         let actions =
           (isReadable ? CURL_CSELECT_IN : 0) | (event.events & EPOLLOUT.rawValue != 0 ? CURL_CSELECT_OUT : 0)
@@ -105,6 +148,13 @@ final class PortablePoller: Poller {
         timer = nil
         curl_multi_socket_action(multi, CURL_SOCKET_TIMEOUT, 0, &running)
       }
+    }
+
+    func watchChannel(_ descriptor: Int32, for readiness: Readiness) {
+      guard !readiness.isEmpty else { return unregister(descriptor) }
+      channels.insert(descriptor)
+      let input = readiness.contains(.readable) ? CURL_POLL_IN : 0
+      watch(descriptor, for: input | (readiness.contains(.writable) ? CURL_POLL_OUT : 0))
     }
 
     private func watch(_ socket: Int32, for interest: Int32) {
@@ -131,6 +181,7 @@ final class PortablePoller: Poller {
       guard registrations.indices.contains(Int(socket)), registrations[Int(socket)].take() != nil else {
         return
       }
+      channels.remove(socket)
       control(EPOLL_CTL_DEL, socket, events: 0)
     }
 

@@ -20,6 +20,14 @@ extension Easy {
     try multi.routing.apply(to: self, for: origin, tls: multi.tls)
   }
 
+  /// Has libcurl stop once it has a byte stream to the server, on which only HTTP/1.1 has been offered.
+  func connectOnly() throws {
+    try set(CURLOPT_CONNECT_ONLY, 1)
+    try set(CURLOPT_HTTP_VERSION, Int(CURL_HTTP_VERSION_1_1))
+    try set(CURLOPT_HTTPPROXYTUNNEL, 1)
+    try set(CURLOPT_BUFFERSIZE, 16 << 10)
+  }
+
   /// Sets the method, URL, headers and the way in which the body is given.
   func describe(_ request: PreparedRequest) throws {
     try set(CURLOPT_URL, request.address.string)

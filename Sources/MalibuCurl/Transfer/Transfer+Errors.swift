@@ -15,7 +15,7 @@ extension Transfer {
   /// What libcurl's `result` means, or `nil` if the transfer succeeded.
   func failure(for result: CURLcode) -> (any Error)? {
     if let fault { return fault }
-    guard result != CURLE_OK else { return parser.head == nil ? lostBeforeReply : nil }
+    guard result != CURLE_OK else { return parser.head == nil && channel == nil ? lostBeforeReply : nil }
     if isUnprocessed { return refusal }
     // libcurl 7 has this code for a stream that a GOAWAY has left out, where no log is read to confirm it.
     if result == CURLE_HTTP2, parser.head == nil, request.method.isIdempotent, !isOnFreshConnection,

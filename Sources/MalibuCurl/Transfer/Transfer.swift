@@ -13,6 +13,8 @@ final class Transfer: @unchecked Sendable {
   let inbox: Inbox
   let origin: Origin
   let bufferLimit: Int?
+  /// If set, the transfer only connects, and this gets the connection.
+  let channel: Channel?
   /// Why an earlier transfer of the same request failed.
   private let stale: StaleConnection?
   private let created: Instant = .now
@@ -51,7 +53,10 @@ final class Transfer: @unchecked Sendable {
   /// `errno` from the last failure to make a socket.
   var socketFailure: Int32?
 
-  init(_ request: PreparedRequest, after stale: StaleConnection? = nil, inbox: Inbox) {
+  init(
+    _ request: PreparedRequest, for channel: Channel? = nil, after stale: StaleConnection? = nil, inbox: Inbox
+  ) {
+    self.channel = channel
     self.request = request
     self.stale = stale
     self.inbox = inbox
@@ -89,7 +94,7 @@ final class Transfer: @unchecked Sendable {
     cause.wasSent = stale.wasSent || self.stale?.wasSent == true
     cause.needsFreshConnection = stale.needsFreshConnection || isOnFreshConnection
     cause.count = (self.stale?.count ?? 0) + 1
-    successor = Transfer(request, after: cause, inbox: inbox)
+    successor = Transfer(request, for: channel, after: cause, inbox: inbox)
     successor?.completion = completion
     return successor
   }
@@ -131,7 +136,9 @@ final class Transfer: @unchecked Sendable {
 
   func attach(to multi: Multi, settings: CurlSettings, usingStreamPool: Bool) throws {
     if request.inlineBody == nil { upload = request.body.map(Upload.init) }
-    let pool = multi.retired.pool(for: origin)
+    // A pool of its own keeps a channel out of the host's limit, and libcurl 7 looks through the whole pool
+    // for each read and write.
+    let pool = try channel == nil ? multi.retired.pool(for: origin) : ConnectionPool()
     shape = pool == nil ? HandlePool.Shape(self) : nil
     let easy = try shape.flatMap { multi.handles.take($0) } ?? newHandle(on: multi, settings: settings)
     easy.pool = pool
@@ -139,6 +146,7 @@ final class Transfer: @unchecked Sendable {
       try easy.set(CURLOPT_SHARE, pointer: share)
     }
     try easy.describe(request)
+    if channel != nil { try easy.connectOnly() }
     easy.transfer = self
     sockets = multi.sockets
     try require(curl_multi_add_handle(multi.handle, easy.handle))
@@ -153,8 +161,9 @@ final class Transfer: @unchecked Sendable {
     return easy
   }
 
-  func end(with failure: (any Error)?, on multi: Multi) {
-    guard !hasEnded else { return }
+  /// Gives the handle, still in the multi, if it has connected for a channel.
+  func end(with failure: (any Error)?, on multi: Multi) -> Easy? {
+    guard !hasEnded else { return nil }
     if failure != nil, isUnprocessed {
       sendCount = 0
       request.call?.notes.withLock { $0.sendCount -= 1 }
@@ -168,9 +177,10 @@ final class Transfer: @unchecked Sendable {
     // on until then. This closes the connection instead, unless other streams are using it.
     if failure != nil, hasConnected || connection != nil { forbidReuse() }
     connection.take()?.remove(self)
+    easy?.transfer = nil
+    let connected = failure == nil && channel != nil ? easy.take() : nil
     if let easy = easy.take() {
       curl_multi_remove_handle(multi.handle, easy.handle)
-      easy.transfer = nil
       // Before libcurl 8.17 a handle keeps its count of re-sends, and gives up for good after five.
       if failure == nil, sendCount == 1, let shape { multi.handles.keep(easy, for: shape) }
     }
@@ -180,6 +190,7 @@ final class Transfer: @unchecked Sendable {
     if case .failure(let error) = outcome { completion.take()?(.failure(error), request) }
     if let reply = consume reply { completion.take()?(.success(consume reply), request) }
     answerReader()
+    return connected
   }
 
   /// Hands over the reply to a streamed request, with its body still to come.
@@ -187,13 +198,14 @@ final class Transfer: @unchecked Sendable {
     if let reply = makeReply() { completion.take()?(.success(reply), request) }
   }
 
+  /// For a channel, the reply has nothing but the metrics of connecting.
   private func makeReply() -> Reply? {
-    guard let head = parser.head else { return nil }
     var metrics = easy?.metrics ?? Metrics()
-    metrics.httpVersion = head.version
     metrics.queue = admitted - created
     metrics.firstByte = (firstByte ?? admitted) - admitted
     metrics.total = lastProgress - admitted
+    guard let head = parser.head else { return channel == nil ? nil : Reply(statusCode: 0, metrics: metrics) }
+    metrics.httpVersion = head.version
     let whole = ByteStream(bufferLimit == nil ? Data() : takeBody())
     return Reply(statusCode: head.statusCode, headers: head.headers, body: whole, metrics: metrics)
   }

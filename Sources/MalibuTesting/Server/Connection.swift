@@ -79,10 +79,10 @@ final class Connection: Sendable {
 
   func setIdle(_ isIdle: Bool) { state.withLock { $0.isIdle = isIdle } }
 
-  func runHandler(_ handler: () -> LoopbackServer.Reply) throws -> LoopbackServer.Reply {
+  func runHandler<Output>(_ handler: () throws -> Output) throws -> Output {
     try whileOpen { $0.isInHandler = true }
     defer { state.withLock { $0.isInHandler = false } }
-    return handler()
+    return try handler()
   }
 
   func close(_ reason: CloseReason) {
@@ -144,7 +144,7 @@ struct ConnectionWorker {
 
   private func answer(_ arrived: LoopbackServer.Request) throws {
     var request = arrived
-    let reply = try connection.runHandler {
+    let reply: LoopbackServer.Reply = try connection.runHandler {
       state.update { state in
         request.number = state.requests.count + 1
         state.requests.append(request)
@@ -157,12 +157,14 @@ struct ConnectionWorker {
     }
     let actions = reply.actions(for: request)
     for (index, action) in actions.enumerated() {
-      try perform(action, endsReply: index == actions.count - 1 && !reader.hasUnreadBytes)
+      try perform(action, for: request, endsReply: index == actions.count - 1 && !reader.hasUnreadBytes)
     }
     connection.setIdle(!reader.hasUnreadBytes)
   }
 
-  private func perform(_ action: LoopbackServer.Reply.Action, endsReply: Bool) throws {
+  private func perform(
+    _ action: LoopbackServer.Reply.Action, for request: LoopbackServer.Request, endsReply: Bool
+  ) throws {
     switch action {
     case .send(let bytes):
       try connection.send(bytes, endsReply: endsReply)
@@ -175,14 +177,15 @@ struct ConnectionWorker {
     case .wait(let gate):
       while let latch = try gate.latch() { try reader.readAhead(until: latch) }
     case .pause(let seconds):
-      let end = Self.now + seconds
-      while Self.now < end { try reader.readAhead(seconds: end - Self.now) }
+      let end = Instant.now + seconds
+      while .now < end { try reader.readAhead(seconds: end - .now) }
+    case .takeOver(let takeover):
+      try takeover(request, connection, reader.buffer)
+      throw Connection.CloseReason.closedByServer
     case .close(let reason):
       throw reason
     }
   }
-
-  private static var now: TimeInterval { Double(DispatchTime.now().uptimeNanoseconds) / 1e9 }
 }
 
 /// Reads HTTP/1.1 requests from a connection. It is strict, so that tests notice a malformed request.
@@ -194,7 +197,7 @@ private final class RequestReader {
   private static let lineLimit: Int = 1 << 20
 
   private let connection: Connection
-  private var buffer = Data()
+  private(set) var buffer = Data()
 
   init(_ connection: Connection) { self.connection = connection }
 

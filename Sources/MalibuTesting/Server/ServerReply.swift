@@ -23,7 +23,11 @@ extension LoopbackServer {
       case wait(Gate)
       case pause(TimeInterval)
       case close(Connection.CloseReason)
+      case takeOver(Takeover)
     }
+
+    /// Speaks another protocol on the connection, beginning with any unread bytes. The connection is then closed.
+    typealias Takeover = @Sendable (Request, Connection, _ unread: Data) throws -> Void
 
     private enum Step: Sendable {
       case head(status: Int, headers: Headers)
@@ -136,6 +140,8 @@ extension LoopbackServer.Reply {
 
   /// Aborts the connection with a TCP reset. The client may lose bytes that it has not read yet.
   public static var reset: Self { Self(.always(.close(.reset))) }
+
+  static func takingOver(_ takeover: @escaping Takeover) -> Self { Self(.always(.takeOver(takeover))) }
 }
 
 // MARK: - Playback
@@ -160,13 +166,17 @@ extension LoopbackServer.Reply {
       case .head(let status, let headers):
         hasBody = request.method != "HEAD" && Self.allowsBody(status)
         closes = closes || headers.lists("close", in: "Connection")
-        let fields = headers.map { "\($0.name): \($0.value)\r\n" }.joined()
-        append(.send(Data("HTTP/1.1 \(status) \(Self.reasonPhrase(status))\r\n\(fields)\r\n".utf8)))
+        append(.send(Self.head(status, headers)))
       case .body(let action): if hasBody { append(action) }
       case .always(let action): append(action)
       }
     }
     return closes ? actions + [.close(.closedByServer)] : actions
+  }
+
+  static func head(_ status: Int, _ headers: Headers) -> Data {
+    let fields = headers.map { "\($0.name): \($0.value)\r\n" }.joined()
+    return Data("HTTP/1.1 \(status) \(reasonPhrase(status))\r\n\(fields)\r\n".utf8)
   }
 
   /// Whether a reply with this status may have a body (RFC 9112 §6.3).
@@ -189,10 +199,5 @@ extension Headers {
     var headers = self
     if self[name] == nil { headers.append(value, for: name) }
     return headers
-  }
-
-  /// Whether `token` is among the comma-separated values of `name`.
-  func lists(_ token: String, in name: String) -> Bool {
-    members(of: name).contains { $0.equalsIgnoringCase(token) }
   }
 }

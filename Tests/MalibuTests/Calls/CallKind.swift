@@ -6,10 +6,13 @@ import TestSupport
 /// Every way to make a call. The rules of the pipeline are tested against each.
 enum CallKind: CaseIterable {
   case request, load, updates, pages, stream, events, download, backgroundDownload, backgroundUpload
-  case offline, durable, replay
+  case offline, durable, replay, socket
 
   /// A reply that suits every kind.
-  static let reply = LoopbackServer.Reply.text("data: 1\n\n", headers: ["Content-Type": "text/event-stream"])
+  static func reply(to request: LoopbackServer.Request) -> LoopbackServer.Reply {
+    guard request.headers["Upgrade"] == nil else { return .webSocket { _ in } }
+    return .text("data: 1\n\n", headers: ["Content-Type": "text/event-stream"])
+  }
 
   func client(
     for url: URL?, in folder: TemporaryFolder, mode: NetworkingMode = .async,
@@ -33,6 +36,7 @@ enum CallKind: CaseIterable {
     case .pages: for try await _ in api.pages(typed) {}
     case .stream: _ = try await api.stream(request).body.collect()
     case .events: for try await _ in api.events(request) { break }
+    case .socket: try await api.webSocket(request).close()
     case .download, .backgroundDownload:
       _ = try await api.download(request, to: folder.file(UUID().uuidString)).value
     case .backgroundUpload:

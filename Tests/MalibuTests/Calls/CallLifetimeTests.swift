@@ -16,7 +16,7 @@ import Testing
 
   let server: LoopbackServer
 
-  init() throws { server = try LoopbackServer { _ in CallKind.reply } }
+  init() throws { server = try LoopbackServer { CallKind.reply(to: $0) } }
 
   struct Rotating: RequestConvertible {
     static let token = Locked("old")

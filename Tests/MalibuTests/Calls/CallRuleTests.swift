@@ -19,8 +19,8 @@ import Testing
 
   init() throws {
     folder = try TemporaryFolder()
-    server = try LoopbackServer { $0.path == "/stall" ? .stall : CallKind.reply }
-    other = try LoopbackServer { _ in CallKind.reply }
+    server = try LoopbackServer { $0.path == "/stall" ? .stall : CallKind.reply(to: $0) }
+    other = try LoopbackServer { CallKind.reply(to: $0) }
   }
 
   deinit { folder.remove() }

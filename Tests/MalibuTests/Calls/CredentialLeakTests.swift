@@ -13,7 +13,7 @@ import Testing
 
   init() throws {
     folder = try TemporaryFolder()
-    let other = try LoopbackServer { _ in CallKind.reply }
+    let other = try LoopbackServer { CallKind.reply(to: $0) }
     let gate = LoopbackServer.Gate()
     (self.other, self.gate) = (other, gate)
     server = try LoopbackServer { [elsewhere = other.url] request in
@@ -25,7 +25,7 @@ import Testing
       case "/missing": .status(404)
       case "/cookie": .text("1", headers: ["Set-Cookie": "a=b"])
       case "/slow": [.wait(for: gate), .text(request.headers["Authorization"] ?? "none")]
-      default: CallKind.reply
+      default: CallKind.reply(to: request)
       }
     }
   }
