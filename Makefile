@@ -38,11 +38,12 @@ sanitize:
 	ASAN_OPTIONS=detect_leaks=0 $(MAKE) test SWIFT_FLAGS="--sanitize address --scratch-path .build/address"
 
 # Sends a million requests at a bad server, kills 1,000 writers and cuts the power 1,000 times. SEED=n picks other moments.
+# It also uploads 1 GiB through cuts and kills.
 soak:
 	@.ci/install build
 	swift run $(SWIFT_FLAGS) --configuration release Soak $(or $(COUNT),1000000)
-	MALIBU_KILLS=1000 MALIBU_POWER_CUTS=1000 MALIBU_SEED=$(or $(SEED),1) \
-	  $(MAKE) test ONLY='CrashTests|PowerLossTests'
+	MALIBU_KILLS=1000 MALIBU_POWER_CUTS=1000 MALIBU_SEED=$(or $(SEED),1) MALIBU_UPLOAD_MIB=1024 \
+	  $(MAKE) test ONLY='CrashTests|PowerLossTests|TusPeerTests'
 
 # Runs each parser, or with ONLY=name that one, under libFuzzer for TIME seconds. Findings go in .build/fuzz.
 fuzz: FUZZ := .build/fuzz/debug/Fuzz

@@ -31,6 +31,16 @@ package final class File: Sendable {
     return file
   }
 
+  /// Opens and locks the file at `url`, or gives `nil` if it has another owner.
+  package static func claim(_ url: URL, flags: Int32, mode: mode_t = 0o600) throws -> File? {
+    let file = try File(url, flags: flags | O_NOFOLLOW, mode: mode)
+    guard try file.tryLock() else { return nil }
+    // The last owner may have renamed or removed the file between the opening and the locking.
+    if try file.isStillAtItsPath() { return file }
+    file.unlock()
+    return nil
+  }
+
   /// The largest file that this process may write.
   package static var sizeLimit: Int64 {
     var limit = rlimit()
@@ -45,6 +55,10 @@ package final class File: Sendable {
   deinit { if descriptor >= 0 { close(descriptor) } }
 
   package func size() throws -> Int64 { Int64(try status().st_size) }
+
+  package func seek(to offset: Int64) throws {
+    try retryingOnInterrupt("seek in") { lseek(descriptor, off_t(offset), SEEK_SET) < 0 ? -1 : 0 }
+  }
 
   /// The next bytes, or `nil` at the end.
   package func read(upTo limit: Int = 256 << 10) throws -> Data? {
@@ -103,7 +117,7 @@ package final class File: Sendable {
     NetworkError(kind: .storage, reason: "cannot \(action) \(url.path): \(SystemError.text(code))")
   }
 
-  private func status() throws -> stat {
+  package func status() throws -> stat {
     var status = stat()
     try retryingOnInterrupt("examine") { Int(fstat(descriptor, &status)) }
     return status
@@ -149,10 +163,10 @@ package enum PrivateFiles {
 
   /// Copies in chunks, and returns the size once the bytes are on disk. The directory entry is durable only
   /// after ``synchronizeFolder(_:)``.
-  package static func copy(from source: File, to url: URL) throws -> Int64 {
+  package static func copy(from source: File, to url: URL, upTo limit: Int64 = .max) throws -> Int64 {
     let target = try File(url, flags: O_WRONLY | O_CREAT | O_EXCL)
     var size: Int64 = 0
-    while let chunk = try source.read() {
+    while size < limit, let chunk = try source.read(upTo: Int(min(limit - size, 256 << 10))) {
       try target.write(chunk)
       size += Int64(chunk.count)
     }

@@ -37,10 +37,26 @@ package enum RequestArchive {
     var content: Segment
   }
 
+  /// A range and a resumable file do not use `file`, so that a release which does not know them finds the
+  /// request unreadable, and does not send the whole file as its body.
   private struct Segment: Codable {
     var file: String?
     var offset: Int?
     var length: Int?
+    var range: FileRange?
+    var resumable: Resumable?
+  }
+
+  private struct FileRange: Codable {
+    var file: String
+    var start: Int64
+    var end: Int64
+  }
+
+  private struct Resumable: Codable {
+    var file: String
+    var metadata: [String: String]
+    var chunkSize: Int
   }
 
   private static let contentTypes: [String: ContentType] = [
@@ -53,6 +69,8 @@ package enum RequestArchive {
     func segment(_ content: BodySegment) -> Segment {
       switch content {
       case .file(let url): return Segment(file: reference(url))
+      case .fileRange(let url, let range):
+        return Segment(range: FileRange(file: reference(url), start: range.lowerBound, end: range.upperBound))
       case .bytes(let data):
         defer { bytes += data }
         return Segment(offset: bytes.count, length: data.count)
@@ -72,6 +90,11 @@ package enum RequestArchive {
     switch request.body?.content {
     case .data(let data): head.body = segment(.bytes(data))
     case .file(let url): head.body = segment(.file(url))
+    case .fileRange(let url, let range): head.body = segment(.fileRange(url, range))
+    case .resumable(let upload):
+      head.body = Segment(
+        resumable: Resumable(
+          file: reference(upload.url), metadata: upload.metadata, chunkSize: upload.chunkSize))
     case .multipart(let form):
       head.parts = form.parts.map {
         Part(name: $0.name, fileName: $0.fileName, mimeType: $0.mimeType, content: segment($0.content))
@@ -93,6 +116,19 @@ package enum RequestArchive {
       else { throw Unreadable() }
       return .bytes(Data(bytes.dropFirst(offset).prefix(length)))
     }
+    func body(_ segment: Segment) throws -> Request.Body {
+      if let upload = segment.resumable, let url = file(upload.file) {
+        return .resumable(ResumableFile(url: url, metadata: upload.metadata, chunkSize: upload.chunkSize))
+      }
+      if let range = segment.range, range.start <= range.end, let url = file(range.file) {
+        return .file(url, range: range.start..<range.end)
+      }
+      return switch try content(segment) {
+      case .bytes(let data): .data(data)
+      case .file(let url): .file(url)
+      case .fileRange(let url, let range): .file(url, range: range)
+      }
+    }
     guard let type = contentTypes[head.contentType] ?? head.customType.map(ContentType.custom),
       let policy = StorePolicy(rawValue: head.storePolicy)
     else { throw Unreadable() }
@@ -105,11 +141,7 @@ package enum RequestArchive {
     request.queryTree = head.query.mapValues(\.parameter)
     request.timeout = head.timeout.flatMap(Double.init)
     request.decompresses = head.decompresses ?? true
-    switch try head.body.map(content) {
-    case .bytes(let data): request.body = .data(data)
-    case .file(let url): request.body = .file(url)
-    case nil: break
-    }
+    request.body = try head.body.map(body)
     if let parts = head.parts {
       var form = MultipartForm()
       form.parts = try parts.map {

@@ -73,6 +73,11 @@ struct EntryDescription {
     switch body?.content {
     case .data(let data): bytes(data, type: type, masker: &masker)
     case .file(let url): .object(["file": .string(url.path)])
+    case .resumable(let upload):
+      .object([
+        "file": .string(upload.url.path),
+        "uploadMetadata": masker.mask(.object(upload.metadata.mapValues(Parameter.string))),
+      ])
     case .multipart(let form): .object(["parts": .array(form.parts.map { part($0, masker: &masker) })])
     default: .null
     }
@@ -81,7 +86,7 @@ struct EntryDescription {
   private static func part(_ part: MultipartForm.Part, masker: inout Masker) -> Parameter {
     let content: Parameter
     switch part.content {
-    case .file(let url): content = .object(["file": .string(url.path)])
+    case .file(let url), .fileRange(let url, _): content = .object(["file": .string(url.path)])
     case .bytes(let data) where masker.redaction.hides(part.name):
       content = .object([
         "text": masker.hide(.string(String(decoding: data.prefix(maxShownBytes), as: UTF8.self)))

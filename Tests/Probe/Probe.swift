@@ -16,8 +16,9 @@ import Malibu
     case "script": try await ScriptProbe.run(arguments)
     case "token": try await TokenProbe.run(arguments)
     case "transfer": try await TransferProbe.run(arguments)
+    case "upload": try await UploadProbe.run(arguments)
     default:
-      say("Usage: Probe cache|digests|fill|outbox|resources|script|token|transfer ARGUMENT...")
+      say("Usage: Probe cache|digests|fill|outbox|resources|script|token|transfer|upload ARGUMENT...")
       exit(2)
     }
   }

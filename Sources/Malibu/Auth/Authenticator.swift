@@ -53,9 +53,10 @@ final class AuthStep: Step {
     return exchange.signed(Signature(account: authenticator.account, authorization: "unsigned"))
   }
 
+  /// An exchange that is already a redirect here is for an upload whose server named another origin.
   private static func isToSign(_ exchange: Exchange) -> Bool {
     !exchange.call.isPartOfRefresh && exchange.call.purpose != .tokenRequest && exchange.isAtCredentialOrigin
-      && exchange.request.headers["Authorization"] == nil
+      && exchange.kind != .redirect && exchange.request.headers["Authorization"] == nil
   }
 }
 

@@ -51,6 +51,7 @@ final class Pipeline: Sendable {
       DeliveryStep(),
       RetryStep(policy: settings.retryPolicy, servesDownloads: true),
       DownloadStep(maxSize: settings.maxDownloadSize, url: parts.encoder.url(of:)),
+      ResumableUploadStep(encoder: parts.encoder),
       UpdatesStep(),
     ]
     steps += settings.interceptors.map { InterceptorStep($0, encoder: parts.encoder) }
@@ -80,7 +81,7 @@ final class Pipeline: Sendable {
     shortChain = Chain(
       steps: chain.steps.filter {
         !($0 is RetryStep || $0 is DownloadStep || $0 is UpdatesStep || $0 is CachePolicyStep
-          || $0 is WebSocketStep)
+          || $0 is WebSocketStep || $0 is ResumableUploadStep)
       },
       transport: parts.transport)
     client = ClientContext(
@@ -125,6 +126,9 @@ final class Pipeline: Sendable {
         kind: .invalidRequest, reason: "a download, stream or socket cannot have a store policy")
     }
     call.client = client
+    if call.request.resumableFile != nil {
+      call.uploadDestination = try encoder.uploadDestination(of: call.request)
+    }
     let givenHeaders = call.request.headers
     if let beforeEach = hooks.beforeEach {
       let given = call.request

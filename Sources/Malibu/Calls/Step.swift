@@ -76,7 +76,8 @@ struct Exchange: Sendable {
       call.client.isSensitive(name) && (hasMoved || !request.headers.values(for: name).contains(value))
     }
     // A hook signs whatever it is given, and cannot know that a server chose this address.
-    if call.request.link != nil, !hasMoved { next.removeSecrets(addedSince: request) }
+    let isServersChoice = call.request.link != nil || (kind == .redirect && call.request.resumableFile != nil)
+    if isServersChoice, !hasMoved { next.removeSecrets(addedSince: request) }
     return next
   }
 

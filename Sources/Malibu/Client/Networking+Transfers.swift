@@ -57,7 +57,7 @@ extension Networking {
     try dispatcher.transfers?.idleTransfers() ?? []
   }
 
-  /// Resumes a download, or sends an upload again from its start, with today's hooks and credentials.
+  /// Resumes a download or a resumable upload, or sends another upload again, with today's hooks and credentials.
   ///
   /// It needs a 2xx, and fails with `.invalidRequest` if the transfer is running or no longer recorded.
   /// - Returns: The promise of the response, whose `body` is the downloaded file, or `nil` for an upload.

@@ -9,7 +9,7 @@ public struct SessionConfiguration: Sendable {
   /// The usual settings.
   public static var `default`: SessionConfiguration { SessionConfiguration() }
 
-  /// Settings that write nothing to disk but offline requests.
+  /// Settings that write nothing to disk but offline requests, and what resumes a download or an upload.
   public static var ephemeral: SessionConfiguration {
     var settings: SessionConfiguration = .default
     settings.isEphemeral = true

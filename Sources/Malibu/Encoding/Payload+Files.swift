@@ -8,10 +8,11 @@ extension Payload {
       switch segment {
       case .bytes(let data): Int64(data.count)
       case .file(let url): try File.toSend(url).size()
+      case .fileRange(let url, let range): try Self.size(of: range, in: url)
       }
     }
     var whole = Data()
-    guard segments.contains(where: { if case .file = $0 { true } else { false } }) else {
+    guard segments.contains(where: { if case .bytes = $0 { false } else { true } }) else {
       for case .bytes(let data) in segments { whole += data }
       self.init(whole)
       return
@@ -21,6 +22,15 @@ extension Payload {
       return ByteStream { try reader.withLock { try $0.next() } }
     }
     self.init(source: .segments(segments, open: open), length: sizes.reduce(0, +))
+  }
+
+  private static func size(of range: Range<Int64>, in url: URL) throws -> Int64 {
+    let size = try File.toSend(url).size()
+    guard range.lowerBound >= 0, range.upperBound <= size else {
+      throw NetworkError(
+        kind: .invalidRequest, reason: "the range \(range) is not within the \(size) bytes of \(url.path)")
+    }
+    return range.upperBound - range.lowerBound
   }
 }
 
@@ -41,6 +51,9 @@ private struct SegmentReader {
       switch unread.popFirst() {
       case (.bytes(let data), _)?: return data
       case (.file(let url), let size)?: current = (try File.toSend(url), size)
+      case (.fileRange(let url, let range), let size)?:
+        current = (try File.toSend(url), size)
+        try current?.file.seek(to: range.lowerBound)
       case nil: return nil
       }
     }

@@ -22,6 +22,11 @@ extension RequestEncoder {
       content.body = Payload(data)
     case .file(let url):
       content.body = try Payload(segments: [.file(url)])
+    case .fileRange(let url, let range):
+      content.body = try Payload(segments: [.fileRange(url, range)])
+    case .resumable(let upload):
+      try upload.check(in: request)
+      if request.method != .delete { content.body = try Payload(segments: [.file(upload.url)]) }
     case .encodable:
       return try self.content(of: writingModels(of: request))
     case .stream(let chunks):

@@ -151,6 +151,8 @@ public struct RequestMatcher: Sendable, Equatable {
     switch request.body?.content {
     case .data(let data): data
     case .file(let url): Data(url.path.utf8)
+    case .fileRange(let url, let range): Data("\(url.path) \(range)".utf8)
+    case .resumable(let upload): Data(upload.url.path.utf8)
     case .encodable(let model): try? JsonEncoder.encode(json(in: JSONEncoder().encode(model)) ?? .null)
     default: nil
     }

@@ -62,6 +62,8 @@ private enum Shell {
   static func command(writing segment: BodySegment) -> String {
     switch segment {
     case .file(let url): return "cat " + quoted(url.path)
+    case .fileRange(let url, let range):
+      return "tail -c +\(range.lowerBound + 1) \(quoted(url.path)) | head -c \(range.count)"
     case .bytes(let data):
       let format = data.map { byte in
         byte.isLetter || byte.isDigit || " :;=/.,\"".utf8.contains(byte)

@@ -21,6 +21,9 @@ extension DeliveryOutcome {
   init(_ response: Response) {
     if response.isSuccess || (response.statusCode == 303 && Self.staysAtOrigin(response)) {
       self = .delivered
+    } else if response.statusCode == 423, response.request.headers["Tus-Resumable"] != nil {
+      // A tus server keeps an upload locked until it notices that the last connection has gone.
+      self = .retry
     } else {
       self = Self.isFinalRefusal(response.statusCode) ? .fail : .retry
     }

@@ -7,13 +7,6 @@ final class RedirectStep: Step {
 
   private static let limit: Int = 20
 
-  /// Secrets hide under any name, so another origin gets only what is known to be harmless.
-  private static let harmless: Set<String> = [
-    "accept", "accept-charset", "accept-encoding", "accept-language", "cache-control", "content-encoding",
-    "content-language", "content-length", "content-type", "idempotency-key", "if-modified-since",
-    "if-none-match", "if-range", "last-event-id", "pragma", "range", "user-agent",
-  ]
-
   private let allowsInsecure: Bool
   private let approve: Approval?
 
@@ -102,36 +95,13 @@ final class RedirectStep: Step {
     }
     // The outbox stores such a write, which would be lost if the portal's page were taken for its reply.
     if call.isInOutbox, response.isFromCaptivePortal { return nil }
-    var following = request
-    following.address = try target(resolved, of: response)
+    var hop = exchange.moved(to: try response.location(reference, allowsInsecure: allowsInsecure))
+    hop.kind = .redirect
     if status == 303 ? request.method != .head : status < 303 && request.method == .post {
-      (following.method, following.body) = (.get, nil)
-      following.headers.removeAll { Self.describesBody($0.name.lowercased()) }
+      (hop.request.method, hop.request.body) = (.get, nil)
+      hop.request.headers.removeAll { Self.describesBody($0.name.lowercased()) }
     }
-    if following.address.origin != request.address.origin {
-      following.headers.removeAll {
-        !Self.harmless.contains($0.name.lowercased()) || call.client.isSensitive($0.name)
-      }
-    }
-    if call.notes.value.credentialArea?.encloses(following.address) == false {
-      following.headers["Authorization"] = nil
-    }
-    var hop = exchange
-    (hop.request, hop.kind) = (following, .redirect)
     return hop
-  }
-
-  private func target(_ resolved: Result<HTTPURL, any Error>, of response: Response) throws -> HTTPURL {
-    func refusal(_ reason: String) -> NetworkError {
-      NetworkError(kind: .invalidResponse, reason: "the redirect is refused: \(reason)", response: response)
-    }
-    var target = try resolved.mapError { refusal(($0 as? NetworkError)?.reason ?? "\($0)") }.get()
-    guard allowsInsecure || target.origin.isSecure || !response.request.address.origin.isSecure else {
-      throw refusal("it leads from https to http")
-    }
-    // A server does not get to choose the credentials that the client presents.
-    target.userInfo = nil
-    return target
   }
 
   private static func describesBody(_ name: String) -> Bool {

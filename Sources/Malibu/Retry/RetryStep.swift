@@ -16,28 +16,15 @@ final class RetryStep: Step {
 
   func handle(_ exchange: Exchange) -> Action {
     let call = exchange.call
-    guard call.isDownload == servesDownloads else { return .proceed(exchange) }
+    // A resumable upload does its own repeating, since it must ask for the offset first.
+    guard call.isDownload == servesDownloads, call.request.resumableFile == nil else {
+      return .proceed(exchange)
+    }
     let policy = call.request.retryPolicy ?? policy
     guard policy != nil || !call.request.validators.isEmpty else { return .proceed(exchange) }
     let clock = call.client.clock
     let first = Attempts(policy: policy ?? RetryPolicy(count: 0), start: clock.now).send(exchange)
-    guard let deadline = policy?.deadline else { return first }
-    return .wait { next in
-      let reply: Reply? = try await withThrowingTaskGroup(of: Reply?.self) { group in
-        defer { group.cancelAll() }
-        group.addTask { try await next.run(first) }
-        group.addTask {
-          try await clock.sleep(for: deadline)
-          return nil
-        }
-        return try await group.next() ?? nil
-      }
-      if let reply { return .reply(reply) }
-      // Read only now that the cancelled try has ended, and so can send nothing more.
-      throw NetworkError(
-        kind: .timedOut, reason: "the deadline of \(deadline) seconds passed",
-        wasSent: call.notes.value.wasSent)
-    }
+    return first.limited(to: policy?.deadline, in: call)
   }
 }
 

@@ -21,10 +21,7 @@ final class PartialDownload {
   init(at url: URL, source: HTTPURL, mayResume: Bool) throws {
     let flags = O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW
     self.source = SHA256.hex(of: source.string)
-    // The last holder may have renamed the file between the opening and the locking.
-    if mayResume, case let usual = try File(url, flags: flags, mode: 0o666), try usual.tryLock(),
-      try usual.isStillAtItsPath()
-    {
+    if mayResume, let usual = try File.claim(url, flags: flags, mode: 0o666) {
       file = usual
       recordFile = url.appendingPathExtension("json")
     } else {

@@ -48,6 +48,11 @@ package final class Call: @unchecked Sendable {
     package var upgraded: (any UpgradedConnection)?
     /// The WebSocket of the latest valid handshake, until the caller gets it. Releasing it closes it.
     package var socket: (any AnyObject & Sendable)?
+    /// A resumable upload has moved the server's offset.
+    package var movedOffset: Bool = false
+    /// The resume record of a finished upload, for the call's own record to remove once that has gone. In the
+    /// other order, a crash between the two would have the upload created again.
+    package var finishedUpload: String?
 
     package var wasSent: Bool { sendCount > 0 }
   }
@@ -74,6 +79,8 @@ package final class Call: @unchecked Sendable {
   @exclusivity(unchecked) package var onInterim: (@Sendable (Response) -> Void)?
   /// Runs just before each try and hop, after it is signed. If it throws, that is not sent.
   @exclusivity(unchecked) package var sendCondition: (@Sendable () throws -> Void)?
+  /// A resumable upload's URL before `beforeEach`, which may add a fresh signature to it each time.
+  @exclusivity(unchecked) package var uploadDestination: String?
   /// The client's base URL when the request was encoded.
   @exclusivity(unchecked) package var base: HTTPURL?
   /// The only origin that may get the client's credentials.

@@ -15,6 +15,8 @@ package final class ProgressReporter: Sendable {
   private struct State {
     var upload: TransferProgress?
     var download: TransferProgress?
+    /// Where the body that is being sent lies in an upload of several requests.
+    var part: (offset: Int64, total: Int64)?
     var observers: [Observer] = []
     /// The one task that calls observers, so that they never overlap.
     var notifier: Task<Void, Never>?
@@ -54,9 +56,22 @@ package final class ProgressReporter: Sendable {
   /// Calls no observer on this thread, so the event thread may use it.
   package func report(_ progress: TransferProgress) {
     state.withLock { state in
-      if progress.direction == .upload { state.upload = progress } else { state.download = progress }
+      if progress.direction == .download {
+        state.download = progress
+      } else if let (offset, total) = state.part {
+        let sent = min(progress.completed, total - offset)
+        state.upload = TransferProgress(.upload, completed: offset + sent, total: total)
+      } else {
+        state.upload = progress
+      }
       startNotifier(&state)
     }
+  }
+
+  /// Reports that the server has `offset` bytes of an upload, and counts the next request's body from there.
+  package func continueUpload(at offset: Int64, of total: Int64) {
+    state.withLock { $0.part = (offset, total) }
+    report(TransferProgress(.upload, completed: 0, total: nil))
   }
 
   /// Reports a body that moved whole, unless its transport has been reporting on it.

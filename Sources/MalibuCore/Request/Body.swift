@@ -6,6 +6,8 @@ extension Request {
     package indirect enum Content: Sendable {
       case data(Data)
       case file(URL)
+      case fileRange(URL, Range<Int64>)
+      case resumable(ResumableFile)
       case multipart(MultipartForm)
       case encodable(any Encodable & Sendable)
       case stream(OneShotBody)
@@ -18,6 +20,13 @@ extension Request {
 
     /// The file's bytes, read as they are sent and labelled with the request's content type.
     public static func file(_ url: URL) -> Body { Body(content: .file(url)) }
+
+    /// Some of the file's bytes, such as one part of a multipart upload to S3.
+    ///
+    /// The request fails with `.invalidRequest` unless the file has all of them.
+    public static func file(_ url: URL, range: Range<Int64>) -> Body { Body(content: .fileRange(url, range)) }
+
+    package static func resumable(_ upload: ResumableFile) -> Body { Body(content: .resumable(upload)) }
 
     /// A multipart form.
     public static func multipart(_ form: MultipartForm) -> Body { Body(content: .multipart(form)) }

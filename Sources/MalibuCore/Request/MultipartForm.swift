@@ -44,4 +44,5 @@ public struct MultipartForm: Sendable {
 package enum BodySegment: Sendable {
   case bytes(Data)
   case file(URL)
+  case fileRange(URL, Range<Int64>)
 }

@@ -10,8 +10,14 @@ import Testing
     .head("a"), .delete("a"), .post("a"), .post("a", parameters: ["text": "it's é\n"]),
     .upload(data: Data("@name".utf8), to: "a"), .upload(data: Data(0...255), to: "a", method: .put),
     .upload(multipartParameters: ["a": "100%\r\n"], to: "a"),
-    .upload(file: URL(fileURLWithPath: #filePath), to: "a"),
+    .upload(file: URL(fileURLWithPath: #filePath), to: "a"), part,
   ]
+
+  private static var part: Request {
+    var request = Request.put("a")
+    request.body = .file(URL(fileURLWithPath: #filePath), range: 7..<30)
+    return request
+  }
 
   @Test(.enabled(if: Executable.isAvailable("curl"), "curl is not installed"), arguments: requests.indices)
   func sendsTheSameRequest(index: Int) async throws {

@@ -56,12 +56,13 @@ final class DeliveryTry: CallRecord {
     case .waiting, .abandoned: break
     }
     switch result {
-    case .success(let response): try settle(await ending(for: response))
+    case .success(let response): try settle(await ending(for: response), after: call.notes.value)
     case .failure(is OutOfDate): outbox.state.withLock { $0.scheduler.skipStoredDelay(of: turn.lane) }
     case .failure(let error) where Task.isCancelled || error is AccountChanged:
       let wasSent = wasRecorded && (Task.isCancelled || call.notes.value.wasSent)
       try update(wasSent: wasSent) { _ in }
-    case .failure(let error): try settle(await ending(for: error, of: call, wasRecorded: wasRecorded))
+    case .failure(let error):
+      try settle(await ending(for: error, of: call, wasRecorded: wasRecorded), after: call.notes.value)
     }
   }
 
@@ -116,7 +117,10 @@ final class DeliveryTry: CallRecord {
     let dispatcher = turn.dispatcher
     let (waiter, replayCaller) = outbox.state.withLock { ($0.waiters[first.id], $0.replays.first?.caller) }
     var request = given
-    if let made = waiter?.submission.request { (request.context, request.label) = (made.context, made.label) }
+    if let made = waiter?.submission.request {
+      (request.context, request.label) = (made.context, made.label)
+      if made.resumableFile != nil { request.retryPolicy = made.retryPolicy }
+    }
     let call = waiter?.call.copy(with: request) ?? dispatcher.makeCall(request, mock: nil)
     call.purpose = .replay
     call.mock = call.mock ?? dispatcher.hooks.mocks?.proposal(for: request)
@@ -206,10 +210,14 @@ final class DeliveryTry: CallRecord {
 
   // MARK: Settling it
 
-  private func settle(_ ending: Ending) throws {
+  private func settle(_ given: Ending, after notes: Call.Notes? = nil) throws {
+    var ending = given
+    if notes?.movedOffset == true, case .failed(.counted, let failure, let retryAfter) = ending.outcome {
+      ending.outcome = .failed(.uncounted, failure, retryAfter: retryAfter)
+    }
     let verdict = outbox.state.withLock { $0.scheduler.judge(ending.outcome, of: items, in: turn.lane) }
     switch verdict {
-    case .remove: try settleDelivered(ending)
+    case .remove: try settleDelivered(ending, finishedUpload: notes?.finishedUpload)
     case .fail: try settleFailed(ending)
     case .postpone(let delay): try settlePostponed(ending, delay: delay)
     case .split(let limit):
@@ -221,7 +229,7 @@ final class DeliveryTry: CallRecord {
     }
   }
 
-  private func settleDelivered(_ ending: Ending) throws {
+  private func settleDelivered(_ ending: Ending, finishedUpload: String?) throws {
     let status = ending.response?.statusCode ?? 0
     // Reported before the removal lets its children go, so that a report lists a parent first.
     let waiters = outbox.state.withLock { state in
@@ -229,6 +237,7 @@ final class DeliveryTry: CallRecord {
       return state.waiters.take(ids)
     }
     let removal = Result { try turn.removeDelivered(ids, haveFiles: !first.request.files.isEmpty) }
+    if case .success = removal, let finishedUpload { unlink(finishedUpload) }
     for waiter in waiters {
       answer(waiter, with: ending.error == nil ? ending.response : nil, or: ending.error)
     }

@@ -92,7 +92,9 @@ private struct FirstTry: CallRecord {
 
   func isAllowed(totals: StoreTotals) throws -> Bool {
     let request = submission.request
-    guard request.storePolicy == .offline, request.delivery.after.isEmpty, request.delivery.batch == nil
+    // A resumable upload is stored first, so that it goes on after a crash, however far it had come.
+    guard request.storePolicy == .offline, request.delivery.after.isEmpty, request.delivery.batch == nil,
+      request.resumableFile == nil
     else {
       return false
     }

@@ -32,7 +32,13 @@ package struct FileCopies: Sendable {
       let copied = try request.replacingFiles { original in
         let copy = folder(for: id).appendingPathComponent(UUID().uuidString, isDirectory: false)
         copies.append(copy)
-        size += try PrivateFiles.copy(from: File.toSend(original), to: copy)
+        let source = try File.toSend(original)
+        try source.seek(to: request.fileRange?.lowerBound ?? 0)
+        size += try PrivateFiles.copy(from: source, to: copy, upTo: request.fileRangeSize ?? .max)
+        guard size >= request.fileRangeSize ?? 0 else {
+          throw NetworkError(
+            kind: .invalidRequest, reason: "\(original.path) shrank while it was being copied")
+        }
         return copy
       }
       // The folders above may have been created by a writer that was killed, or has yet to flush them.
@@ -78,10 +84,25 @@ extension Request {
     return found
   }
 
+  /// How many bytes the copies of its files would take.
+  func sizeOfFiles() throws -> Int64 {
+    try fileRangeSize ?? files.reduce(0) { try $0 + File.toSend($1).size() }
+  }
+
+  fileprivate var fileRange: Range<Int64>? {
+    if case .fileRange(_, let range) = body?.content { range } else { nil }
+  }
+
+  fileprivate var fileRangeSize: Int64? { fileRange.map { $0.upperBound &- $0.lowerBound } }
+
+  /// Only the bytes of a range are copied, so its replacement is a whole file.
   fileprivate func replacingFiles(_ replacement: (URL) throws -> URL) rethrows -> Request {
     var request = self
     switch body?.content {
-    case .file(let url): request.body = .file(try replacement(url))
+    case .file(let url), .fileRange(let url, _): request.body = .file(try replacement(url))
+    case .resumable(var upload):
+      upload.url = try replacement(upload.url)
+      request.body = .resumable(upload)
     case .multipart(var form):
       for index in form.parts.indices {
         if case .file(let url) = form.parts[index].content {

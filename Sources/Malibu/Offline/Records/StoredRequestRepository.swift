@@ -55,8 +55,7 @@ final class StoredRequestRepository: Sendable {
     -> (entry: Entry, request: Request)
   {
     if !request.files.isEmpty {
-      try configuration.limits.check(
-        adding: request.files.reduce(0) { try $0 + File.toSend($1).size() }, to: store.totals())
+      try configuration.limits.check(adding: request.sizeOfFiles(), to: store.totals())
     }
     return try copies.copying(filesOf: request, for: id) { copied, fileSize in
       var entry = try Entry(id: id, request: copied, envelope: envelope, fileSize: fileSize)

@@ -44,10 +44,9 @@ final class TransferClaim: Sendable {
   /// It is left alone if another download is writing to it.
   private func removePartialFile() {
     guard let partialFile, partialFile.pathExtension == "partial",
-      let file = try? File(partialFile, flags: O_WRONLY | O_NOFOLLOW), (try? file.tryLock()) == true
+      let file = try? File.claim(partialFile, flags: O_WRONLY)
     else { return }
     defer { file.unlock() }
-    guard (try? file.isStillAtItsPath()) == true else { return }
     unlink(partialFile.appendingPathExtension("json").path)
     unlink(partialFile.path)
   }
@@ -75,6 +74,7 @@ struct TransferRecord: CallRecord {
       // A failed refresh says nothing about the transfer, which can go on once the user has signed in.
       try? claim.end(call.notes.value.refreshFailed ? .interrupted : ending(after: error))
     }
+    if let record = call.notes.value.finishedUpload { unlink(record) }
     return result
   }
 

@@ -22,7 +22,8 @@ extension Call {
     guard mock == nil, isDownload || bufferLimit != nil else { return false }
     return switch request.body?.content {
     case .stream: false
-    case .file: true
+    case .file, .fileRange: true
+    case .resumable: request.method != .delete
     case .multipart(let form):
       isDownload || form.parts.contains { if case .file = $0.content { true } else { false } }
     default: isDownload

@@ -1,0 +1,123 @@
+import Foundation
+
+/// Turns a resumable upload, or its deletion, into the requests of tus 1.0.
+///
+/// It stands above interceptors and auth, so that each of those requests is signed afresh.
+final class ResumableUploadStep: Step {
+  private let encoder: RequestEncoder
+
+  init(encoder: RequestEncoder) { self.encoder = encoder }
+
+  func handle(_ exchange: Exchange) throws -> Action {
+    let call = exchange.call
+    guard let file = call.request.resumableFile else { return .proceed(exchange) }
+    guard call.bufferLimit != nil else {
+      throw NetworkError(
+        kind: .invalidRequest, reason: "a resumable upload cannot be a download, stream or socket")
+    }
+    // `beforeEach` may have made it a resumable upload.
+    let destination = try call.uploadDestination ?? encoder.uploadDestination(of: call.request)
+    let work = Action.wait { [self] next in
+      // The outbox would take the head of a success for delivery, though it answers only one request of many.
+      defer { call.notes.withLock { $0.headOfUnreadReply = nil } }
+      // One mock stands for the whole upload, and an address that it makes up is never tried or recorded.
+      if exchange.isMocked { return .proceed(exchange) }
+      let record = try await claimRecord(of: file, to: destination, in: exchange)
+      defer { record?.close() }
+      guard call.request.method == .post else {
+        return .reply(try await delete(file, recordedIn: record, exchange, next: next))
+      }
+      return .reply(try await upload(file, recordedIn: record, exchange, next: next))
+    }
+    return work.limited(
+      to: (call.request.retryPolicy ?? encoder.configuration.retryPolicy)?.deadline, in: call)
+  }
+
+  private func upload(
+    _ file: ResumableFile, recordedIn record: UploadRecord?, _ exchange: Exchange, next: Next
+  )
+    async throws -> Reply
+  {
+    let call = exchange.call
+    var upload = try ResumableUpload(
+      exchange, sending: file, record: record, settings: encoder.configuration, next: next)
+    let reply: Reply
+    do {
+      reply = try await upload.run(from: saved(in: record, for: exchange))
+    } catch {
+      throw call.notes.value.wasSent ? error.asSent : error
+    }
+    // Elsewhere a 303 means that a write was made.
+    guard !(300..<400).contains(reply.statusCode) else {
+      throw NetworkError(
+        kind: .invalidResponse, reason: "the upload got a \(reply.statusCode), which is not followed")
+    }
+    guard reply.statusCode.isSuccessStatus else { return reply }
+    if outlivesProcess(call) {
+      call.notes.withLock { $0.finishedUpload = record?.path }
+    } else {
+      try record?.clear()
+    }
+    return reply
+  }
+
+  private func delete(
+    _ file: ResumableFile, recordedIn record: UploadRecord?, _ exchange: Exchange, next: Next
+  )
+    async throws -> Reply
+  {
+    guard let address = try saved(in: record, for: exchange)?.address else {
+      throw NetworkError(
+        kind: .invalidRequest, reason: "the upload of \(file.url.path) is running, or is not recorded")
+    }
+    let reply = try await next.send(TusMessages(for: exchange, sending: file).request(.delete, to: address))
+    // After a refusal too, since this is the only way to be rid of an upload that the server will not go on with.
+    if !UploadRetries.isTemporary(reply.statusCode) { try record?.clear() }
+    return reply
+  }
+
+  /// The client that saved an address may have allowed what this one does not.
+  private func saved(in record: UploadRecord?, for exchange: Exchange) throws
+    -> (address: HTTPURL, file: FileVersion)?
+  {
+    guard let saved = try record?.load() else { return nil }
+    let isDowngrade = exchange.request.address.origin.isSecure && !saved.address.origin.isSecure
+    return isDowngrade && !encoder.configuration.allowsInsecureRedirects ? nil : saved
+  }
+
+  /// Without a record the upload is a new one, which no later call can resume.
+  private func claimRecord(of file: ResumableFile, to destination: String, in exchange: Exchange) async throws
+    -> UploadRecord?
+  {
+    let folders = Folders(
+      configuration: encoder.configuration, endpointType: encoder.endpoint.name,
+      baseUrl: encoder.baseUrl ?? exchange.request.address.origin.description)
+    guard let folder = folders?.data.appendingPathComponent("uploads", isDirectory: true)
+    else { return nil }
+    // The name of a stored copy is unique, and stays the same if the store moves.
+    let path =
+      exchange.call.purpose == .replay ? file.url.lastPathComponent : file.url.absoluteURL.standardized.path
+    let name = UploadRecord.name(path: path, destination: destination, metadata: file.metadataField)
+    do {
+      return try await UploadRecord(named: name, in: folder)
+    } catch is NetworkError where !outlivesProcess(exchange.call) {
+      // A program with nowhere to write can still upload.
+      return nil
+    }
+  }
+
+  private func outlivesProcess(_ call: Call) -> Bool {
+    call.purpose == .replay || (encoder.configuration.recordsTransfers && call.isRecordableTransfer)
+  }
+}
+
+extension RequestEncoder {
+  /// The URL that names an upload's record. The base URL's password and query are credentials, which may change.
+  func uploadDestination(of request: Request) throws -> String {
+    var url = try url(of: request)
+    let inherited = baseUrl.flatMap { try? HTTPURL(absolute: $0).query }?.pieces(separatedBy: "&") ?? []
+    url.userInfo = nil
+    url.removeQueryPairs(where: inherited.contains)
+    return url.string
+  }
+}

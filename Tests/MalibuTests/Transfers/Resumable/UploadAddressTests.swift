@@ -1,0 +1,79 @@
+import Foundation
+import Malibu
+import MalibuTesting
+import TestSupport
+import Testing
+
+/// Where an upload's requests may go, and with which credentials.
+@Suite(.timeLimit(.minutes(3))) struct UploadAddressTests {
+  @Test func eachRequestIsSignedAfresh() async throws {
+    let (rig, count) = (try UploadRig(), Locked(0))
+    rig.tus.answer([3: .status(401)])
+    let signer = Intercepting(editing: { request in
+      count.withLock { $0 += 1 }
+      request.headers["X-Signature"] = "\(count.value)"
+    })
+    let api = rig.launch { $0.interceptors = [signer] }
+    api.authenticator = TokenAuthenticator(token: Token(accessToken: "a")) { _ in Token(accessToken: "b") }
+    _ = try await api.request(rig.request).validate().value
+    #expect(rig.tus.requests.map { $0.headers["Authorization"]?.last } == ["a", "a", "a", "b", "b"])
+    #expect(rig.tus.requests.map { $0.headers["X-Signature"] } == ["1", "2", "3", "3", "4"])
+    #expect(rig.tus.texts == [UploadRig.text])
+  }
+
+  @Test func aTokenThatIsSetMeanwhileSignsTheNextChunk() async throws {
+    let (rig, gate) = (try UploadRig(), LoopbackServer.Gate())
+    rig.tus.interfere { request, keep in
+      guard request.number == 2 else { return nil }
+      keep(4)
+      return [.wait(for: gate), .status(204, headers: ["Upload-Offset": "4"])]
+    }
+    let api = rig.launch()
+    let tokens = Locked("a")
+    api.preProcessRequest = {
+      var request = $0
+      request.setValue("Bearer \(tokens.value)", forHTTPHeaderField: "Authorization")
+      return request
+    }
+    let upload = api.request(rig.request).validate()
+    try await rig.tus.server.waitForRequests(2)
+    tokens.withLock { $0 = "b" }
+    gate.open()
+    _ = try await upload.value
+    #expect(rig.tus.requests.map { $0.headers["Authorization"]?.last } == ["a", "a", "b", "b"])
+  }
+
+  @Test func anotherOriginGetsNoCredentials() async throws {
+    let storage = try TusServer()
+    storage.uploads.withLock { $0["/files/1"] = Data() }
+    let rig = try UploadRig(locationPrefix: "http://ada:secret@127.0.0.1:\(storage.server.port)")
+    let signer = Intercepting(editing: { $0.headers["X-Api-Key"] = "secret" })
+    let api = rig.launch { ($0.headers, $0.interceptors) = (["X-Shelf": "secret"], [signer]) }
+    api.authenticate(bearerToken: "secret")
+    storage.answer([2: .status(403)])
+    #expect(try await api.request(rig.request).value.statusCode == 403)
+    _ = try await api.request(rig.request).validate().value
+    #expect(storage.texts == [UploadRig.text] && rig.tus.log == "POST")
+    for name in ["Authorization", "X-Api-Key", "X-Shelf"] {
+      #expect(rig.tus.requests.first?.headers[name] != nil)
+      #expect(storage.requests.allSatisfy { $0.headers[name] == nil })
+    }
+  }
+
+  @Test(arguments: [true, false]) func aRedirectedCreationCannotLeadBack(leadsBack: Bool) async throws {
+    let rig = try UploadRig()
+    let other = try TusServer(locationPrefix: leadsBack ? rig.tus.server.url.absoluteString : "")
+    rig.tus.answer([1: .status(307, headers: ["Location": "\(other.server.url)/files"])])
+    #expect(try await kind(of: rig.launch().request(rig.request)) == (leadsBack ? .invalidResponse : nil))
+    #expect(rig.tus.log == "POST" && other.texts == [leadsBack ? "" : UploadRig.text])
+  }
+
+  @Test(arguments: ["", "ftp://127.0.0.1/1", "http://127.0.0.1/1"])
+  func aBadLocationIsRefused(location: String) async throws {
+    let rig = try UploadRig()
+    let transport = TestTransport(responses: [Mock(statusCode: 201, headers: ["Location": location])])
+    let api = rig.launch(transport: transport) { $0.baseUrl = "https://127.0.0.1" }
+    #expect(try await kind(of: api.request(rig.request)) == .invalidResponse)
+    #expect(try transport.requests.count == 1 && rig.records.isEmpty)
+  }
+}
