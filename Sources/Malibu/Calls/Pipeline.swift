@@ -155,6 +155,10 @@ final class Pipeline: Sendable {
     if !client.sensitiveHeaders.isEmpty, !exchange.isAtCredentialOrigin {
       exchange.request.headers.removeAll { client.isSensitive($0.name) && givenHeaders[$0.name] != $0.value }
     }
+    if case .socket(let protocols) = call.destination, !protocols.isEmpty {
+      // As a header from the start, they come under the rule for sensitive ones. Some servers take a token there.
+      exchange.request.headers["Sec-WebSocket-Protocol"] = protocols.joined(separator: ", ")
+    }
     if let mocks = hooks.mocks {
       exchange.isMocked = (try? mocks.answer(to: auth?.preview(exchange) ?? exchange) != nil) ?? true
     }

@@ -38,6 +38,9 @@ struct Exchange: Sendable {
   let call: Call
   var request: PreparedRequest
   var kind = Kind.original
+  /// Whether it is, or follows from, a request that user code built for an end of its own, such as to sign in.
+  /// One with the call's method and last path segment is taken for the call's, with another host, prefix or query.
+  var isSideRequest: Bool = false
   /// Whether a mock is going to answer, so that the cache must not.
   var isMocked: Bool = false
   /// Which of the retry policy's tries this is.
@@ -69,6 +72,8 @@ struct Exchange: Sendable {
     if edited.call !== call {
       next.request.inheritSettings(from: request)
       if edited.method != request.method || edited.address != request.address { next.kind = .substitute }
+      let names = [edited, request].map { $0.address.path.split(separator: "/").last }
+      if edited.method != request.method || names[0] != names[1] { next.isSideRequest = true }
     }
     guard !next.isAtCredentialOrigin else { return next }
     let hasMoved = edited.address.origin != request.address.origin

@@ -48,6 +48,7 @@ final class RedirectStep: Step {
       do {
         guard let approved = try await approve(response, proposed.request) else { return .finish(result) }
         var hop = proposed.replacingRequest(with: approved)
+        hop.isSideRequest = proposed.isSideRequest
         if approved.address.origin != proposed.request.address.origin {
           // Only the secrets that the delegate has set itself are meant for where it sends the request.
           hop.request.headers.removeAll {

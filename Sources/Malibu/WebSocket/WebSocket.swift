@@ -166,13 +166,23 @@ extension Dispatcher {
   fileprivate nonisolated(nonsending) func webSocket(_ call: Call) async throws -> WebSocket {
     // An error's response keeps the call, which must not keep a socket open.
     defer { _ = call.notes.withLock { $0.socket.take() } }
-    return try await dispatch(call).transform { [self] response in
+    // Tracked from the start, or `cancelAllRequests` could fall between the call's end and the socket's beginning.
+    let span = queue.track(Promise<Void>())
+    let opening = dispatch(call).transform { [self] response in
       guard let accepted = call.notes.withLock({ $0.socket.take() }) as? AcceptedSocket else {
         let reason = "a WebSocket needs a real connection, which a mock or this transport cannot give"
         throw report(NetworkError(kind: .invalidRequest, reason: reason, response: response), of: call)
       }
-      queue.track(accepted.session.lifetime)
+      let lifetime = accepted.session.lifetime
+      span.onCancel { lifetime.cancel() }
+      lifetime.onSettle { _ in span.resolve() }
       return WebSocket(accepted, response: response.with(data: Data()))
-    }.value
+    }
+    do {
+      return try await opening.value
+    } catch {
+      span.resolve()
+      throw error
+    }
   }
 }

@@ -33,7 +33,7 @@ final class WebSocketSession: ConnectionHandler {
     }
   }
 
-  /// Stands for the socket among the promises that `cancelAllRequests` reaches. It settles as the socket ends.
+  /// It settles as the socket ends, and cancelling it closes the socket.
   let lifetime = Promise<Void>()
   private let deflate: DeflateParameters?
   private let subject: String

@@ -34,6 +34,10 @@ package struct WebSocketState {
   private var receivedSize: Int = 0
   /// Whether a message has arrived since the reader last found none.
   private var isReaderBehind: Bool = false
+  /// Whether a reader is waiting for a message, or has asked for one since closing began.
+  private var hasReader: Bool = false
+  /// While closing, a reader may hold the peer back until then. The rest of the time is for the close frame.
+  private var readerDeadline: Instant?
   /// Set once a message has been dropped while closing, since those behind it may depend on it.
   private var dropsMessages: Bool = false
   /// How the peer's side ended. Bytes after that are ignored.
@@ -68,11 +72,16 @@ package struct WebSocketState {
       deadline: deadline, isFinished: phase == .closed)
   }
 
-  private var isHoldingPeerBack: Bool { phase == .open && receivedSize >= Self.bufferSize }
+  private var isHoldingPeerBack: Bool {
+    (phase == .open || waitsForReader) && receivedSize >= Self.bufferSize
+  }
+  private var waitsForReader: Bool {
+    phase == .closing && hasReader && readerDeadline != nil && inputEnd == nil && !dropsMessages
+  }
   private var isFlushed: Bool { frames.isEmpty && !isWriting }
 
   private var deadline: Instant {
-    guard phase == .open else { return phaseDeadline }
+    guard phase == .open else { return min(phaseDeadline, readerDeadline ?? .never) }
     // A peer that is held back cannot be heard, which says nothing about it.
     guard let interval = settings.pingInterval, !isHoldingPeerBack else { return .never }
     return (pingSent ?? lastSignOfLife) + interval
@@ -85,6 +94,7 @@ package struct WebSocketState {
 
   package mutating func nextMessage(now: @autoclosure () -> Instant) -> RawMessage? {
     let wasHoldingPeerBack = isHoldingPeerBack
+    hasReader = received.isEmpty || phase == .closing
     guard let message = received.popFirst() else {
       isReaderBehind = false
       if case .draining(let answer) = phase { beginClosing(Closure(code: answer), now: now()) }
@@ -127,6 +137,7 @@ package struct WebSocketState {
   package mutating func reject(_ violation: Violation, now: Instant) {
     stopReading(with: violation.error)
     closure = Closure(code: violation.code, reason: violation.reason)
+    if case .draining = phase { phase = .draining(answer: violation.code) }
     beginClosing(Closure(code: violation.code), now: now)
     lingerIfDone(now: now)
   }
@@ -167,6 +178,7 @@ package struct WebSocketState {
     case .open:
       end(.timedOut, "the server did not answer a ping within \(settings.pingInterval ?? 0) seconds")
     case .draining(let answer): beginClosing(Closure(code: answer), now: now)
+    case .closing where now < phaseDeadline: readerDeadline = nil
     case .closing: end(.timedOut, "the socket did not close within \(settings.closeTimeout) seconds")
     case .closed: break
     }
@@ -180,7 +192,7 @@ package struct WebSocketState {
     switch event {
     case .message(let message):
       // The peer's close frame is behind its messages, so they have to be read even if the caller takes none.
-      dropsMessages = dropsMessages || (phase == .closing && receivedSize >= 2 * Self.bufferSize)
+      if phase == .closing, !waitsForReader, receivedSize >= 2 * Self.bufferSize { dropsMessages = true }
       guard !dropsMessages else { return }
       receivedSize += message.payload.count + Self.overhead
       received.append(message)
@@ -219,6 +231,7 @@ package struct WebSocketState {
     case .closing, .closed: return
     }
     (phase, phaseDeadline) = (.closing, now + settings.closeTimeout)
+    readerDeadline = now + settings.closeTimeout / 2
   }
 
   /// Closing the connection with bytes unread would reset it, and the peer could lose what it has not read yet.
@@ -228,7 +241,7 @@ package struct WebSocketState {
 
   private mutating func end(_ kind: NetworkError.Kind, _ reason: String) {
     if inputEnd == nil { inputEnd = .failure(NetworkError(kind: kind, reason: reason)) }
-    (phase, phaseDeadline) = (.closed, .never)
+    (phase, phaseDeadline, readerDeadline) = (.closed, .never, nil)
     (frames, framesSize, controlFrames) = (Deque(), 0, Deque())
   }
 }

@@ -7,21 +7,23 @@ final class WebSocketStep: Step {
   init(settings: WebSocketConfiguration) { self.settings = settings }
 
   func handle(_ exchange: Exchange) throws -> Action {
-    guard exchange.call.opensSocket, case .socket(let given) = exchange.call.destination else {
+    guard exchange.call.opensSocket, !exchange.isSideRequest,
+      case .socket(let given) = exchange.call.destination
+    else {
       return .proceed(exchange)
     }
     let request = exchange.request
     guard request.method == .get, request.body == nil else {
-      // An interceptor's own request, such as one to sign in, is no handshake.
-      guard exchange.kind == .original else { return .proceed(exchange) }
       throw NetworkError(kind: .invalidRequest, reason: "a WebSocket is opened with a GET that has no body")
     }
     guard settings.pingInterval ?? 1 > 0, settings.closeTimeout > 0, settings.maxMessageSize >= 0 else {
       throw NetworkError(
         kind: .invalidRequest, reason: "pingInterval, closeTimeout and maxMessageSize must be positive")
     }
+    let isGuarded =
+      exchange.call.client.isSensitive("Sec-WebSocket-Protocol") && !exchange.isAtCredentialOrigin
     let handshake = try Handshake(
-      protocols: given.isEmpty ? request.headers.members(of: "Sec-WebSocket-Protocol") : given,
+      protocols: given.isEmpty || isGuarded ? request.headers.members(of: "Sec-WebSocket-Protocol") : given,
       offersCompression: settings.compresses)
     var sent = exchange
     handshake.add(to: &sent.request.headers)
@@ -82,7 +84,7 @@ package struct Handshake: Sendable {
     headers["Sec-WebSocket-Protocol"] = protocols.isEmpty ? nil : protocols.joined(separator: ", ")
     headers["Sec-WebSocket-Extensions"] = offersCompression ? DeflateParameters.offer : nil
     // libcurl does not read this reply, so a refusal cannot be in a coding that only libcurl knows.
-    if headers["Accept-Encoding"] != nil { headers["Accept-Encoding"] = "gzip, deflate" }
+    if headers.namesBrotliOrZstd(in: "Accept-Encoding") { headers["Accept-Encoding"] = "gzip, deflate" }
   }
 
   func agreement(in response: Response) throws -> (subprotocol: String?, deflate: DeflateParameters?) {

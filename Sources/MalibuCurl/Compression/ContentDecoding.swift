@@ -84,7 +84,7 @@ extension PreparedRequest {
 }
 
 extension Headers {
-  fileprivate func namesBrotliOrZstd(in field: String) -> Bool {
+  package func namesBrotliOrZstd(in field: String) -> Bool {
     members(of: field).contains {
       ["br", "zstd"].contains($0.cut(at: ";").head.withoutBlanks.asciiLowercased)
     }

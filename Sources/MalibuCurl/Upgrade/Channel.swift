@@ -54,7 +54,7 @@ final class Channel: @unchecked Sendable {
       // What the peer sent before it left may say why, and is bounded by the system's buffer.
       mayHaveInput = closeReason == nil
       for _ in 0..<4096 where mayHaveInput { read(into: buffer) }
-      closeReason = failure
+      closeReason = closeReason ?? failure
     }
     if handler.interest.deadline <= .now {
       noteBacklog()

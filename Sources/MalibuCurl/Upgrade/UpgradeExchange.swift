@@ -61,7 +61,9 @@ final class UpgradeExchange: ConnectionHandler {
   }
 
   func didClose(reason: String) {
-    finish(otherwise: NetworkError(kind: .connectionLost, reason: "no whole reply came: \(reason)"))
+    // In TLS 1.3 a server refuses the client's certificate only after libcurl has connected.
+    let kind: NetworkError.Kind = reason.contains(" alert ") ? .tls : .connectionLost
+    finish(otherwise: NetworkError(kind: kind, reason: "no whole reply came: \(reason)", wasSent: true))
   }
 
   /// Gives the reply with as much of its body as has come, or fails if its headers have not.
