@@ -164,8 +164,13 @@ extension Networking {
 
 extension Dispatcher {
   fileprivate nonisolated(nonsending) func webSocket(_ call: Call) async throws -> WebSocket {
-    // An error's response keeps the call, which must not keep a socket open.
-    defer { _ = call.notes.withLock { $0.socket.take() } }
+    // An error, or a request that a hook has kept, holds the call, which must not keep a socket open.
+    defer {
+      _ = call.notes.withLock { notes in
+        notes.wantsSocket = false
+        return notes.socket.take()
+      }
+    }
     // Tracked from the start, or `cancelAllRequests` could fall between the call's end and the socket's beginning.
     let span = queue.track(Promise<Void>())
     let opening = dispatch(call).transform { [self] response in

@@ -37,7 +37,7 @@ final class WebSocketStep: Step {
       let session = WebSocketSession(
         on: connection, settings: settings, deflate: deflate, subject: response.request.description)
       let accepted = AcceptedSocket(session, subprotocol: subprotocol)
-      _ = sent.call.notes.withLock { Swift.exchange(&$0.socket, with: accepted) }
+      _ = sent.call.notes.withLock { Swift.exchange(&$0.socket, with: $0.wantsSocket ? accepted : nil) }
       return .reply(reply)
     }
   }

@@ -53,6 +53,8 @@ package final class Call: @unchecked Sendable {
     /// The resume record of a finished upload, for the call's own record to remove once that has gone. In the
     /// other order, a crash between the two would have the upload created again.
     package var finishedUpload: String?
+    /// Cleared when the caller stops waiting, which a cancelled one does before the handshake has ended.
+    package var wantsSocket: Bool = true
 
     package var wasSent: Bool { sendCount > 0 }
   }

@@ -9,6 +9,8 @@ import Synchronization
 final class Channel: @unchecked Sendable {
   /// How many reads or writes one channel may make before the others get their turn.
   private static let callsPerTurn: Int = 16
+  /// A read that is full of tiny frames takes far longer than one of a large message.
+  private static let readingTimePerTurn: TimeInterval = 0.005
 
   /// Whether a command to serve it is on its way to the event loop.
   let isScheduled = Atomic(false)
@@ -49,7 +51,11 @@ final class Channel: @unchecked Sendable {
     guard let handler else { return }
     mayHaveInput = mayHaveInput || ready.contains(.readable)
     hasWorkLeft = false
-    for _ in 0..<Self.callsPerTurn where mayHaveInput && handler.interest.reads { read(into: buffer) }
+    let start = mayHaveInput ? Instant.now : .never
+    for _ in 0..<Self.callsPerTurn where mayHaveInput && handler.interest.reads {
+      read(into: buffer)
+      if mayHaveInput, .now - start > Self.readingTimePerTurn { break }
+    }
     if !isWriteBlocked || ready.contains(.writable), let failure = write() {
       // What the peer sent before it left may say why, and is bounded by the system's buffer.
       mayHaveInput = closeReason == nil

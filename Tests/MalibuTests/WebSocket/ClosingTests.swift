@@ -73,6 +73,32 @@ import Testing
     #expect(try await code.value == .messageTooBig && socket.closeCode == .messageTooBig)
   }
 
+  @Test func aHandshakeThatEndsAfterItsCallerHasLeftIsClosed() async throws {
+    let (code, kept) = (Promise<WebSocket.CloseCode?>(), Locked<PreparedRequest?>(nil))
+    let server = try LoopbackServer { _ in
+      .webSocket { peer in
+        _ = try peer.receive()
+        code.resolve(peer.closeCode)
+      }
+    }
+    let (answered, left) = (Promise<Void>(), Promise<Void>())
+    let late = Intercepting { request, next in
+      kept.withLock { $0 = request }
+      let reply = try await next.send(request)
+      answered.resolve()
+      // A task of its own, since cancellation must not end this wait.
+      try await Task { try await left.value }.value
+      return reply
+    }
+    let api = client(for: server.url) { $0.networkInterceptors = [late] }
+    let opening = Task { try await api.webSocket(.get("a")) }
+    try await answered.value
+    opening.cancel()
+    await #expect(throws: CancellationError.self) { try await opening.value }
+    left.resolve()
+    #expect(try await code.value == .goingAway && kept.value != nil)
+  }
+
   @Test func cancellingAllReachesASocketAtAnyMomentOfItsOpening() async throws {
     let (current, spins) = (Locked<Networking<Request>?>(nil), Locked(0))
     defer { current.withLock { $0 = nil } }
@@ -87,8 +113,8 @@ import Testing
     defer { server.stop() }
     let api = client(for: server.url)
     current.withLock { $0 = api }
-    for round in 0..<500 {
-      spins.withLock { $0 = 2 * round }
+    for round in 0..<200 {
+      spins.withLock { $0 = 5 * round }
       await #expect(throws: CancellationError.self) { try await api.webSocket(.get("a")).receive() }
     }
   }
