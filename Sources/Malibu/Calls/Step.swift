@@ -57,6 +57,8 @@ struct Exchange: Sendable {
   /// Whether the request goes to the origin that the client's credentials belong to.
   var isAtCredentialOrigin: Bool { request.address.origin == call.credentialOrigin }
 
+  private var isAtForeignUpload: Bool { kind == .redirect && call.request.resumableFile != nil }
+
   /// The caller's `cacheKey`, which stands for the URL that they asked for and for no other.
   var cacheKey: String? { kind == .original ? call.request.cacheKey : nil }
 
@@ -71,9 +73,11 @@ struct Exchange: Sendable {
     next.request = edited
     if edited.call !== call {
       next.request.inheritSettings(from: request)
-      if edited.method != request.method || edited.address != request.address { next.kind = .substitute }
       let names = [edited, request].map { $0.address.path.split(separator: "/").last }
       if edited.method != request.method || names[0] != names[1] { next.isSideRequest = true }
+      // An upload's address is still the server's choice for the hooks that follow.
+      let isChanged = edited.method != request.method || edited.address != request.address
+      if isChanged, !isAtForeignUpload { next.kind = .substitute }
     }
     guard !next.isAtCredentialOrigin else { return next }
     let hasMoved = edited.address.origin != request.address.origin
@@ -81,7 +85,7 @@ struct Exchange: Sendable {
       call.client.isSensitive(name) && (hasMoved || !request.headers.values(for: name).contains(value))
     }
     // A hook signs whatever it is given, and cannot know that a server chose this address.
-    let isServersChoice = call.request.link != nil || (kind == .redirect && call.request.resumableFile != nil)
+    let isServersChoice = call.request.link != nil || isAtForeignUpload
     if isServersChoice, !hasMoved { next.removeSecrets(addedSince: request) }
     return next
   }

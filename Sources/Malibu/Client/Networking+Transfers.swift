@@ -66,12 +66,10 @@ extension Networking {
     dispatcher.continueTransfer(transfer)
   }
 
-  /// Forgets a transfer and removes what it has downloaded. The files of an upload are left alone.
+  /// Forgets a transfer and removes what it has downloaded, or its resume record. An upload's files are left alone.
   /// - Returns: `false` if the transfer is running or no longer recorded.
   @discardableResult
   public func discardTransfer(_ transfer: UnfinishedTransfer) throws -> Bool {
-    guard let claim = try dispatcher.transfers?.claim(transfer.id) else { return false }
-    try claim.end(.abandoned)
-    return true
+    try dispatcher.transfers?.discard(transfer.id, encoder: dispatcher.encoder) ?? false
   }
 }

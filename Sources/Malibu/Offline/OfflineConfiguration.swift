@@ -19,7 +19,7 @@ public struct OfflineConfiguration: Sendable {
 
   /// Decides what a reply means for a stored request, or with `nil` leaves that to the default table.
   ///
-  /// For a batch it is asked once, about the first entry.
+  /// For a batch it is asked once, about the first entry. Only a 2xx can deliver a resumable upload.
   public var classify: (@Sendable (StoredRequest, Response) -> DeliveryOutcome?)?
 
   /// Creates the default configuration.

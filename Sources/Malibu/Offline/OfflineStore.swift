@@ -95,6 +95,7 @@ public final class OfflineStore: Sendable {
 
   /// Puts `request` in an entry's place, under the same `Idempotency-Key` unless it has its own.
   ///
+  /// A resumable upload starts again, and so never keeps the key.
   /// The entry keeps its lane and account, and the other `delivery` options that `request` does not set.
   /// - Returns: `false` if it is too late, and nothing has changed: the entry is gone, is being sent, or is in a
   ///   batch that may have arrived. Make the edit as a new request then.

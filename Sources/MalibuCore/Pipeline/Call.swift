@@ -48,8 +48,8 @@ package final class Call: @unchecked Sendable {
     package var upgraded: (any UpgradedConnection)?
     /// The WebSocket of the latest valid handshake, until the caller gets it. Releasing it closes it.
     package var socket: (any AnyObject & Sendable)?
-    /// A resumable upload has moved the server's offset.
-    package var movedOffset: Bool = false
+    /// The highest that a resumable upload has moved the server's offset to.
+    package var offsetReached: Int64?
     /// The resume record of a finished upload, for the call's own record to remove once that has gone. In the
     /// other order, a crash between the two would have the upload created again.
     package var finishedUpload: String?

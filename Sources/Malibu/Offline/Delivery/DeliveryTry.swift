@@ -17,6 +17,8 @@ final class DeliveryTry: CallRecord {
     /// What the callers get in place of the response.
     var error: NetworkError?
     var wasSent: Bool = true
+    /// The new height that a resumable upload has reached.
+    var uploadOffset: Int64?
   }
 
   private let turn: LaneTurn
@@ -140,7 +142,7 @@ final class DeliveryTry: CallRecord {
     let status = response.statusCode
     let refusal = NetworkError(
       kind: .unacceptableStatusCode, reason: "the status is \(status)", response: response)
-    switch repository.configuration.classify?(first, response) ?? DeliveryOutcome(response) {
+    switch outcome(of: response) {
     case .delivered:
       do {
         try await callOnDelivery(with: response)
@@ -158,6 +160,14 @@ final class DeliveryTry: CallRecord {
       ending.response = response
       return ending
     }
+  }
+
+  private func outcome(of response: Response) -> DeliveryOutcome {
+    let chosen = repository.configuration.classify?(first, response)
+    // A rule such as "409 means that the server has it" would drop an upload of which the server has a part.
+    let isPartial = first.request.resumableFile != nil && !response.isSuccess
+    guard let chosen, !(isPartial && chosen == .delivered) else { return DeliveryOutcome(response) }
+    return chosen
   }
 
   private func ending(for thrown: any Error, of call: Call, wasRecorded: Bool) async -> Ending {
@@ -212,8 +222,12 @@ final class DeliveryTry: CallRecord {
 
   private func settle(_ given: Ending, after notes: Call.Notes? = nil) throws {
     var ending = given
-    if notes?.movedOffset == true, case .failed(.counted, let failure, let retryAfter) = ending.outcome {
-      ending.outcome = .failed(.uncounted, failure, retryAfter: retryAfter)
+    // Regaining bytes that the server has lost is no progress, or the tries might never end.
+    if let offset = notes?.offsetReached, offset > entries.first?.state.uploadOffset ?? 0 {
+      ending.uploadOffset = offset
+      if case .failed(.counted, let failure, let retryAfter) = ending.outcome {
+        ending.outcome = .failed(.uncounted, failure, retryAfter: retryAfter)
+      }
     }
     let verdict = outbox.state.withLock { $0.scheduler.judge(ending.outcome, of: items, in: turn.lane) }
     switch verdict {
@@ -266,6 +280,7 @@ final class DeliveryTry: CallRecord {
     try update(wasSent: ending.wasSent) { entry in
       if cause == .counted { entry.attempts = min(entry.attempts, .max - 1) + 1 }
       (entry.state.failure, entry.state.delay) = (failure, delay ?? entry.state.delay)
+      entry.state.uploadOffset = ending.uploadOffset ?? entry.state.uploadOffset
     }
     for id in ids { outbox.events.send(.postponed, id) }
     var request = first.request

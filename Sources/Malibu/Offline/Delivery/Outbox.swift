@@ -63,7 +63,9 @@ final class Outbox: Sendable {
     let store =
       configuration.store
       ?? folder.map { SQLiteRequestStore(folder: $0.appendingPathComponent("offline", isDirectory: true)) }
-    repository = store.map { StoredRequestRepository(store: $0, encoder: encoder) }
+    repository = store.map {
+      StoredRequestRepository(store: $0, encoder: encoder, uploads: folder.map(UploadRecords.init))
+    }
     clock = encoder.configuration.clock
     state = Locked(
       State(

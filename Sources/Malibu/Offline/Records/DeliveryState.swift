@@ -30,6 +30,8 @@ struct DeliveryState: Codable, Equatable, Sendable {
   var hasLostParent: Bool = false
   /// When the app last retried it.
   var retryDate: TimeInterval?
+  /// The highest offset that a try has moved a resumable upload to.
+  var uploadOffset: Int64?
 }
 
 /// Why a try failed, or why an entry moved to the failed list.

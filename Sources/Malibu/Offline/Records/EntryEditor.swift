@@ -97,6 +97,10 @@ struct EntryEditor: Sendable {
     let previous = old.flatMap(repository.storedRequest)
     var request = given
     request.idempotencyKey = given.idempotencyKey ?? previous?.request.idempotencyKey ?? UUID().uuidString
+    // The old key would be answered with the old upload, and the new file's bytes be added to that.
+    if request.resumableFile != nil, request.idempotencyKey == previous?.request.idempotencyKey {
+      request.idempotencyKey = UUID().uuidString
+    }
     if request.storePolicy == .unspecified { request.storePolicy = previous?.request.storePolicy ?? .durable }
     if let old { request.delivery.inherit(from: old.envelope.delivery) }
     try request.delivery.check()
@@ -106,7 +110,8 @@ struct EntryEditor: Sendable {
       in: Envelope(
         date: previous?.date.timeIntervalSince1970 ?? outbox.now,
         account: old.map(\.envelope.account) ?? outbox.account,
-        hasOwnKey: keepsKey ? old?.hasOwnKey(request.idempotencyKey) : given.idempotencyKey != nil))
+        hasOwnKey: keepsKey
+          ? old?.hasOwnKey(request.idempotencyKey) : given.idempotencyKey == request.idempotencyKey))
     try link(record.id, toParents: storable.delivery.after)
 
     let replaced: Entry? = try repository.copies.copying(filesOf: storable, for: record.id) {
@@ -115,6 +120,7 @@ struct EntryEditor: Sendable {
       try entry.setRequest(copied, envelope: envelope, fileSize: fileSize)
       entry.list = record.state == .pending ? .pending : .failed
       (entry.state.tryID, entry.state.hasChildren) = (nil, old?.state.hasChildren ?? true)
+      entry.state.uploadOffset = nil
       try repository.configuration.limits.check(
         growingBy: entry.record.size &- record.size, from: store.totals())
       let encoded = try entry.encoded()

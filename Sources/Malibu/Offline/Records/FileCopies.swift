@@ -7,8 +7,13 @@ import MalibuStorage
 package struct FileCopies: Sendable {
   private let root: URL
   package let lock: URL
+  /// The records of resumable uploads, which go with their copies.
+  private let uploads: UploadRecords?
 
-  package init(in folder: URL) {
+  package init(in folder: URL) { self.init(in: folder, uploads: nil) }
+
+  init(in folder: URL, uploads: UploadRecords?) {
+    self.uploads = uploads
     root = folder.appendingPathComponent("files", isDirectory: true)
     lock = folder.appendingPathComponent("files.lock", isDirectory: false)
   }
@@ -54,12 +59,16 @@ package struct FileCopies: Sendable {
 
   /// What cannot be removed now is left for a later sweep.
   package func remove(_ copies: [URL], of id: Int64) {
+    uploads?.remove(ofStoredCopies: copies.map(\.lastPathComponent))
     for copy in copies { unlink(copy.path) }
     rmdir(folder(for: id).path)
   }
 
   func removeAll(of id: Int64) {
-    if access(folder(for: id).path, F_OK) == 0 { try? FileManager.default.removeItem(at: folder(for: id)) }
+    let folder = folder(for: id)
+    guard access(folder.path, F_OK) == 0 else { return }
+    uploads?.remove(ofStoredCopies: (try? FileManager.default.contentsOfDirectory(atPath: folder.path)) ?? [])
+    try? FileManager.default.removeItem(at: folder)
   }
 
   /// Removes the copies that have no record, unless some are being made right now.

@@ -14,10 +14,10 @@ final class StoredRequestRepository: Sendable {
   private let suffix = Int64.random(in: 0..<1 << randomBits)
   private let lastCount = Locked<Int64>(0)
 
-  init(store: any RequestStore, encoder: RequestEncoder) {
+  init(store: any RequestStore, encoder: RequestEncoder, uploads: UploadRecords?) {
     self.store = store
     self.encoder = encoder
-    copies = FileCopies(in: store.folder)
+    copies = FileCopies(in: store.folder, uploads: uploads)
   }
 
   var configuration: OfflineConfiguration { encoder.configuration.offline }

@@ -17,6 +17,7 @@ final class TransferClaim: Sendable {
   private let partialFile: URL?
   private let log: TransferLog
   private let lock: Locked<File?>
+  private let removed = Locked(false)
 
   init(on transfer: UnfinishedTransfer, partialFile: URL?, lock: File, in log: TransferLog) {
     self.transfer = transfer
@@ -25,12 +26,16 @@ final class TransferClaim: Sendable {
     self.lock = Locked(lock)
   }
 
+  /// Whether the transfer will never be offered again.
+  var isRemoved: Bool { removed.value }
+
   /// Only the first ending counts.
   func end(_ ending: Ending) throws {
     guard let held = lock.withLock({ $0.take() }) else { return }
     defer { held.unlock() }
     guard ending != .interrupted else { return }
     try log.remove(transfer.id)
+    removed.withLock { $0 = true }
     if ending == .abandoned { removePartialFile() }
     if ending != .finished { removeOwnFolder() }
   }
@@ -74,7 +79,8 @@ struct TransferRecord: CallRecord {
       // A failed refresh says nothing about the transfer, which can go on once the user has signed in.
       try? claim.end(call.notes.value.refreshFailed ? .interrupted : ending(after: error))
     }
-    if let record = call.notes.value.finishedUpload { unlink(record) }
+    // A transfer that is still on offer needs the address, to find that the server has it all.
+    if claim.isRemoved, let record = call.notes.value.finishedUpload { unlink(record) }
     return result
   }
 

@@ -20,10 +20,12 @@ final class TransferLog: Sendable {
 
   private let storage: (folder: URL, database: Connection)?
   private let clock: any TimeSource
+  private let uploads: UploadRecords?
 
   /// Without a data folder nothing can be recorded, and every use says so.
   init(in dataFolder: URL?, clock: any TimeSource) {
     self.clock = clock
+    uploads = dataFolder.map(UploadRecords.init)
     storage = dataFolder.map { data in
       let folder = data.appendingPathComponent("transfers", isDirectory: true)
       return (folder, Connection(to: folder.appendingPathComponent("transfers.sqlite"), schema: Self.schema))
@@ -34,15 +36,19 @@ final class TransferLog: Sendable {
   func begin(_ call: Call, encoder: RequestEncoder) throws -> TransferRecord {
     let request = try encoder.storable(call.request)
     guard case .file(let destination, let source) = call.destination else {
-      return TransferRecord(claim: try beginUpload(request), isContinued: false)
+      return TransferRecord(claim: try beginUpload(request, encoder: encoder), isContinued: false)
     }
     let claim = try beginDownload(request, from: encoder.url(of: source), to: destination)
     call.destination = .file(claim.transfer.destination, source: source)
     return TransferRecord(claim: claim, isContinued: false)
   }
 
-  /// An upload replaces an idle record of the very same request.
-  private func beginUpload(_ request: Request) throws -> TransferClaim {
+  /// An upload replaces an idle record of the very same request, or of the upload that it resumes, which would
+  /// otherwise be created again once this call has finished it.
+  private func beginUpload(_ request: Request, encoder: RequestEncoder) throws -> TransferClaim {
+    if let name = try encoder.uploadRecordName(of: request) {
+      return try begin(request, as: UUID(), to: nil, target: name)
+    }
     let identity = try Self.content(of: request, date: Date(timeIntervalSince1970: 0))
     return try begin(request, as: UUID(), to: nil, target: SHA256.hex(of: identity.base64EncodedString()))
   }
@@ -72,6 +78,14 @@ final class TransferLog: Sendable {
     try changeIfItExists { database in
       try Self.entries(in: database, where: "id = ?", .text(id.uuidString)).first.flatMap(claim)
     } ?? nil
+  }
+
+  /// Forgets a transfer and what would resume it. Gives `false` if it is running or gone.
+  func discard(_ id: UUID, encoder: RequestEncoder) throws -> Bool {
+    guard let claim = try claim(id) else { return false }
+    try claim.end(.abandoned)
+    if let name = try? encoder.uploadRecordName(of: claim.transfer.request) { uploads?.remove(name) }
+    return true
   }
 
   /// Only the holder of the transfer's lock may call this.

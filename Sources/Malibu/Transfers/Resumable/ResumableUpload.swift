@@ -45,7 +45,8 @@ struct ResumableUpload {
         if offset == version.size { return reply }
         if retries.isSpent, let lastFailure { return try lastFailure.get() }
       } else if let reply, address != nil, reply.statusCode == 404 || reply.statusCode == 410 {
-        try forget()
+        try record?.clear()
+        restart()
         guard restarts <= Self.maxRestarts else { return reply }
       } else {
         let clock = call.client.clock
@@ -119,7 +120,9 @@ struct ResumableUpload {
         response: response)
     }
     offset = stated
-    if retries.note(offset: stated) { call.notes.withLock { $0.movedOffset = true } }
+    if retries.note(offset: stated) {
+      call.notes.withLock { $0.offsetReached = max(stated, $0.offsetReached ?? 0) }
+    }
     call.progress?.continueUpload(at: stated, of: version.size)
   }
 
@@ -137,14 +140,16 @@ struct ResumableUpload {
   }
 
   /// Deleting the old upload only saves the server's space, so a server that will not do it stops nothing.
+  ///
+  /// The record stays until the new upload's overwrites it. Without it, a later call would create with the first
+  /// idempotency key, be given the old upload, and add the new bytes to the old.
   private mutating func abandon() async throws {
     if let address { _ = try? await next.send(messages.request(.delete, to: address)) }
     try Task.checkCancellation()
-    try forget()
+    restart()
   }
 
-  private mutating func forget() throws {
-    try record?.clear()
+  private mutating func restart() {
     (address, offset, restarts) = (nil, nil, restarts + 1)
   }
 }

@@ -92,14 +92,12 @@ final class ResumableUploadStep: Step {
     let folders = Folders(
       configuration: encoder.configuration, endpointType: encoder.endpoint.name,
       baseUrl: encoder.baseUrl ?? exchange.request.address.origin.description)
-    guard let folder = folders?.data.appendingPathComponent("uploads", isDirectory: true)
-    else { return nil }
-    // The name of a stored copy is unique, and stays the same if the store moves.
-    let path =
-      exchange.call.purpose == .replay ? file.url.lastPathComponent : file.url.absoluteURL.standardized.path
-    let name = UploadRecord.name(path: path, destination: destination, metadata: file.metadataField)
+    guard let folders else { return nil }
+    let isStored = exchange.call.purpose == .replay
     do {
-      return try await UploadRecord(named: name, in: folder)
+      return try await UploadRecords(in: folders.data).claim(
+        UploadRecords.name(of: file, to: destination, isStoredCopy: isStored),
+        storedCopy: isStored ? file.url.lastPathComponent : nil)
     } catch is NetworkError where !outlivesProcess(exchange.call) {
       // A program with nowhere to write can still upload.
       return nil
@@ -112,6 +110,11 @@ final class ResumableUploadStep: Step {
 }
 
 extension RequestEncoder {
+  /// The name of the request's resume record, if it is a resumable upload with no store policy.
+  func uploadRecordName(of request: Request) throws -> String? {
+    try request.resumableFile.map { UploadRecords.name(of: $0, to: try uploadDestination(of: request)) }
+  }
+
   /// The URL that names an upload's record. The base URL's password and query are credentials, which may change.
   func uploadDestination(of request: Request) throws -> String {
     var url = try url(of: request)

@@ -8,27 +8,17 @@ final class UploadRecord {
     var version: Int = 1
     let file: FileVersion
     let address: String
+    let copy: String?
   }
 
   private let file: File
+  /// The name of the offline store's copy, if that is what is sent. Removing the copy removes the record.
+  private let storedCopy: String?
 
-  /// Gives `nil` if the upload has another owner. One that was just cancelled gets a second to let go.
-  init?(named name: String, in folder: URL) async throws {
-    try PrivateFiles.createFolder(folder)
-    let url = folder.appendingPathComponent(name + ".json", isDirectory: false)
-    for _ in 0..<100 {
-      if let claimed = try File.claim(url, flags: O_RDWR | O_CREAT | O_APPEND) {
-        file = claimed
-        return
-      }
-      try await Workers.sleep(for: 0.01)
-    }
-    return nil
-  }
+  init(claimed file: File, storedCopy: String?) { (self.file, self.storedCopy) = (file, storedCopy) }
 
-  /// A digest, because the destination and the metadata may hold secrets.
-  static func name(path: String, destination: String, metadata: String?) -> String {
-    SHA256.hex(of: [destination, metadata ?? "", path].joined(separator: "\n"), digits: 32)
+  static func storedCopy(at url: URL) -> String? {
+    try? JSONDecoder().decode(Content.self, from: Data(contentsOf: url)).copy
   }
 
   var path: String { file.url.path }
@@ -44,7 +34,7 @@ final class UploadRecord {
   /// It is on disk before any of the file is sent, so that not even a power cut has the upload created again.
   func save(_ address: HTTPURL, for version: FileVersion) throws {
     try clear()
-    try file.write(JSONEncoder().encode(Content(file: version, address: address.string)))
+    try file.write(JSONEncoder().encode(Content(file: version, address: address.string, copy: storedCopy)))
     try file.synchronize()
     try PrivateFiles.synchronizeFolder(file.url.deletingLastPathComponent())
   }

@@ -60,6 +60,22 @@ import Testing
     }
   }
 
+  @Test func anotherOriginGetsNoCredentialsAfterAHookHasRebuiltTheRequest() async throws {
+    let storage = try TusServer()
+    storage.uploads.withLock { $0["/files/1"] = Data() }
+    let rig = try UploadRig(locationPrefix: "http://127.0.0.1:\(storage.server.port)")
+    let tracer = Intercepting(editing: { request in
+      guard let url = URL(string: "\(request.url)?trace=1"),
+        var built = try? PreparedRequest(method: request.method, url: url)
+      else { return }
+      (built.headers, built.body) = (request.headers, request.body)
+      request = built
+    })
+    let signer = Intercepting(editing: { $0.headers["X-Api-Key"] = "secret" })
+    _ = try await rig.launch { $0.interceptors = [tracer, signer] }.request(rig.request).validate().value
+    #expect(storage.requests.map { $0.headers["X-Api-Key"] } == [nil, nil, nil])
+  }
+
   @Test(arguments: [true, false]) func aRedirectedCreationCannotLeadBack(leadsBack: Bool) async throws {
     let rig = try UploadRig()
     let other = try TusServer(locationPrefix: leadsBack ? rig.tus.server.url.absoluteString : "")
