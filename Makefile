@@ -10,7 +10,7 @@ export no_proxy := 127.0.0.1,localhost,$(or $(no_proxy),$(NO_PROXY))
 # Swift Testing would start all the tests at once, and those that compute would starve those that have timeouts.
 export SWT_EXPERIMENTAL_MAXIMUM_PARALLELIZATION_WIDTH ?= 8
 
-.PHONY: demo build test sanitize soak fuzz bench allocations lint format
+.PHONY: demo build test sanitize soak fuzz autobahn bench allocations lint format
 
 # Runs the demo against a local server, or with URL=... fetches that.
 demo:
@@ -56,6 +56,19 @@ fuzz:
 	  $(FUZZ) $$check .build/fuzz/corpus/$$check -max_total_time=$(or $(TIME),20) -max_len=1024 -timeout=10 \
 	    -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix=.build/fuzz/$$check-; \
 	done
+
+# Runs the Autobahn suite's WebSocket cases, or with ONLY='6.* 7.1.1' those. Reports go in .build/autobahn/reports.
+autobahn: .build/autobahn/python/bin/wstest
+	@.ci/install build
+	set -f; swift run $(SWIFT_FLAGS) --configuration release Autobahn \
+	  .build/autobahn/python/bin/python .build/autobahn/reports $(or $(ONLY),*)
+
+# The suite needs Python 2.7, which Debian no longer has.
+.build/autobahn/python/bin/wstest:
+	@command -v micromamba >/dev/null || { echo "Install micromamba, which fetches Python 2.7." >&2; exit 1; }
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.build/autobahn/python" --override-channels \
+	  --channel conda-forge python=2.7 pip
+	.build/autobahn/python/bin/python -m pip install --quiet autobahntestsuite==25.10.1
 
 # Runs every benchmark suite, or with ONLY=name that one.
 bench:

@@ -33,16 +33,21 @@ let package = Package(
     .executableTarget(name: "Search", dependencies: ["Malibu"], path: "Sources/Examples/Search"),
     .target(
       name: "CBareCurl", path: "Sources/Benchmarks/CBareCurl", linkerSettings: [.linkedLibrary("curl")]),
+    .target(
+      name: "CBareWebSocket", path: "Sources/Benchmarks/CBareWebSocket",
+      linkerSettings: [.linkedLibrary("crypto")]),
     .target(name: "CAllocations", path: "Sources/Benchmarks/CAllocations"),
     .executableTarget(
-      name: "Benchmarks", dependencies: ["CAllocations", "CBareCurl", "Malibu", "TestSupport"],
-      exclude: ["CAllocations", "CBareCurl"]),
+      name: "Benchmarks",
+      dependencies: ["CAllocations", "CBareCurl", "CBareWebSocket", "Malibu", "TestSupport"],
+      exclude: ["CAllocations", "CBareCurl", "CBareWebSocket"]),
 
     // What the tests share, and the programs that they start.
     .target(name: "TestSupport", dependencies: ["MalibuTesting"], path: "Tests/TestSupport"),
     .target(name: "ParserChecks", dependencies: ["OutboxExport", "TestSupport"], path: "Tests/ParserChecks"),
     .executableTarget(name: "Fuzz", dependencies: ["ParserChecks"], path: "Tests/Fuzz"),
     .executableTarget(name: "Soak", dependencies: ["TestSupport"], path: "Tests/Soak"),
+    .executableTarget(name: "Autobahn", dependencies: ["TestSupport"], path: "Tests/Autobahn"),
     .executableTarget(name: "Probe", dependencies: ["Malibu"], path: "Tests/Probe"),
 
     .testTarget(name: "MalibuPromiseTests", dependencies: ["MalibuPromise"]),

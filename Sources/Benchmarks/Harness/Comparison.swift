@@ -13,12 +13,13 @@ extension Table {
       for (index, (name, figures)) in comparison.rows.enumerated() {
         let ratio = figures.rate / comparison.rows[0].figures.rate
         let each = figures.memoryEach.map { ", \(($0 / 1e3).rounded(decimals: 1)) KB each" } ?? ""
+        let threads = figures.threads.map { ", threads: \(Int($0))" } ?? ""
         rows.append([
           index == 0 ? comparison.work : "", name, figures.rate.rounded(decimals: figures.rate < 10 ? 2 : 0),
           comparison.rows.count > 1 ? ratio.rounded(decimals: 2) : "", figures.cpuTime.asTime,
           figures.allocations?.rounded(decimals: 0) ?? "",
           figures.allocations == nil ? "" : figures.switches.rounded(decimals: 2),
-          figures.p50.asTime, figures.p99.asTime, figures.peakMemory.inMegabytes + each,
+          figures.p50.asTime, figures.p99.asTime, figures.peakMemory.inMegabytes + each + threads,
         ])
       }
     }

@@ -10,8 +10,10 @@ struct Figures: Codable {
   let p99: Double
   /// The most bytes that the process ever had resident.
   let peakMemory: Double
-  /// The bytes that one waiting request takes, where that is measured.
+  /// The bytes that one waiting request or idle socket takes, where that is measured.
   var memoryEach: Double?
+  /// The threads of the whole process, where they are counted.
+  var threads: Double?
   /// Voluntary and involuntary context switches of the whole process, for one operation.
   var switches: Double
   /// Heap allocations of the whole process for one operation, where they are counted.
@@ -46,6 +48,7 @@ extension Figures {
     switches = samples.map(\.switches).quantile(0.5)
     allocations = samples.first?.allocations.map { _ in samples.compactMap(\.allocations).quantile(0.5) }
     memoryEach = samples.first?.memoryEach.map { _ in samples.compactMap(\.memoryEach).quantile(0.5) }
+    threads = samples.first?.threads.map { _ in samples.compactMap(\.threads).quantile(0.5) }
   }
 
   private static var processCpuTime: TimeInterval {
@@ -65,11 +68,14 @@ extension Figures {
   }
 
   /// Not from `getrusage`, whose peak on Linux starts at that of the parent. It is 0 where there is no /proc.
-  static func memory(_ field: String) -> Double {
+  static func memory(_ field: String) -> Double { status(field) * 1024 }
+
+  /// The number in a line of /proc/self/status.
+  static func status(_ field: String) -> Double {
     let status = (try? FileHandle(forReadingAtPath: "/proc/self/status")?.readToEnd()) ?? Data()
     let line = String(decoding: status, as: UTF8.self).split(separator: "\n")
       .first { $0.hasPrefix(field + ":") }
-    return (line.flatMap { Double($0.filter(\.isNumber)) } ?? 0) * 1024
+    return line.flatMap { Double($0.filter(\.isNumber)) } ?? 0
   }
 }
 
