@@ -22,13 +22,13 @@ final class CachePolicyStep: Step {
       guard request.cachePolicy != .cacheOnly || !isRead else { throw Self.miss }
       return .proceed(exchange)
     }
-    return .wait { next in .reply(try await self.answer(exchange, from: cache, next: next)) }
+    return .wait { next in .reply(exchange.noteCacheHit(try await self.answer(exchange, from: cache, next: next))) }
   }
 
   private func answer(_ exchange: Exchange, from cache: ClientCache, next: Next) async throws -> Reply {
     let policy = exchange.request.cachePolicy
     let lookup = cache.lookup(for: try preview(exchange))
-    @Sendable func fetch() async throws -> Reply {
+    func fetch() async throws -> Reply {
       try await self.fetch(exchange, into: lookup, of: cache, next: next)
     }
     var stored: Reply? { Self.stored(for: exchange, in: lookup, of: cache) }
@@ -48,7 +48,7 @@ final class CachePolicyStep: Step {
       return stored
     case .cacheFirstNetworkRefresh:
       guard let stored else { return try await fetch() }
-      cache.refresh(lookup.key) { _ = try await fetch() }
+      cache.refresh(lookup.key, for: exchange) { try await self.fetch($0, into: lookup, of: cache, next: next) }
       return stored
     case .networkFirstCacheIfFailed:
       do {

@@ -131,11 +131,12 @@ final class ClientCache: Sendable {
   }
 
   /// Runs `work` with nobody waiting for it, unless the key is being refreshed already.
-  func refresh(_ key: CacheKey, _ work: @escaping @Sendable () async throws -> Void) {
+  func refresh(_ key: CacheKey, for exchange: Exchange, _ work: @escaping @Sendable (Exchange) async throws -> Reply) {
     guard state.withLock({ $0.refreshing.insert(key).inserted }) else { return }
+    let background = exchange.withOwnMonitor()
     Workers.startTask(inheritsTaskLocals: true) {
       // The caller has its answer, and the next request will try again.
-      try? await work()
+      _ = try? await background.observed { try await work(background) }
       _ = self.state.withLock { $0.refreshing.remove(key) }
     }
   }

@@ -47,7 +47,7 @@ final class HTTPCacheStep: Step {
     let use =
       exchange.attempt > 1
       ? .afterValidation : freshness.use(for: control, isTrustworthy: request.address.origin.isTrustworthy)
-    var stored: Action { .reply(entry.unvalidatedReply(to: request, with: freshness)) }
+    var stored: Action { .reply(exchange.noteCacheHit(entry.unvalidatedReply(to: request, with: freshness))) }
     if control.has("only-if-cached") { return use == .afterValidation ? Self.miss(request) : stored }
     switch use {
     case .asItIs:
@@ -56,9 +56,10 @@ final class HTTPCacheStep: Step {
       return .wait { [cache, stored] next in
         let fetch = CacheFetch(cache: cache, lookup: cache.lookup(for: exchange), entry: entry)
         let cookies = cache.cookies.current(for: request.address)
-        cache.refresh(fetch.lookup.key) {
-          let reply = try await fetch.validate(exchange.askingForWholeBody, next: next)
+        cache.refresh(fetch.lookup.key, for: exchange) { background in
+          let reply = try await fetch.validate(background.askingForWholeBody, next: next)
           cache.cookies.receive(from: reply, to: exchange, ifStill: cookies)
+          return reply
         }
         return stored
       }
@@ -67,13 +68,14 @@ final class HTTPCacheStep: Step {
         let fetch = CacheFetch(cache: cache, lookup: cache.lookup(for: exchange), entry: entry)
         do {
           let reply = try await fetch.validate(exchange, next: next)
-          guard [500, 502, 503, 504].contains(reply.statusCode) else { return .reply(reply) }
-          return .reply(staleIfError(for: request, in: fetch.lookup) ?? reply)
+          let isFailure = [500, 502, 503, 504].contains(reply.statusCode)
+          let stale = isFailure ? staleIfError(for: request, in: fetch.lookup) : nil
+          return .reply(exchange.noteCacheHit(stale ?? reply))
         } catch {
           guard error.asNetworkError?.isTransient == true,
             let reply = staleIfError(for: request, in: fetch.lookup)
           else { throw error }
-          return .reply(reply)
+          return .reply(exchange.noteCacheHit(reply))
         }
       }
     }

@@ -15,6 +15,7 @@ final class Dispatcher: Sendable {
   let curl: CurlTransport?
   /// Only under `.background`.
   let transfers: TransferLog?
+  let observers: Observers?
 
   private let current: Lock<Pipeline>
 
@@ -39,7 +40,11 @@ final class Dispatcher: Sendable {
       configuration.recordsTransfers ? TransferLog(in: folders?.data, clock: configuration.clock) : nil
     outbox = Outbox(encoder: encoder, folder: folders?.data)
     offlineStore = OfflineStore(outbox: outbox)
+    observers = Observers(configuration.observers)
     outbox.attach(to: self)
+    for recorder in observers?.recorders ?? [] {
+      recorder.watch(outbox, client: configuration.name ?? folders?.name ?? endpoint.name)
+    }
   }
 
   var pipeline: Pipeline { current.value }
@@ -78,13 +83,16 @@ final class Dispatcher: Sendable {
       consume request, destination: destination ?? .memory(limit: configuration.maxResponseSize),
       client: pipeline.client)
     call.isPartOfRefresh = RefreshScope.includes(pipeline.client, pipeline.hooks.authenticator)
-    call.mock = mock
+    (call.mock, call.monitor, call.trace) = (mock, observers?.makeMonitor(), TraceContext.current)
     call.progress = ProgressReporter(mainDirection: isUpload ? .upload : .download)
     return call
   }
 
-  /// Starts a call. One that is to outlive the process is stored first, so that it does while it still waits.
-  func dispatch(_ call: Call) -> NetworkPromise {
+  /// Starts a call.
+  func dispatch(_ call: Call) -> NetworkPromise { observing(call) { storeAndEnqueue(call) } }
+
+  /// A call that is to outlive the process is stored first, so that it does while it still waits.
+  private func storeAndEnqueue(_ call: Call) -> NetworkPromise {
     if call.isInOutbox { return outbox.submit(call, through: self) }
     guard let transfers, call.isRecordableTransfer else { return enqueue(call) }
     return enqueue(call) { try transfers.begin(call, encoder: encoder) }

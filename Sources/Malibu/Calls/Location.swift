@@ -4,7 +4,8 @@ extension Exchange {
   private static let harmless: Set<String> = [
     "accept", "accept-charset", "accept-encoding", "accept-language", "cache-control", "content-encoding",
     "content-language", "content-length", "content-type", "idempotency-key", "if-modified-since",
-    "if-none-match", "if-range", "last-event-id", "pragma", "range", "tus-resumable", "upload-length",
+    "if-none-match", "if-range", "last-event-id", "pragma", "range", "traceparent", "tracestate",
+    "tus-resumable", "upload-length",
     "upload-metadata", "upload-offset", "user-agent",
   ]
 

@@ -27,7 +27,7 @@ final class Pipeline: Sendable {
   let hooks: Hooks
   let client: ClientContext
   let chain: Chain
-  /// ``chain`` without the steps that are off for a call with no task, no retry policy and HTTP's cache policy.
+  /// ``chain`` without the steps that are off for a plain call. See ``chain(forTasklessCall:)``.
   private let shortChain: Chain
   private let encoder: RequestEncoder
   private let auth: AuthStep?
@@ -68,12 +68,12 @@ final class Pipeline: Sendable {
       settings.mergesIdenticalRequests
         ? MergingStep(hasNetworkInterceptors: !settings.networkInterceptors.isEmpty) : nil,
       WebSocketStep(settings: settings.webSocket),
+      TraceStep(),
     ]
     steps += settings.networkInterceptors.map(NetworkInterceptorStep.init)
     steps += [
-      AttemptStep(
-        logger: hooks.logger, delegate: delegate,
-        isAboveCurl: hooks.mocks == nil && parts.transport is CurlTransport, encoder: parts.encoder),
+      ObserverStep(logger: hooks.logger, delegate: delegate),
+      AttemptStep(isAboveCurl: hooks.mocks == nil && parts.transport is CurlTransport, encoder: parts.encoder),
       hooks.mocks.map(MockStep.init),
     ]
 
@@ -81,7 +81,7 @@ final class Pipeline: Sendable {
     shortChain = Chain(
       steps: chain.steps.filter {
         !($0 is RetryStep || $0 is DownloadStep || $0 is UpdatesStep || $0 is CachePolicyStep
-          || $0 is WebSocketStep || $0 is ResumableUploadStep)
+          || $0 is WebSocketStep || $0 is TraceStep || $0 is ObserverStep || $0 is ResumableUploadStep)
       },
       transport: parts.transport)
     client = ClientContext(
@@ -107,7 +107,8 @@ final class Pipeline: Sendable {
   /// The steps for a call with no task. No user code can turn a step on for it on the way.
   func chain(forTasklessCall exchange: Exchange) -> Chain {
     let retries = exchange.call.request.retryPolicy != nil || encoder.configuration.retryPolicy != nil
-    return retries || exchange.request.cachePolicy != .useProtocolCachePolicy ? chain : shortChain
+    let isWatched = exchange.monitor != nil || exchange.call.trace != nil
+    return retries || isWatched || exchange.request.cachePolicy != .useProtocolCachePolicy ? chain : shortChain
   }
 
   /// Whether user code or a file is on the call's way, which must run in a task with the caller's task-local

@@ -47,10 +47,13 @@ struct Exchange: Sendable {
   var attempt: Int = 1
   /// Set once the client's authenticator has signed the request.
   var signature: Signature?
+  /// The call's, unless the exchange is work that outlasts the call.
+  var monitor: CallMonitor?
 
   init(_ request: PreparedRequest, in call: Call) {
     self.call = call
     self.request = request
+    monitor = call.monitor
     if request.call !== call { self.request.call = call }
   }
 
@@ -61,6 +64,12 @@ struct Exchange: Sendable {
 
   /// The caller's `cacheKey`, which stands for the URL that they asked for and for no other.
   var cacheKey: String? { kind == .original ? call.request.cacheKey : nil }
+
+  /// Throws if the request must not be sent as it is now.
+  func checkBeforeSending() throws {
+    try request.check()
+    try call.sendCondition?()
+  }
 
   /// This exchange with a request that user code has handed back in place of its own.
   ///

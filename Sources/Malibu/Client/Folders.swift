@@ -5,7 +5,8 @@ import Foundation
 /// Users' stored data is found by these paths, so the way they are made can never change.
 struct Folders: Sendable {
   private let directory: URL?
-  private let leaf: String
+  /// The last part of each folder's path.
+  let name: String
 
   /// Gives `nil` for a client with neither a name nor a base URL, whose files could be anyone's.
   init?(configuration: SessionConfiguration, endpointType: String, baseUrl: String?) {
@@ -20,7 +21,7 @@ struct Folders: Sendable {
       return nil
     }
     directory = configuration.directory
-    leaf = Self.slug(label) + "-" + SHA256.hex(of: identity).prefix(16)
+    name = Self.slug(label) + "-" + SHA256.hex(of: identity).prefix(16)
   }
 
   /// For what must not be lost.
@@ -32,14 +33,14 @@ struct Folders: Sendable {
   }
 
   private func folder(variable: String, fallback: String) -> URL {
-    if let directory { return directory.absoluteURL.appendingPathComponent(leaf, isDirectory: true) }
+    if let directory { return directory.absoluteURL.appendingPathComponent(name, isDirectory: true) }
     // The XDG specification says to ignore a relative path.
     func path(in variable: String) -> String? {
       Environment.value(of: variable).flatMap { $0.hasPrefix("/") ? $0 : nil }
     }
     let root = path(in: variable) ?? (path(in: "HOME") ?? NSHomeDirectory()) + "/" + fallback
     return URL(
-      fileURLWithPath: "\(root)/\(ProcessInfo.processInfo.processName)/malibu/\(leaf)", isDirectory: true)
+      fileURLWithPath: "\(root)/\(ProcessInfo.processInfo.processName)/malibu/\(name)", isDirectory: true)
   }
 
   /// Only a hint for people; the hash beside it is what keeps names apart.

@@ -119,6 +119,9 @@ public struct SessionConfiguration: Sendable {
   /// They stay at the origin that they are meant for, are hidden in logs, and keep cached replies apart.
   public var sensitiveHeaders: Set<String> = []
 
+  /// Those who hear what happens to each call, such as a ``MetricsRecorder``.
+  public var observers: [any CallObserver] = []
+
   /// Where offline requests are kept, and the limits on them.
   public var offline = OfflineConfiguration()
 

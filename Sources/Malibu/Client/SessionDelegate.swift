@@ -8,7 +8,7 @@ public protocol SessionDelegate: AnyObject, Sendable {
   /// Gives the request to send after a redirect: `proposed`, a changed one, or `nil` to hand the caller `redirect`.
   func request(following redirect: Response, proposed: PreparedRequest) async throws -> PreparedRequest?
 
-  /// Hears about each reply, those to earlier attempts and hops included.
+  /// Hears about each reply, those to earlier attempts and hops included. A ``CallObserver`` hears of failures too.
   func didCollect(_ metrics: Metrics, for request: PreparedRequest)
 }
 

@@ -123,6 +123,15 @@ final class RequestEncoder: Sendable {
     return url
   }
 
+  /// Where the request would go with no hooks, if that is a valid address.
+  func origin(of request: Request) -> Origin? {
+    let resource = HTTPURL.replacingWebSocketScheme(in: request.resource)
+    guard let absolute = HTTPURL.isAbsolute(resource) ? resource : request.storedBaseUrl else {
+      return try? base()?.origin
+    }
+    return try? HTTPURL(absolute: absolute).origin
+  }
+
   /// The method and URL for an error message, even if the request is not valid.
   func subject(of request: Request) -> String {
     let address = (try? url(of: request)) ?? (try? address(of: request, base: base()))

@@ -1,21 +1,16 @@
-/// Checks and logs each try and hop on its way to the transport, and records on the reply what it answers.
+/// Checks each try and hop on its way to the transport, and records on the reply what it answers.
 final class AttemptStep: Step {
-  private let logger: NetworkLogger
-  private let delegate: WeakDelegate?
   /// libcurl's transport counts its own sends. With any other, a request counts as sent once it is handed over.
   private let isAboveCurl: Bool
   private let encoder: RequestEncoder
 
-  init(logger: NetworkLogger, delegate: WeakDelegate?, isAboveCurl: Bool, encoder: RequestEncoder) {
+  init(isAboveCurl: Bool, encoder: RequestEncoder) {
     self.encoder = encoder
-    self.logger = logger
-    self.delegate = delegate
     self.isAboveCurl = isAboveCurl
   }
 
   func handle(_ exchange: Exchange) throws -> Action {
-    try exchange.request.check()
-    try exchange.call.sendCondition?()
+    try exchange.checkBeforeSending()
     guard exchange.call.isInOutbox else { return send(exchange) }
     exchange.call.beginTry()
     guard !isWrite(exchange) else { return send(exchange) }
@@ -35,21 +30,9 @@ final class AttemptStep: Step {
   }
 
   private func send(_ exchange: Exchange) -> Action {
-    if !isAboveCurl { exchange.call.notes.withLock { $0.sendCount += 1 } }
-    guard logger.level >= .info || delegate != nil else {
-      return isAboveCurl
-        ? .proceed(exchange) { try AttemptStep.receive($0, to: $1) }
-        : .proceed(exchange, then: AttemptStep.receiveCounted)
-    }
-    return .wait { [logger, delegate, isAboveCurl] next in
-      try Task.checkCancellation()
-      logger.log(exchange.request)
-      let reply = try await next.run(
-        .proceed(exchange, then: isAboveCurl ? AttemptStep.receive : AttemptStep.receiveCounted))
-      logger.log(reply, to: exchange.request)
-      delegate?.value?.didCollect(reply.metrics, for: exchange.request)
-      return .reply(reply)
-    }
+    guard !isAboveCurl else { return .proceed(exchange) { try AttemptStep.receive($0, to: $1) } }
+    exchange.call.notes.withLock { $0.sendCount += 1 }
+    return .proceed(exchange, then: AttemptStep.receiveCounted)
   }
 
   /// Takes back the count of a send that the transport says it has not made.

@@ -71,6 +71,7 @@ final class RedirectStep: Step {
         response: Response(redirect, request: last.request))
     }
     redirect.body.close()
+    hop.monitor?.send(CallEvent(.redirected, request: hop.request, result: .success(redirect)))
     let hops = redirect.redirects + [Redirect(url: last.request.url, statusCode: redirect.statusCode)]
     return .proceed(hop) { [self, isPrivate = redirect.isPrivate] result, sent in
       // A write whose confirmation page is unreachable has still been made.

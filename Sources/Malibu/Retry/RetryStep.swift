@@ -60,6 +60,7 @@ private struct Attempts: Sendable {
     attempts.wasSent = wasSent || result.networkError?.wasSent != false
     again.attempt += 1
     reply?.body.close()
+    exchange.noteRetry(after: result, delay: delay)
     return .wait { [attempts, again] _ in
       try await clock.sleep(for: delay)
       return attempts.send(again)

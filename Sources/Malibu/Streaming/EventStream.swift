@@ -46,20 +46,29 @@ extension Dispatcher {
   /// Starts a call whose body is read as it arrives. Its slot is free once the headers are there, since a
   /// stream may never end.
   func stream(_ call: Call) -> Promise<TypedResponse<ByteStream>> {
-    dispatch(call).transform { [queue] response in
+    let opening = dispatch(call).transform { [queue] response in
       let opened = response.stream ?? ByteStream()
       // It stands for the stream among the promises that `cancelAllRequests` reaches.
       let reading = queue.track(Promise<Void>())
       reading.onCancel { opened.close() }
+      let head = response.with(data: Data())
+      call.monitor?.finish(head, when: reading)
       var body = opened.transformed { chunks in
-        // Bytes that have already arrived would otherwise outlast the cancelling.
-        guard reading.result == nil, !Task.isCancelled else { throw CancellationError() }
-        return try await chunks.next()
+        do {
+          // Bytes that have already arrived would otherwise outlast the cancelling.
+          guard reading.result == nil, !Task.isCancelled else { throw CancellationError() }
+          return try await chunks.next()
+        } catch {
+          call.monitor?.finish(response: head, error: error)
+          throw error
+        }
       } onClose: {
         reading.resolve()
       }
       body.charset = response.headers.mediaType?.parameter("charset")
-      return TypedResponse(body: body, response: response.with(data: Data()))
+      return TypedResponse(body: body, response: head)
     }
+    call.monitor?.finish(ifRejected: opening)
+    return opening
   }
 }

@@ -181,8 +181,11 @@ extension Dispatcher {
       let lifetime = accepted.session.lifetime
       span.onCancel { lifetime.cancel() }
       lifetime.onSettle { _ in span.resolve() }
-      return WebSocket(accepted, response: response.with(data: Data()))
+      let head = response.with(data: Data())
+      call.monitor?.finish(head, when: lifetime)
+      return WebSocket(accepted, response: head)
     }
+    call.monitor?.finish(ifRejected: opening)
     do {
       return try await opening.value
     } catch {

@@ -77,6 +77,13 @@ package final class Call: @unchecked Sendable {
   /// What the mock provider's closure made of the endpoint.
   package var mock: (any Sendable)?
   @exclusivity(unchecked) package var progress: ProgressReporter?
+  /// `nil` unless the client has observers.
+  @exclusivity(unchecked) package var monitor: CallMonitor?
+  /// The caller's span.
+  package var trace: TraceContext? {
+    get { boxedTrace?.value }
+    set { boxedTrace = newValue.map(Boxed.init) }
+  }
   /// Receives a cached response that a fresh one is going to follow.
   @exclusivity(unchecked) package var onInterim: (@Sendable (Response) -> Void)?
   /// Runs just before each try and hop, after it is signed. If it throws, that is not sent.
@@ -90,6 +97,7 @@ package final class Call: @unchecked Sendable {
   /// Seconds spent in middleware and waiting for a slot.
   package private(set) var wait: TimeInterval = 0
   package let notes = Lock(Notes())
+  @exclusivity(unchecked) private var boxedTrace: Boxed<TraceContext>?
   private let created: Instant = .now
 
   package init(
@@ -110,7 +118,7 @@ package final class Call: @unchecked Sendable {
   package func copy(with request: Request) -> Call {
     let copy = Call(request, purpose: purpose, destination: destination, client: client)
     (copy.mock, copy.progress, copy.base, copy.credentialOrigin) = (mock, progress, base, credentialOrigin)
-    copy.isPartOfRefresh = isPartOfRefresh
+    (copy.isPartOfRefresh, copy.monitor, copy.boxedTrace) = (isPartOfRefresh, monitor, boxedTrace)
     return copy
   }
 

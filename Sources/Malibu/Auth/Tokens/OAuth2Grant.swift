@@ -51,9 +51,10 @@ public struct OAuth2Grant: Sendable {
     let call = Call(
       .post(request.url), purpose: .tokenRequest, destination: .memory(limit: 1 << 20), client: client)
     call.credentialOrigin = waiting.call.credentialOrigin
-    let asked = client.clock.now
+    (call.monitor, call.trace) = (waiting.monitor?.makeAnother(), waiting.call.trace)
+    let (exchange, asked) = (Exchange(request, in: call), client.clock.now)
     let reply = try await AuthStep.$signingCall.withValue(call) {
-      try await next.send(Exchange(request, in: call))
+      try await exchange.observed { try await next.send(exchange) }
     }
     let response = Response(reply, data: try await reply.body.collect(), request: request)
     var token = try TokenReply.token(in: response, asked: asked)

@@ -147,7 +147,9 @@ public final class TokenAuthenticator: Authenticator {
     do {
       try await shared?.promise.transform { _ in }.value
       if shared == nil, let failure = old.lastFailure { throw failure }
+      exchange.monitor?.send(CallEvent(.tokenRefreshed))
     } catch {
+      exchange.monitor?.send(CallEvent(.tokenRefreshed, result: .failure(error)))
       // An error of the user's own refresh reaches the caller unwrapped, with no `isFromRefresh`.
       exchange.call.notes.withLock { $0.refreshFailed = true }
       guard var failure = error.asNetworkError else { throw error }

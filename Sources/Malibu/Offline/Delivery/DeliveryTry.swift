@@ -127,7 +127,15 @@ final class DeliveryTry: CallRecord {
     call.purpose = .replay
     call.mock = call.mock ?? dispatcher.hooks.mocks?.proposal(for: request)
     call.sendCondition = outbox.condition(forAccount: first.account)
-    let start: @Sendable () -> NetworkPromise = { dispatcher.enqueue(call, record: self) }
+    call.trace = entries.first?.envelope.trace
+    // For observers the try is part of the call that stored the request, as long as its caller still waits.
+    let isOwnCall = waiter.map { $0.promise.result != nil } ?? true
+    if isOwnCall { call.monitor = dispatcher.observers?.makeMonitor(storedID: first.id) }
+    call.monitor?.noteStored(as: first.id)
+    let start: @Sendable () -> NetworkPromise = {
+      func enqueue() -> NetworkPromise { dispatcher.enqueue(call, record: self) }
+      return isOwnCall ? dispatcher.observing(call, enqueue) : enqueue()
+    }
     do {
       let promise = await (waiter == nil ? replayCaller : waiter?.caller)?.start(start) ?? start()
       return (call, .success(try await promise.value))

@@ -7,7 +7,7 @@ extension Outbox {
     let promise = dispatcher.queue.track(NetworkPromise(attachment: call.progress))
     promise.onSettle { _ in call.progress?.close() }
     do {
-      let (editor, submission, totals) = try accept(call.request, account: account)
+      let (editor, submission, totals) = try accept(call.request, account: account, trace: call.trace)
       let waiter = Waiter(submission: submission, call: call, promise: promise)
       let first = FirstTry(waiter: waiter, editor: editor, dispatcher: dispatcher)
       if try first.isAllowed(totals: totals) { first.start() } else { try first.queue() }
@@ -27,22 +27,28 @@ extension Outbox {
   func enqueue(_ given: Request, through dispatcher: Dispatcher) async throws -> StoredRequest {
     var request = given
     request.storePolicy = .durable
+    let (monitor, trace) = (dispatcher.observers?.makeMonitor(), TraceContext.current)
+    monitor?.start(CallDescription(request, origin: dispatcher.encoder.origin(of: request), trace: trace))
     do {
       // Preconditions run here, where they have the caller's task-local values.
       try request.checkPreconditions()
       request.preconditions = []
       return try await writers.run { [self, request, account] in
-        let (editor, submission, _) = try accept(request, account: account)
+        let (editor, submission, _) = try accept(request, account: account, trace: trace)
         let stored = try editor.add(submission)
+        monitor?.noteStored(as: stored.id)
+        monitor?.finish()
         update { _ = $0.addWrite(submission) }
         return stored
       }
     } catch {
-      throw error.about(dispatcher.encoder.subject(of: given))
+      let error = error.about(dispatcher.encoder.subject(of: given))
+      monitor?.finish(error: error)
+      throw error
     }
   }
 
-  private func accept(_ given: Request, account: String?) throws -> (EntryEditor, Submission, StoreTotals) {
+  private func accept(_ given: Request, account: String?, trace: TraceContext?) throws -> (EntryEditor, Submission, StoreTotals) {
     try given.checkPreconditions()
     try given.delivery.check()
     guard let editor else {
@@ -58,7 +64,7 @@ extension Outbox {
     let submission = Submission(
       id: try editor.repository.nextID(after: totals), request: request,
       lane: Lane(name: request.delivery.lane), hasOwnKey: given.idempotencyKey != nil, account: account,
-      date: now, generation: totals.generation)
+      date: now, generation: totals.generation, trace: trace)
     return (editor, submission, totals)
   }
 }
@@ -130,6 +136,7 @@ private struct FirstTry: CallRecord {
       _ = outbox.state.withLock { $0.waiters.take([submission.id]) }
       throw error
     }
+    waiter.call.monitor?.noteStored(as: submission.id)
     let isInCallback = DeliveryScope.isWithin(outbox)
     let cause: NetworkError? = outbox.update { state in
       // The entry that is being sent may be waiting for this very refresh.
@@ -165,6 +172,7 @@ private struct FirstTry: CallRecord {
       let wasSent = call.notes.value.wasSent
       _ = try editor.add(
         submission, state: DeliveryState(mayHaveArrived: wasSent, failure: failure, delay: delay))
+      call.monitor?.noteStored(as: submission.id)
       outbox.update { state in
         state.scheduler.refresh(submission.lane)
         if state.triesUnasked { state.needsPass = true }

@@ -13,6 +13,7 @@ struct Submission: Sendable {
   let date: TimeInterval
   /// The store's ``StoreTotals/generation`` at that time.
   let generation: Int
+  let trace: TraceContext?
 }
 
 /// A caller who waits for the reply to a stored request.

@@ -116,6 +116,14 @@ struct Envelope: Codable, Sendable {
   var metadata: [String: String]?
   /// Whether the caller chose the idempotency key. Format 1 does not say.
   var hasOwnKey: Bool?
+  var traceparent: String?
+  var tracestate: String?
+
+  /// The span of whoever made the request.
+  var trace: TraceContext? {
+    get { TraceContext(traceparent: traceparent, tracestate: tracestate) }
+    set { (traceparent, tracestate) = (newValue?.traceparent, newValue?.tracestate) }
+  }
 
   /// Splits a record's content into its envelope and its archived request. Format 1 has only the latter.
   static func open(_ content: Data) -> (Envelope, Data)? {

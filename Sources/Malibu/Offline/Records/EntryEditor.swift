@@ -13,9 +13,9 @@ struct EntryEditor: Sendable {
   func add(_ submission: Submission, state: DeliveryState? = nil) throws -> StoredRequest {
     var given = submission.request
     given.delivery.after = given.delivery.after.map(outbox.successor)
-    let (request, envelope) = try repository.storable(
-      given, in: Envelope(date: submission.date, account: submission.account, hasOwnKey: submission.hasOwnKey)
-    )
+    var draft = Envelope(date: submission.date, account: submission.account, hasOwnKey: submission.hasOwnKey)
+    draft.trace = submission.trace
+    let (request, envelope) = try repository.storable(given, in: draft)
     try link(submission.id, toParents: request.delivery.after)
     let (entry, copied) = try repository.insert(request, in: envelope, as: submission.id, state: state)
     outbox.events.send(.stored, entry.id)
@@ -111,7 +111,8 @@ struct EntryEditor: Sendable {
         date: previous?.date.timeIntervalSince1970 ?? outbox.now,
         account: old.map(\.envelope.account) ?? outbox.account,
         hasOwnKey: keepsKey
-          ? old?.hasOwnKey(request.idempotencyKey) : given.idempotencyKey == request.idempotencyKey))
+          ? old?.hasOwnKey(request.idempotencyKey) : given.idempotencyKey == request.idempotencyKey,
+        traceparent: old?.envelope.traceparent, tracestate: old?.envelope.tracestate))
     try link(record.id, toParents: storable.delivery.after)
 
     let replaced: Entry? = try repository.copies.copying(filesOf: storable, for: record.id) {

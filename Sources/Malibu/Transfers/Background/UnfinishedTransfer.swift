@@ -35,13 +35,13 @@ extension Dispatcher {
   func continueTransfer(_ transfer: UnfinishedTransfer) -> Promise<TypedResponse<URL?>> {
     let call = makeCall(
       for: transfer.request, destination: transfer.destination.map { place in { .file(place, source: $0) } })
-    return enqueue(call) {
+    func claimRecord() throws -> any CallRecord {
       guard let claim = try transfers?.claim(transfer.id) else {
         throw NetworkError(kind: .invalidRequest, reason: "the transfer is running, or is no longer recorded")
       }
       return TransferRecord(claim: claim, isContinued: true)
     }
-    .step { response in
+    return observing(call) { enqueue(call, makeRecord: claimRecord) }.step { response in
       try StatusValidator.success.validate(response)
       return TypedResponse(body: response.file, response: response)
     }

@@ -54,6 +54,7 @@ struct ResumableUpload {
           return try result.get()
         }
         (offset, lastFailure) = (nil, result)
+        exchange.noteRetry(after: result, delay: delay)
         if delay > 0 { try await clock.sleep(for: delay) }
       }
     }

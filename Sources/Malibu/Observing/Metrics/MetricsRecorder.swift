@@ -1,0 +1,71 @@
+import Foundation
+
+/// An observer that keeps counts, durations and gauges, and writes them for Prometheus.
+///
+///     let metrics = MetricsRecorder()
+///     settings.observers = [metrics]
+///     let page = metrics.prometheusText()
+///
+/// Several clients may share one. A call is counted before its caller gets the result.
+public final class MetricsRecorder: CallObserver, EventSink {
+  private struct WatchedOutbox {
+    let client: String
+    weak var outbox: Outbox?
+  }
+
+  private let table: Lock<SeriesTable>
+  private let outboxes = Lock<[WatchedOutbox]>([])
+
+  /// Creates a recorder.
+  /// - Parameter maxSeries: How many combinations of labels are kept apart. Any further ones are added up
+  ///   under the label `otel_metric_overflow`.
+  public init(maxSeries: Int = 2000) { table = Lock(SeriesTable(capacity: maxSeries)) }
+
+  /// Counts the event.
+  public func observe(_ event: CallEvent) { table.withLock { $0.record(event) } }
+
+  /// The current figures, in Prometheus's text exposition format. It reads the clients' offline stores.
+  public func prometheusText() -> String {
+    var page = PrometheusText()
+    table.value.write(to: &page)
+    writeOutboxes(to: &page)
+    return page.text
+  }
+
+  package func acceptsCall() -> Bool { true }
+
+  /// Includes the outbox in the gauges for as long as its client lives.
+  func watch(_ outbox: Outbox, client: String) {
+    outboxes.withLock { $0 = $0.filter { $0.outbox != nil } + [WatchedOutbox(client: client, outbox: outbox)] }
+  }
+
+  private func writeOutboxes(to page: inout PrometheusText) {
+    // Clients with one name share one store.
+    let byClient = Dictionary(outboxes.value.compactMap { watched in watched.outbox.map { (watched.client, $0) } }) {
+      first, _ in first
+    }
+    // A store that cannot be read has no figures, rather than false ones.
+    let stores = byClient.sorted { $0.key < $1.key }.compactMap { client, outbox in
+      (try? outbox.backlog()).map { (labels: [("client", client)], backlog: $0) }
+    }
+    page.add(
+      .gauge, "malibu_outbox_pending_requests", help: "Stored requests that wait to be delivered.",
+      stores.map { ($0.labels, $0.backlog.totals.pending) })
+    page.add(
+      .gauge, "malibu_outbox_failed_requests", help: "Stored requests that have failed or are damaged.",
+      stores.map { ($0.labels, $0.backlog.totals.setAside) })
+    page.add(
+      .gauge, "malibu_outbox_oldest_age_seconds", help: "Age of the oldest pending request.",
+      stores.map { ($0.labels, $0.backlog.oldestAge) })
+  }
+}
+
+extension Outbox {
+  /// Gives `nil` for a client that has no store.
+  fileprivate func backlog() throws -> (totals: StoreTotals, oldestAge: TimeInterval)? {
+    guard let repository else { return nil }
+    let oldest = try repository.store.records(.pending, tag: nil, after: nil, limit: 1).first
+    let date = oldest.flatMap(Entry.init).flatMap(repository.storedRequest)?.date
+    return (try repository.store.totals(), date.map { max(0, now - $0.timeIntervalSince1970) } ?? 0)
+  }
+}
