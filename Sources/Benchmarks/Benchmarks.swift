@@ -5,7 +5,7 @@ import Foundation
 enum Benchmarks {
   private static let suites: [any Suite] = [
     RequestsSuite(), DecodingSuite(), CrowdsSuite(), PromisesSuite(), CacheSuite(), OfflineSuite(),
-    TransfersSuite(), RecordingsSuite(), WebSocketSuite(),
+    TransfersSuite(), RecordingsSuite(), WebSocketSuite(), ServiceSuite(),
   ]
 
   static func main() async {

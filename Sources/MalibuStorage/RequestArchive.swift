@@ -20,10 +20,12 @@ package enum RequestArchive {
     var parameters: [String: Value]
     var query: [String: Value]
     var timeout: String?
+    var deadline: String?
     var storePolicy: String
     var cachePolicy: String?
     var cacheKey: String?
     var cacheGroup: String?
+    var label: String?
     /// Absent unless it is `false`.
     var decompresses: Bool?
     var body: Segment?
@@ -85,7 +87,10 @@ package enum RequestArchive {
       customType: knownType == nil ? request.contentType.header : nil, headers: request.headers,
       parameters: request.parameterTree.mapValues(Value.init), query: request.queryTree.mapValues(Value.init),
       timeout: request.timeout.map { String($0) }, storePolicy: request.storePolicy.rawValue,
-      cachePolicy: request.cachePolicy?.rawValue, cacheKey: request.cacheKey, cacheGroup: request.cacheGroup)
+      cachePolicy: request.cachePolicy?.rawValue, cacheKey: request.cacheKey, cacheGroup: request.cacheGroup,
+      label: request.label)
+    // One that had passed from the start would never let the request be sent.
+    if let deadline = request.deadline, deadline > 0 { head.deadline = String(deadline) }
     if !request.decompresses { head.decompresses = false }
     switch request.body?.content {
     case .data(let data): head.body = segment(.bytes(data))
@@ -136,10 +141,11 @@ package enum RequestArchive {
       method: Request.Method(rawValue: head.method), resource: head.resource, contentType: type,
       headers: head.headers, storePolicy: policy, cachePolicy: head.cachePolicy.flatMap(CachePolicy.init))
     request.storedBaseUrl = head.baseUrl
-    (request.cacheKey, request.cacheGroup) = (head.cacheKey, head.cacheGroup)
+    (request.cacheKey, request.cacheGroup, request.label) = (head.cacheKey, head.cacheGroup, head.label)
     request.parameterTree = head.parameters.mapValues(\.parameter)
     request.queryTree = head.query.mapValues(\.parameter)
     request.timeout = head.timeout.flatMap(Double.init)
+    request.deadline = head.deadline.flatMap(Double.init)
     request.decompresses = head.decompresses ?? true
     request.body = try head.body.map(body)
     if let parts = head.parts {

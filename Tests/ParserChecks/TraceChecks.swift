@@ -15,7 +15,8 @@ extension ParserCheck {
       TraceContext(traceparent: trace.traceparent, tracestate: trace.tracestate) == trace,
       "a trace reads back as it is written")
     try require(
-      trace.traceparent.utf8.count == 55 && trace.tracestate?.isFieldValue != false, "both headers can be sent")
+      trace.traceparent.utf8.count == 55 && trace.tracestate?.isFieldValue != false,
+      "both headers can be sent")
     return true
   }
 }

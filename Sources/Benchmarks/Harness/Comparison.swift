@@ -14,8 +14,10 @@ extension Table {
         let ratio = figures.rate / comparison.rows[0].figures.rate
         let each = figures.memoryEach.map { ", \(($0 / 1e3).rounded(decimals: 1)) KB each" } ?? ""
         let threads = figures.threads.map { ", threads: \(Int($0))" } ?? ""
+        let tries = figures.tries.map { ": \($0.rounded(decimals: 2)) tries a call" } ?? ""
         rows.append([
-          index == 0 ? comparison.work : "", name, figures.rate.rounded(decimals: figures.rate < 10 ? 2 : 0),
+          index == 0 ? comparison.work : "", name + tries,
+          figures.rate.rounded(decimals: figures.rate < 10 ? 2 : 0),
           comparison.rows.count > 1 ? ratio.rounded(decimals: 2) : "", figures.cpuTime.asTime,
           figures.allocations?.rounded(decimals: 0) ?? "",
           figures.allocations == nil ? "" : figures.switches.rounded(decimals: 2),

@@ -14,6 +14,8 @@ struct Figures: Codable {
   var memoryEach: Double?
   /// The threads of the whole process, where they are counted.
   var threads: Double?
+  /// The tries that one call makes, where they are counted.
+  var tries: Double?
   /// Voluntary and involuntary context switches of the whole process, for one operation.
   var switches: Double
   /// Heap allocations of the whole process for one operation, where they are counted.
@@ -48,6 +50,7 @@ extension Figures {
     switches = samples.map(\.switches).quantile(0.5)
     allocations = samples.first?.allocations.map { _ in samples.compactMap(\.allocations).quantile(0.5) }
     memoryEach = samples.first?.memoryEach.map { _ in samples.compactMap(\.memoryEach).quantile(0.5) }
+    tries = samples.first?.tries.map { _ in samples.compactMap(\.tries).quantile(0.5) }
     threads = samples.first?.threads.map { _ in samples.compactMap(\.threads).quantile(0.5) }
   }
 

@@ -22,7 +22,9 @@ final class CachePolicyStep: Step {
       guard request.cachePolicy != .cacheOnly || !isRead else { throw Self.miss }
       return .proceed(exchange)
     }
-    return .wait { next in .reply(exchange.noteCacheHit(try await self.answer(exchange, from: cache, next: next))) }
+    return .wait { next in
+      .reply(exchange.noteCacheHit(try await self.answer(exchange, from: cache, next: next)))
+    }
   }
 
   private func answer(_ exchange: Exchange, from cache: ClientCache, next: Next) async throws -> Reply {
@@ -48,7 +50,9 @@ final class CachePolicyStep: Step {
       return stored
     case .cacheFirstNetworkRefresh:
       guard let stored else { return try await fetch() }
-      cache.refresh(lookup.key, for: exchange) { try await self.fetch($0, into: lookup, of: cache, next: next) }
+      cache.refresh(lookup.key, for: exchange) {
+        try await self.fetch($0, into: lookup, of: cache, next: next)
+      }
       return stored
     case .networkFirstCacheIfFailed:
       do {

@@ -131,7 +131,9 @@ final class ClientCache: Sendable {
   }
 
   /// Runs `work` with nobody waiting for it, unless the key is being refreshed already.
-  func refresh(_ key: CacheKey, for exchange: Exchange, _ work: @escaping @Sendable (Exchange) async throws -> Reply) {
+  func refresh(
+    _ key: CacheKey, for exchange: Exchange, _ work: @escaping @Sendable (Exchange) async throws -> Reply
+  ) {
     guard state.withLock({ $0.refreshing.insert(key).inserted }) else { return }
     let background = exchange.withOwnMonitor()
     Workers.startTask(inheritsTaskLocals: true) {

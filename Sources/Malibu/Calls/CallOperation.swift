@@ -87,10 +87,15 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
     (self.slot, hasTaskFromStart) = (slot, true)
     // One that is going to wait may begin on this thread, since it reaches no user code before it suspends.
     runInTask(inheriting: true, inline: waitsForSlot) { [self] in
-      try await admit()
-      try await slot?.value
-      call.noteSlotTaken()
-      return try await send()
+      @Sendable func waitAndSend() async throws -> Reply {
+        try await admit()
+        try await slot?.value
+        call.noteSlotTaken()
+        return try await send()
+      }
+      // The deadline cancels a child task, so that the call's record sees a timeout and not a cancellation.
+      guard let deadline = call.deadline else { return try await waitAndSend() }
+      return try await deadline.limit(call, waitAndSend)
     }
   }
 
@@ -108,7 +113,9 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
       // This is the event loop's queue, which neither an endpoint's code nor writing a large body may hold up.
       let writesBody = !call.request.parameterTree.isEmpty && call.request.contentType != .query
       let needsTask = writesBody || dispatcher.encoder.endpoint.isUserCode || current.needsTask(for: call)
-      firstStop = needsTask ? nil : begin(on: current)
+      // Dropping the first run gives back what its steps have taken, such as a circuit's trial.
+      (firstStop, driver) = (nil, nil)
+      if !needsTask { firstStop = begin(on: current) }
     }
     guard let stop = firstStop.take() else { return runInTask { try await self.send() } }
     carryOn(at: stop)
@@ -128,7 +135,14 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
   private func send() async throws -> Reply {
     try record?.willSend()
     let pipeline = dispatcher.pipeline
-    return try await pipeline.chain.top.send(pipeline.prepare(call))
+    let given = call.request.deadline
+    let exchange = try pipeline.prepare(call)
+    // `beforeEach` can give the rest of the call a shorter deadline.
+    guard call.request.deadline != given, let deadline = dispatcher.deadline(for: call.request),
+      deadline.remaining < call.deadline?.remaining ?? .infinity
+    else { return try await pipeline.chain.top.send(exchange) }
+    call.deadline = deadline
+    return try await deadline.limit(call) { try await pipeline.chain.top.send(exchange) }
   }
 
   /// Runs the pipeline on this thread for as long as no task is needed.

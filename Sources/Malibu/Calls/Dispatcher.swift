@@ -84,8 +84,14 @@ final class Dispatcher: Sendable {
       client: pipeline.client)
     call.isPartOfRefresh = RefreshScope.includes(pipeline.client, pipeline.hooks.authenticator)
     (call.mock, call.monitor, call.trace) = (mock, observers?.makeMonitor(), TraceContext.current)
+    call.deadline = deadline(for: call.request)
     call.progress = ProgressReporter(mainDirection: isUpload ? .upload : .download)
     return call
+  }
+
+  /// The request's deadline, counted from now.
+  func deadline(for request: borrowing Request) -> Deadline? {
+    Deadline(after: request.deadline ?? configuration.deadline, on: configuration.clock)
   }
 
   /// Starts a call.

@@ -22,6 +22,18 @@ final class Pipeline: Sendable {
     let jar: CookieJar
     let cache: ClientCache?
     let transport: any Transport
+    let retries: RetryCounter?
+    let limiter: RateLimitStep?
+    let breaker: CircuitBreakerStep?
+
+    init(encoder: RequestEncoder, jar: CookieJar, cache: ClientCache?, transport: any Transport) {
+      (self.encoder, self.jar, self.cache, self.transport) = (encoder, jar, cache, transport)
+      let settings = encoder.configuration
+      let breaker = settings.circuitBreaker.map { CircuitBreakerStep($0, clock: settings.clock) }
+      retries = settings.retryBudget.map(RetryCounter.init)
+      limiter = settings.rateLimit.map { RateLimitStep($0, breaker: breaker, clock: settings.clock) }
+      self.breaker = breaker
+    }
   }
 
   let hooks: Hooks
@@ -34,6 +46,8 @@ final class Pipeline: Sendable {
   /// What the steps that add credentials would make of an exchange.
   private let withCredentials: @Sendable (Exchange) throws -> Exchange
   private let hasUserCode: Bool
+  /// Whether every call needs the retry step.
+  private let watchesRetries: Bool
 
   init(_ parts: Parts, hooks: Hooks) {
     let settings = parts.encoder.configuration
@@ -49,7 +63,7 @@ final class Pipeline: Sendable {
 
     var steps: [(any Step)?] = [
       DeliveryStep(),
-      RetryStep(policy: settings.retryPolicy, servesDownloads: true),
+      RetryStep(settings: settings, counter: parts.retries, servesDownloads: true),
       DownloadStep(maxSize: settings.maxDownloadSize, url: parts.encoder.url(of:)),
       ResumableUploadStep(encoder: parts.encoder),
       UpdatesStep(),
@@ -57,7 +71,7 @@ final class Pipeline: Sendable {
     steps += settings.interceptors.map { InterceptorStep($0, encoder: parts.encoder) }
     steps += [
       CachePolicyStep(cache: parts.cache, preview: withCredentials),
-      RetryStep(policy: settings.retryPolicy, servesDownloads: false),
+      RetryStep(settings: settings, counter: parts.retries, servesDownloads: false),
       auth,
       preProcess,
       settings.followsRedirects
@@ -68,12 +82,15 @@ final class Pipeline: Sendable {
       settings.mergesIdenticalRequests
         ? MergingStep(hasNetworkInterceptors: !settings.networkInterceptors.isEmpty) : nil,
       WebSocketStep(settings: settings.webSocket),
+      parts.limiter,
+      parts.breaker,
       TraceStep(),
     ]
     steps += settings.networkInterceptors.map(NetworkInterceptorStep.init)
     steps += [
       ObserverStep(logger: hooks.logger, delegate: delegate),
-      AttemptStep(isAboveCurl: hooks.mocks == nil && parts.transport is CurlTransport, encoder: parts.encoder),
+      AttemptStep(
+        isAboveCurl: hooks.mocks == nil && parts.transport is CurlTransport, encoder: parts.encoder),
       hooks.mocks.map(MockStep.init),
     ]
 
@@ -91,9 +108,10 @@ final class Pipeline: Sendable {
     self.hooks = hooks
     self.auth = auth
     encoder = parts.encoder
+    watchesRetries = settings.retryPolicy != nil || settings.retryBudget != nil
     hasUserCode =
       hooks.middleware != nil || hooks.beforeEach != nil || hooks.preProcessRequest != nil
-      || hooks.mocks != nil
+      || hooks.mocks != nil || settings.shouldRetry != nil
       || delegate != nil || auth?.isBuiltIn == false || parts.cache?.isBuiltIn == false
       || !settings.interceptors.isEmpty || !settings.networkInterceptors.isEmpty
       || !(parts.transport is CurlTransport) || !(settings.clock is SystemClock)
@@ -106,15 +124,17 @@ final class Pipeline: Sendable {
 
   /// The steps for a call with no task. No user code can turn a step on for it on the way.
   func chain(forTasklessCall exchange: Exchange) -> Chain {
-    let retries = exchange.call.request.retryPolicy != nil || encoder.configuration.retryPolicy != nil
+    let retries = exchange.call.request.retryPolicy != nil || watchesRetries
     let isWatched = exchange.monitor != nil || exchange.call.trace != nil
-    return retries || isWatched || exchange.request.cachePolicy != .useProtocolCachePolicy ? chain : shortChain
+    return retries || isWatched || exchange.request.cachePolicy != .useProtocolCachePolicy
+      ? chain : shortChain
   }
 
   /// Whether user code or a file is on the call's way, which must run in a task with the caller's task-local
-  /// values, and never on the thread that starts every request. A token refresh that is due counts.
+  /// values, and never on the thread that starts every request. A deadline, and a token refresh that is due, count.
   func needsTask(for call: Call) -> Bool {
     hasUserCode || hooks.logger.level != .none || call.bufferLimit == nil || call.onInterim != nil
+      || call.deadline != nil
       || !call.request.preconditions.isEmpty || !call.request.validators.isEmpty
       || !encoder.encodesWithoutUserCode(call.request)
       || auth?.tokens?.needsRefresh(by: client.clock) == true

@@ -23,6 +23,12 @@ enum Action: Sendable {
   case wait(Work)
 
   static func reply(_ reply: Reply) -> Action { .finish(.success(reply)) }
+
+  /// This action, failing with `.timedOut` if it has no result after `seconds`.
+  func limited(to seconds: TimeInterval?, in call: Call) -> Action {
+    guard let deadline = Deadline(after: seconds, on: call.client.clock) else { return self }
+    return .wait { next in .reply(try await deadline.limit(call) { try await next.run(self) }) }
+  }
 }
 
 /// One request on its way down the pipeline. A call has one for each try, hop and answered challenge.

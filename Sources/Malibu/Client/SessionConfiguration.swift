@@ -42,6 +42,9 @@ public struct SessionConfiguration: Sendable {
   /// Seconds without progress after which a request fails. Waiting for a slot or a connection is not counted.
   public var timeout: TimeInterval = 60
 
+  /// Seconds for the whole of each call whose request has no `deadline` of its own. By default there is no limit.
+  public var deadline: TimeInterval?
+
   /// The most bytes that a buffered body may have, after decompression.
   public var maxResponseSize: Int = 256 << 20
 
@@ -59,6 +62,21 @@ public struct SessionConfiguration: Sendable {
 
   /// When requests that have no policy of their own are tried again. By default they are not.
   public var retryPolicy: RetryPolicy?
+
+  /// Decides whether a try is repeated, or with `nil` leaves that to the retry policy.
+  ///
+  /// It sees the reply's body. `true` repeats even a POST, as often as the policy's `count` allows, or three
+  /// times if there is no policy.
+  public var shouldRetry: (@Sendable (PreparedRequest, Result<Response, any Error>) -> Bool?)?
+
+  /// Bounds the retries to each origin to a share of its recent calls. By default only the policy does.
+  public var retryBudget: RetryBudget?
+
+  /// The most tries a second to each origin. By default there is no limit.
+  public var rateLimit: RateLimit?
+
+  /// When to stop sending to an origin that keeps failing. By default, never.
+  public var circuitBreaker: CircuitBreaker?
 
   /// Whether cookies are used, and where they are kept.
   public var cookies: CookiePolicy = .automatic
@@ -128,7 +146,7 @@ public struct SessionConfiguration: Sendable {
   /// How WebSockets behave.
   public var webSocket = WebSocketConfiguration()
 
-  /// The clock for back-off, mocks' delays and stored dates. Timeouts always use the system's.
+  /// The clock for back-off, deadlines, limits, mocks' delays and stored dates. Timeouts always use the system's.
   public var clock: any TimeSource = SystemClock()
 
   var usesPresetCache: Bool = true

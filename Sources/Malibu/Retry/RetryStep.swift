@@ -5,33 +5,45 @@ import Foundation
 /// It is in the pipeline twice. A download is repeated from above its file, so that a body that is cut is
 /// tried again from where it stopped; everything else is repeated from below the user's interceptors.
 final class RetryStep: Step {
+  typealias Decision = @Sendable (PreparedRequest, Result<Response, any Error>) -> Bool?
+
   /// The client's, for requests that have none.
   private let policy: RetryPolicy?
+  fileprivate let shouldRetry: Decision?
+  fileprivate let counter: RetryCounter?
   private let servesDownloads: Bool
 
-  init(policy: RetryPolicy?, servesDownloads: Bool) {
-    self.policy = policy
-    self.servesDownloads = servesDownloads
+  init(settings: SessionConfiguration, counter: RetryCounter?, servesDownloads: Bool) {
+    (policy, shouldRetry) = (settings.retryPolicy, settings.shouldRetry)
+    (self.counter, self.servesDownloads) = (counter, servesDownloads)
   }
 
-  func handle(_ exchange: Exchange) -> Action {
+  func handle(_ exchange: Exchange) throws -> Action {
     let call = exchange.call
     // A resumable upload does its own repeating, since it must ask for the offset first.
     guard call.isDownload == servesDownloads, call.request.resumableFile == nil else {
       return .proceed(exchange)
     }
-    let policy = call.request.retryPolicy ?? policy
-    guard policy != nil || !call.request.validators.isEmpty else { return .proceed(exchange) }
     let clock = call.client.clock
-    let first = Attempts(policy: policy ?? RetryPolicy(count: 0), start: clock.now).send(exchange)
-    return first.limited(to: policy?.deadline, in: call)
+    try counter?.noteCall(to: exchange.request.address.origin, at: clock.instant)
+    let policy = call.request.retryPolicy ?? policy
+    guard policy != nil || shouldRetry != nil || !call.request.validators.isEmpty else {
+      return .proceed(exchange)
+    }
+    let attempts = Attempts(
+      step: self, policy: policy ?? RetryPolicy(count: shouldRetry == nil ? 0 : 3), hasPolicy: policy != nil,
+      start: clock.instant)
+    return attempts.send(exchange).limited(to: policy?.deadline, in: call)
   }
 }
 
 /// The tries of one request.
 private struct Attempts: Sendable {
+  let step: RetryStep
   let policy: RetryPolicy
-  let start: Date
+  /// If not, ``policy`` only gives the count and the waits for the retries that `shouldRetry` asks for.
+  let hasPolicy: Bool
+  let start: Instant
   /// Whether an earlier try may have reached the server.
   var wasSent: Bool = false
 
@@ -41,17 +53,39 @@ private struct Attempts: Sendable {
       // A download validates before it writes, and an interceptor's side request is not what validators are for.
       guard case .success(let reply) = result, !call.request.validators.isEmpty, !call.isDownload,
         sent.kind == .original
-      else { return decide(after: result, of: sent) }
-      return .wait { _ in decide(after: .success(reply.validated(for: sent)), of: sent) }
+      else { return consult(after: result, of: sent) }
+      return .wait { _ in consult(after: .success(reply.validated(for: sent)), of: sent) }
     }
   }
 
-  private func decide(after result: Result<Reply, any Error>, of exchange: Exchange) -> Action {
+  /// Asks `shouldRetry`, if there is one and a try is left, and then decides.
+  private func consult(after result: Result<Reply, any Error>, of exchange: Exchange) -> Action {
+    guard let shouldRetry = step.shouldRetry, exchange.attempt <= policy.count else {
+      return decide(after: result, of: exchange, choice: nil)
+    }
+    return .wait { _ in
+      if case .failure(is CancellationError) = result { return .finish(result) }
+      var result = result
+      // The body of a stream that is going to be refused is read now, since it may say why.
+      if case .success(let reply) = result, exchange.call.bufferLimit == nil, !exchange.call.isDownload,
+        !exchange.call.expects(status: reply.statusCode)
+      {
+        result = .success(try await reply.withStartOfBody())
+      }
+      let response = result.map { Response($0, request: $0.request ?? exchange.request) }
+      return decide(after: result, of: exchange, choice: shouldRetry(exchange.request, response))
+    }
+  }
+
+  private func decide(after result: Result<Reply, any Error>, of exchange: Exchange, choice: Bool?) -> Action
+  {
     let clock = exchange.call.client.clock
     let reply = try? result.get()
-    guard exchange.attempt <= policy.count, isWorthRepeating(exchange.request, after: result),
+    guard exchange.attempt <= policy.count, choice ?? isWorthRepeating(exchange.request, after: result),
       let delay = delay(after: reply, attempt: exchange.attempt, now: clock.now),
-      clock.now.timeIntervalSince(start) + delay < policy.deadline ?? .infinity
+      clock.instant - start + delay < policy.deadline ?? .infinity,
+      delay < exchange.call.deadline?.remaining ?? .infinity,
+      step.counter?.takeRetry(to: exchange.request.address.origin, at: clock.instant) != false
     else {
       let final = reply?.rejection.map { .failure($0) } ?? result
       return .finish(final.mapError { wasSent ? $0.asSent : $0 })
@@ -68,12 +102,14 @@ private struct Attempts: Sendable {
   }
 
   private func isWorthRepeating(_ request: PreparedRequest, after result: Result<Reply, any Error>) -> Bool {
+    guard hasPolicy else { return false }
     let mayRepeat =
       request.method.isIdempotent || request.headers["Idempotency-Key"] != nil || policy.retriesNonIdempotent
     if case .success(let reply) = result {
       return mayRepeat && (reply.rejection != nil || policy.statusCodes.contains(reply.statusCode))
     }
-    guard let error = result.networkError, error.isTransient, !error.isFromRefresh else { return false }
+    guard let error = result.networkError, error.isTransient, !error.isFromRefresh, error.kind != .circuitOpen
+    else { return false }
     return mayRepeat || !error.wasSent
   }
 

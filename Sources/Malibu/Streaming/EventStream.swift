@@ -53,11 +53,19 @@ extension Dispatcher {
       reading.onCancel { opened.close() }
       let head = response.with(data: Data())
       call.monitor?.finish(head, when: reading)
+      call.deadline?.watch(reading) {
+        guard let error = call.deadline?.error(wasSent: true) else { return }
+        if reading.settle(.failure(error.about(head.request.description))) { opened.close() }
+      }
       var body = opened.transformed { chunks in
         do {
-          // Bytes that have already arrived would otherwise outlast the cancelling.
-          guard reading.result == nil, !Task.isCancelled else { throw CancellationError() }
-          return try await chunks.next()
+          // Bytes that have already arrived would otherwise outlast the cancelling or the deadline.
+          try reading.checkPending()
+          let chunk: Result<Data?, any Error>
+          do { chunk = .success(try await chunks.next()) } catch { chunk = .failure(error) }
+          // Closing at the deadline ends the read in a way that depends on the transport.
+          if case .failure(let error as NetworkError) = reading.result { throw error }
+          return try chunk.get()
         } catch {
           call.monitor?.finish(response: head, error: error)
           throw error
@@ -70,5 +78,13 @@ extension Dispatcher {
     }
     call.monitor?.finish(ifRejected: opening)
     return opening
+  }
+}
+
+extension Promise<Void> {
+  /// Throws the error that has ended a stream, or `CancellationError` if it was closed.
+  fileprivate func checkPending() throws {
+    try result?.get()
+    guard result == nil, !Task.isCancelled else { throw CancellationError() }
   }
 }

@@ -9,6 +9,8 @@ struct Subscription: Sendable {
 
   private let source: EventStream
   private let lifetime: Lifetime
+  /// It covers the whole loop, and not each connection.
+  private let deadline: Deadline?
   private var parser: EventParser
   private var lines: LineReader?
   private var subject: String = ""
@@ -19,6 +21,7 @@ struct Subscription: Sendable {
   init(to source: EventStream) {
     self.source = source
     lifetime = Lifetime(source.dispatcher.queue.track(Promise()))
+    deadline = source.dispatcher.deadline(for: source.planned.request)
     parser = EventParser(lastID: source.planned.request.header("Last-Event-ID"))
   }
 
@@ -34,7 +37,9 @@ struct Subscription: Sendable {
       }
       lines = nil
       parser.discardEvent()
-      try await lifetime.value { [clock = source.planned.client.clock, wait] in
+      let wait = wait
+      if let deadline, wait >= deadline.remaining { throw deadline.error(wasSent: true).about(subject) }
+      try await lifetime.value { [clock = source.planned.client.clock] in
         Promise<Void> { try await clock.sleep(for: wait) }
       }
     }
@@ -57,8 +62,9 @@ struct Subscription: Sendable {
   /// Returns `false` if the server has no more to say.
   private mutating func connect() async throws -> Bool {
     let reply = try await lifetime.value {
-      source.dispatcher.stream(
-        source.dispatcher.makeCall(request, mock: source.planned.mock, destination: .stream))
+      let call = source.dispatcher.makeCall(request, mock: source.planned.mock, destination: .stream)
+      call.deadline = deadline
+      return source.dispatcher.stream(call)
     }
     let response = reply.response
     if response.statusCode != 204, let (kind, reason) = Self.refusal(of: response) {

@@ -62,7 +62,9 @@ package final class CallMonitor: Sendable {
 
     mutating func end(_ attempt: Attempt, with given: consuming CallEvent) {
       var event = given
-      (event.request, event.attempt, event.duration) = (attempt.request, attempt.number, elapsed - attempt.start)
+      (event.request, event.attempt, event.duration) = (
+        attempt.request, attempt.number, elapsed - attempt.start
+      )
       send(event)
     }
   }

@@ -55,6 +55,8 @@ package final class Call: @unchecked Sendable {
     package var finishedUpload: String?
     /// Cleared when the caller stops waiting, which a cancelled one does before the handshake has ended.
     package var wantsSocket: Bool = true
+    /// The length of the deadline that has cancelled the call's work, if one has.
+    package var passedDeadline: TimeInterval?
 
     package var wasSent: Bool { sendCount > 0 }
   }
@@ -79,6 +81,7 @@ package final class Call: @unchecked Sendable {
   @exclusivity(unchecked) package var progress: ProgressReporter?
   /// `nil` unless the client has observers.
   @exclusivity(unchecked) package var monitor: CallMonitor?
+  @exclusivity(unchecked) package var deadline: Deadline?
   /// The caller's span.
   package var trace: TraceContext? {
     get { boxedTrace?.value }
@@ -119,6 +122,7 @@ package final class Call: @unchecked Sendable {
     let copy = Call(request, purpose: purpose, destination: destination, client: client)
     (copy.mock, copy.progress, copy.base, copy.credentialOrigin) = (mock, progress, base, credentialOrigin)
     (copy.isPartOfRefresh, copy.monitor, copy.boxedTrace) = (isPartOfRefresh, monitor, boxedTrace)
+    copy.deadline = deadline
     return copy
   }
 

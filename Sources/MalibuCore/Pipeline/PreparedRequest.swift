@@ -78,6 +78,9 @@ public struct PreparedRequest: Sendable {
   /// Whether the transport is to undo the reply's `Content-Encoding`, from ``Request/decompresses``.
   public var decompresses: Bool { box.value.call?.request.decompresses ?? true }
 
+  /// The `delivery.metadata` of the call's request. Unlike ``context``, a stored request still has it in a replay.
+  public var deliveryMetadata: [String: String] { box.value.call?.request.delivery.metadata ?? [:] }
+
   /// The URL, without user name, password or fragment.
   public var url: URL { address.url }
 

@@ -30,6 +30,12 @@ public struct Request: Sendable {
   /// Seconds without progress after which the request fails; `nil` for the client's setting.
   public var timeout: TimeInterval?
 
+  /// Seconds for the whole call, from when it is made: all waiting, every try, and a streamed body.
+  ///
+  /// The call then fails with `.timedOut`. It is `nil` for the client's setting, and `.infinity` for none.
+  /// Each delivery of a stored request has this long again.
+  public var deadline: TimeInterval?
+
   /// Whether `Content-Encoding` is undone. If `false`, you get the body's bytes as they came.
   public var decompresses: Bool = true
 
@@ -62,7 +68,7 @@ public struct Request: Sendable {
   /// Values of your own for hooks, interceptors and `response.request`. They are never sent or stored.
   public var context = Context()
 
-  /// Names the route in logs and errors, such as `books/{id}`. It is never sent or stored.
+  /// Names the route in logs, errors, events and metrics, such as `books/{id}`. It is never sent.
   public var label: String?
 
   package var parameterTree: [String: Parameter]

@@ -8,7 +8,7 @@ extension NetworkError {
   /// Whether the network failed, as opposed to the request, the reply or the server's certificate, so that the
   /// same request may succeed later.
   package var isTransient: Bool {
-    kind == .unreachable || kind == .timedOut || kind == .connectionLost
+    kind == .unreachable || kind == .timedOut || kind == .connectionLost || kind == .circuitOpen
   }
 
   /// Whether libcurl's message about a TLS handshake says that the peer closed or reset the connection.

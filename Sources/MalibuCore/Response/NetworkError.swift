@@ -13,10 +13,12 @@ public struct NetworkError: Error, Sendable {
     public static let invalidRequest = Kind("invalidRequest")
     /// The host was not found, or no connection to it could be made, or it hung up during the TLS handshake.
     public static let unreachable = Kind("unreachable")
-    /// Nothing moved for as long as the timeout.
+    /// Nothing moved for as long as the timeout, or a deadline passed.
     public static let timedOut = Kind("timedOut")
     /// The connection ended before the reply was whole.
     public static let connectionLost = Kind("connectionLost")
+    /// The origin has failed so often that the client's circuit breaker sends nothing to it for a while.
+    public static let circuitOpen = Kind("circuitOpen")
     /// The handshake was refused, or the certificate is not trusted.
     public static let tls = Kind("tls")
     /// The reply is not valid HTTP, or contradicts itself.
@@ -87,7 +89,8 @@ public struct NetworkError: Error, Sendable {
     self.underlyingError = underlyingError
     self.wasSent =
       wasSent
-      ?? (response != nil || ![.invalidRequest, .unreachable, .tls, .cacheMiss, .storage].contains(kind))
+      ?? (response != nil
+        || ![.invalidRequest, .unreachable, .circuitOpen, .tls, .cacheMiss, .storage].contains(kind))
   }
 
   package static func tooLarge(limit: Int) -> NetworkError {

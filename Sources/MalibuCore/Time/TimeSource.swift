@@ -15,3 +15,10 @@ package struct SystemClock: TimeSource {
   package var now: Date { Date() }
   package func sleep(for seconds: TimeInterval) async throws { try await Workers.sleep(for: seconds) }
 }
+
+extension TimeSource {
+  /// The time for measuring intervals. The system's is monotonic, so that setting the date changes nothing.
+  package var instant: Instant {
+    self is SystemClock ? .now : Instant(seconds: now.timeIntervalSinceReferenceDate)
+  }
+}

@@ -17,7 +17,9 @@ import Testing
   @Test func attemptsAndCallsAreCountedByOutcome() async throws {
     let server = try LoopbackServer(replies: [.close, .status(503), .text("ok")])
     let api = client(for: server.url) {
-      ($0.observers, $0.retryPolicy) = ([metrics], RetryPolicy(count: 2, backoff: Backoff(initial: 0, maximum: 0)))
+      ($0.observers, $0.retryPolicy) = (
+        [metrics], RetryPolicy(count: 2, backoff: Backoff(initial: 0, maximum: 0))
+      )
     }
     var request = Request.get("books/7", parameters: ["secret": "x"])
     request.label = "books/{id}"
@@ -49,15 +51,20 @@ import Testing
   }
 
   @Test func theOutboxHasADepthAndAnAge() async throws {
-    let (server, folder, clock) = (try LoopbackServer { _ in .text("ok") }, try TemporaryFolder(), ManualClock())
-    let api = CallKind.durable.client(for: server.url, in: folder) { ($0.observers, $0.clock) = ([metrics], clock) }
+    let (server, folder, clock) = (
+      try LoopbackServer { _ in .text("ok") }, try TemporaryFolder(), ManualClock()
+    )
+    let api = CallKind.durable.client(for: server.url, in: folder) {
+      ($0.observers, $0.clock) = ([metrics], clock)
+    }
     api.offlineStore.isPaused = true
     for _ in 0..<3 {
       try await api.enqueue(.post("a"))
       clock.advance(by: 10)
     }
     #expect(sum("malibu_outbox_pending_requests", #"{client="kinds"}"#) == 3)
-    #expect(abs(sum("malibu_outbox_oldest_age_seconds") - 30) < 0.01 && sum("malibu_stored_requests_total") == 3)
+    #expect(
+      abs(sum("malibu_outbox_oldest_age_seconds") - 30) < 0.01 && sum("malibu_stored_requests_total") == 3)
     api.offlineStore.isPaused = false
     _ = try await api.replay().value
     #expect(sum("malibu_outbox_pending_requests") == 0 && sum("malibu_outbox_oldest_age_seconds") == 0)
@@ -82,12 +89,15 @@ import Testing
   func promtoolAcceptsTheTextWhateverALabelHolds() async throws {
     let (server, folder) = (try LoopbackServer { _ in .text("ok") }, try TemporaryFolder())
     let labels = [
-      "", "a\"b", "back\\", "\"\u{301}", "line\nbreak", "\r\n", "\0", "} 1\n# TYPE x", "é", "e\u{301}", "\u{FFFD}",
+      "", "a\"b", "back\\", "\"\u{301}", "line\nbreak", "\r\n", "\0", "} 1\n# TYPE x", "é", "e\u{301}",
+      "\u{FFFD}",
       String(repeating: "🙂", count: 5000),
     ]
     var clients: [Networking<Request>] = []
     for label in labels {
-      let api = CallKind.request.client(for: server.url, in: folder) { ($0.observers, $0.name) = ([metrics], label) }
+      let api = CallKind.request.client(for: server.url, in: folder) {
+        ($0.observers, $0.name) = ([metrics], label)
+      }
       for resource in ["a", "http://not valid"] {
         var request = Request(method: .init(rawValue: resource == "a" ? "GET" : label), resource: resource)
         request.label = label

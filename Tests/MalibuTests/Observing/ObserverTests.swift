@@ -48,7 +48,8 @@ import Testing
 
   @Test func triesHopsAndRetriesComeInOrder() async throws {
     let server = try LoopbackServer(replies: [
-      .close, .status(503, headers: ["Retry-After": "2"]), .status(302, headers: ["Location": "/b"]), .text("ok"),
+      .close, .status(503, headers: ["Retry-After": "2"]), .status(302, headers: ["Location": "/b"]),
+      .text("ok"),
     ])
     let clock = ManualClock()
     let api = observed(server.url) {
@@ -59,7 +60,8 @@ import Testing
     let events = await log.calls()[0]
     #expect(
       events.kinds
-        == "started \(attempt) retryScheduled \(attempt) retryScheduled \(attempt) redirected \(attempt) finished")
+        == "started \(attempt) retryScheduled \(attempt) retryScheduled \(attempt) redirected \(attempt) finished"
+    )
     let retries = events.filter { $0.kind == .retryScheduled }
     #expect((retries.first?.error as? NetworkError)?.kind == .connectionLost)
     #expect(retries.last?.statusCode == 503 && retries.last?.delay == 2)

@@ -11,7 +11,8 @@ import Testing
   private func spans(seenBy server: LoopbackServer) -> [TraceContext] {
     server.requests.compactMap { request in
       #expect(request.headers.values(for: "traceparent").count == 1)
-      return TraceContext(traceparent: request.headers["traceparent"], tracestate: request.headers["tracestate"])
+      return TraceContext(
+        traceparent: request.headers["traceparent"], tracestate: request.headers["tracestate"])
     }
   }
 
@@ -33,16 +34,22 @@ import Testing
   @Test(arguments: CallKind.allCases) func everyKindOfCallCarriesTheTrace(kind: CallKind) async throws {
     let (server, folder) = (try LoopbackServer { CallKind.reply(to: $0) }, try TemporaryFolder())
     let api = kind.client(for: server.url, in: folder)
-    try await TraceContext.$current.withValue(trace) { try await kind.perform(.get("a"), on: api, in: folder) }
+    try await TraceContext.$current.withValue(trace) {
+      try await kind.perform(.get("a"), on: api, in: folder)
+    }
     #expect(spans(seenBy: server).map(\.traceID) == [trace?.traceID])
   }
 
   @Test func eachTryAndHopIsANewSpanThatSignersAndObserversSee() async throws {
     let other = try LoopbackServer { _ in .text("ok") }
-    let server = try LoopbackServer(replies: [.status(503), .status(302, headers: ["Location": "\(other.url)"])])
+    let server = try LoopbackServer(replies: [
+      .status(503), .status(302, headers: ["Location": "\(other.url)"]),
+    ])
     let (log, signed) = (EventLog(), Locked<[String?]>([]))
     let api = client(for: server.url) {
-      ($0.observers, $0.retryPolicy) = ([log], RetryPolicy(count: 1, backoff: Backoff(initial: 0, maximum: 0)))
+      ($0.observers, $0.retryPolicy) = (
+        [log], RetryPolicy(count: 1, backoff: Backoff(initial: 0, maximum: 0))
+      )
       $0.networkInterceptors = [
         Intercepting(editing: { request in signed.withLock { $0.append(request.headers["traceparent"]) } })
       ]

@@ -36,12 +36,16 @@ public final class MetricsRecorder: CallObserver, EventSink {
 
   /// Includes the outbox in the gauges for as long as its client lives.
   func watch(_ outbox: Outbox, client: String) {
-    outboxes.withLock { $0 = $0.filter { $0.outbox != nil } + [WatchedOutbox(client: client, outbox: outbox)] }
+    outboxes.withLock {
+      $0 = $0.filter { $0.outbox != nil } + [WatchedOutbox(client: client, outbox: outbox)]
+    }
   }
 
   private func writeOutboxes(to page: inout PrometheusText) {
     // Clients with one name share one store.
-    let byClient = Dictionary(outboxes.value.compactMap { watched in watched.outbox.map { (watched.client, $0) } }) {
+    let byClient = Dictionary(
+      outboxes.value.compactMap { watched in watched.outbox.map { (watched.client, $0) } }
+    ) {
       first, _ in first
     }
     // A store that cannot be read has no figures, rather than false ones.

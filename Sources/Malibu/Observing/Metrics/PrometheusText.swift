@@ -42,6 +42,7 @@ struct PrometheusText {
 
   /// Works on scalars, since a quote and a combining mark after it are one `Character`.
   private static func escaped(_ value: String) -> String {
-    value.unicodeScalars.map { $0 == "\n" ? "\\n" : $0 == "\"" || $0 == "\\" ? "\\\($0)" : String($0) }.joined()
+    value.unicodeScalars.map { $0 == "\n" ? "\\n" : $0 == "\"" || $0 == "\\" ? "\\\($0)" : String($0) }
+      .joined()
   }
 }

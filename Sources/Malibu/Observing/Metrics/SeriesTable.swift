@@ -35,12 +35,16 @@ struct SeriesTable {
 
     init(_ event: CallEvent) {
       status = event.statusCode
-      errorType = event.error.map { $0 is CancellationError ? "cancelled" : $0.asNetworkError?.kind.description ?? "_OTHER" }
+      errorType = event.error.map {
+        $0 is CancellationError ? "cancelled" : $0.asNetworkError?.kind.description ?? "_OTHER"
+      }
     }
 
     var labels: PrometheusText.Labels {
       let code = status.map(String.init) ?? ""
-      return [("http_response_status_code", code), ("error_type", errorType ?? (status ?? 0 >= 400 ? code : ""))]
+      return [
+        ("http_response_status_code", code), ("error_type", errorType ?? (status ?? 0 >= 400 ? code : "")),
+      ]
     }
   }
 
@@ -97,7 +101,9 @@ struct SeriesTable {
       (labels: row.route?.labels ?? [("otel_metric_overflow", "true")], row: row)
     }
     func histograms(_ path: KeyPath<Durations, Histogram>) -> [(PrometheusText.Labels, Histogram)] {
-      shown.flatMap { labels, row in row.durations.map { (labels + ($0.outcome?.labels ?? []), $0[keyPath: path]) } }
+      shown.flatMap { labels, row in
+        row.durations.map { (labels + ($0.outcome?.labels ?? []), $0[keyPath: path]) }
+      }
     }
     func values(_ path: KeyPath<Row, Int>) -> [(PrometheusText.Labels, Int)] {
       shown.map { ($0.labels, $0.row[keyPath: path]) }
@@ -105,12 +111,14 @@ struct SeriesTable {
     page.add(
       "http_client_request_duration_seconds", help: "Duration of each try and hop.", histograms(\.attempts))
     page.add("malibu_call_duration_seconds", help: "Duration of whole calls.", histograms(\.calls))
-    page.add(.gauge, "http_client_active_requests", help: "Tries and hops in flight.", values(\.activeRequests))
+    page.add(
+      .gauge, "http_client_active_requests", help: "Tries and hops in flight.", values(\.activeRequests))
     page.add(.gauge, "malibu_waiting_calls", help: "Calls that wait for a try.", values(\.waitingCalls))
     page.add(.counter, "malibu_retries_total", help: "Retries scheduled.", values(\.retries))
     page.add(.counter, "malibu_cache_hits_total", help: "Replies from the cache.", values(\.cacheHits))
     page.add(
-      .counter, "malibu_stored_requests_total", help: "Requests put in the offline store.", values(\.storedRequests))
+      .counter, "malibu_stored_requests_total", help: "Requests put in the offline store.",
+      values(\.storedRequests))
   }
 
   private mutating func index(of route: Route) -> Int {
@@ -142,7 +150,9 @@ struct SeriesTable {
 
 /// Durations, counted in OpenTelemetry's buckets for HTTP.
 struct Histogram {
-  static let bounds: [TimeInterval] = [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10]
+  static let bounds: [TimeInterval] = [
+    0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10,
+  ]
 
   /// One for each bound, and one for the rest.
   private(set) var counts = [Int](repeating: 0, count: bounds.count + 1)

@@ -120,11 +120,11 @@ final class DeliveryTry: CallRecord {
     let (waiter, replayCaller) = outbox.state.withLock { ($0.waiters[first.id], $0.replays.first?.caller) }
     var request = given
     if let made = waiter?.submission.request {
-      (request.context, request.label) = (made.context, made.label)
+      request.context = made.context
       if made.resumableFile != nil { request.retryPolicy = made.retryPolicy }
     }
     let call = waiter?.call.copy(with: request) ?? dispatcher.makeCall(request, mock: nil)
-    call.purpose = .replay
+    (call.purpose, call.deadline) = (.replay, dispatcher.deadline(for: request))
     call.mock = call.mock ?? dispatcher.hooks.mocks?.proposal(for: request)
     call.sendCondition = outbox.condition(forAccount: first.account)
     call.trace = entries.first?.envelope.trace
@@ -291,9 +291,7 @@ final class DeliveryTry: CallRecord {
       entry.state.uploadOffset = ending.uploadOffset ?? entry.state.uploadOffset
     }
     for id in ids { outbox.events.send(.postponed, id) }
-    var request = first.request
-    request.label = outbox.state.withLock { $0.waiters[first.id]?.submission.request.label }
-    (error.subject, error.isStored) = (turn.dispatcher.encoder.subject(of: request), true)
+    (error.subject, error.isStored) = (turn.dispatcher.encoder.subject(of: first.request), true)
     let (own, behind): ([Waiter], [Waiter]) = outbox.state.withLock { state in
       // Without a delay it is tried again at once.
       guard delay != nil else { return (state.waiters.take(ids), []) }

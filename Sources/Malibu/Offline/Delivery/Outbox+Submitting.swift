@@ -48,7 +48,9 @@ extension Outbox {
     }
   }
 
-  private func accept(_ given: Request, account: String?, trace: TraceContext?) throws -> (EntryEditor, Submission, StoreTotals) {
+  private func accept(_ given: Request, account: String?, trace: TraceContext?) throws -> (
+    EntryEditor, Submission, StoreTotals
+  ) {
     try given.checkPreconditions()
     try given.delivery.check()
     guard let editor else {
@@ -147,7 +149,19 @@ private struct FirstTry: CallRecord {
       state.waiters.setCommitted(true, submission.id)
       return cause != nil && !state.waiters.take([submission.id]).isEmpty ? cause : nil
     }
-    if let cause { waiter.promise.reject(cause.about(outbox.subject(of: waiter))) }
+    if let cause { return waiter.promise.reject(cause.about(outbox.subject(of: waiter))) }
+    stopWaitingAtDeadline()
+  }
+
+  /// The deadline ends the caller's wait, and the entry stays.
+  private func stopWaitingAtDeadline() {
+    guard let deadline = waiter.call.deadline else { return }
+    deadline.watch(waiter.promise) { [outbox, id = submission.id] in
+      // A try may be under way, here or in another process.
+      var error = deadline.error(wasSent: true)
+      error.isStored = true
+      outbox.postpone(outbox.state.withLock { $0.waiters.take([id]) }) { _ in error }
+    }
   }
 
   func willSend() throws {

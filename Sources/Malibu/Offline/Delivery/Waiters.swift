@@ -19,7 +19,7 @@ struct Submission: Sendable {
 /// A caller who waits for the reply to a stored request.
 struct Waiter: Sendable {
   let submission: Submission
-  /// Has what cannot be stored: the context, the label, the mock and the progress reporter.
+  /// Has what cannot be stored: the context, the mock and the progress reporter.
   let call: Call
   let promise: NetworkPromise
   var caller: CallerContext?

@@ -56,7 +56,9 @@ struct UploadRetries {
       return isCreation
         ? policy.statusCodes.contains(reply.statusCode) : Self.isTemporary(reply.statusCode, under: policy)
     case .failure(let thrown):
-      guard let error = thrown.asNetworkError, !error.isFromRefresh else { return false }
+      guard let error = thrown.asNetworkError, !error.isFromRefresh, error.kind != .circuitOpen else {
+        return false
+      }
       guard isCreation else {
         return error.isTransient || (error.kind == .invalidResponse && request.method == .patch)
       }

@@ -1,0 +1,56 @@
+import Foundation
+import MalibuPromise
+
+/// The moment by which some work must have ended.
+package final class Deadline: Sendable {
+  package let seconds: TimeInterval
+  private let clock: any TimeSource
+  private let end: Instant
+
+  /// Counts from now. Gives `nil` for no time or an infinite one.
+  package init?(after seconds: TimeInterval?, on clock: any TimeSource) {
+    guard let seconds, seconds != .infinity else { return nil }
+    (self.seconds, self.clock, end) = (seconds, clock, clock.instant + seconds)
+  }
+
+  package var remaining: TimeInterval { end - clock.instant }
+
+  /// A time that is NaN has passed too.
+  package var hasPassed: Bool { !(remaining > 0) }
+
+  package func error(wasSent: Bool) -> NetworkError {
+    NetworkError(kind: .timedOut, reason: "the deadline of \(seconds) seconds passed", wasSent: wasSent)
+  }
+
+  /// Calls `expire` at the deadline, unless `promise` has settled by then.
+  package func watch(_ promise: Promise<some Sendable>, _ expire: @escaping @Sendable () -> Void) {
+    let timer = Workers.startTask { if (try? await self.sleep()) != nil { expire() } }
+    promise.onSettle { _ in timer.cancel() }
+  }
+
+  /// Runs the call's `work`. At the deadline it cancels that, waits for it to stop, and throws `.timedOut`.
+  package func limit(_ call: Call, _ work: @escaping @Sendable () async throws -> Reply) async throws -> Reply
+  {
+    guard !hasPassed else { throw error(wasSent: call.notes.value.wasSent) }
+    return try await withThrowingTaskGroup(of: Reply?.self) { group in
+      defer { group.cancelAll() }
+      group.addTask { try await work() }
+      group.addTask {
+        try await self.sleep()
+        return nil
+      }
+      if let reply = try await group.next() ?? nil { return reply }
+      call.notes.withLock { $0.passedDeadline = seconds }
+      group.cancelAll()
+      // A reply that was already on its way up still counts, since its file may be in place by now.
+      if let reply = try? await group.next() ?? nil { return reply }
+      // Read only now that the cancelled try has ended, and so can send nothing more.
+      throw error(wasSent: call.notes.value.wasSent)
+    }
+  }
+
+  private func sleep() async throws {
+    try Task.checkCancellation()
+    if case let remaining = remaining, remaining > 0 { try await clock.sleep(for: remaining) }
+  }
+}
