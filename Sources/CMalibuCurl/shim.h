@@ -30,6 +30,7 @@ MALIBU_SETTER(malibu_set_pointer, const void *)
 MALIBU_SETTER(malibu_set_data_callback, curl_write_callback)
 MALIBU_SETTER(malibu_set_prereq_callback, curl_prereq_callback)
 MALIBU_SETTER(malibu_set_debug_callback, curl_debug_callback)
+MALIBU_SETTER(malibu_set_lookup_callback, curl_resolver_start_callback)
 MALIBU_SETTER(malibu_set_open_callback, curl_opensocket_callback)
 MALIBU_SETTER(malibu_set_close_callback, curl_closesocket_callback)
 

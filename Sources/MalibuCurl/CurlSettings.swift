@@ -7,11 +7,19 @@ package struct CurlSettings: Sendable {
   package var maxConnectionsPerHost: Int = 32
   package var tls = TLSConfiguration()
   package var proxy: ProxyConfiguration = .environment
+  package var addressPolicy: AddressPolicy?
+  package var connectTimeout: TimeInterval?
+  package var resolve: [String: [String]] = [:]
+  package var httpVersion: HTTPVersionPolicy = .automatic
   package var decodesBrotliAndZstd: Bool = false
   /// Uses `curl_multi_poll` even where epoll exists, so that tests can run what other systems run.
   package var usesPortableLoop: Bool = false
 
   package init() {}
+
+  func speaksCleartextHTTP2(to origin: Origin) -> Bool {
+    !origin.isSecure && httpVersion == .http2PriorKnowledge
+  }
 
   /// The content codings that these settings can undo, as a value for `Accept-Encoding`.
   package var acceptEncoding: String {
@@ -35,6 +43,10 @@ enum Library {
     let path = malibu_get_string(handle, CURLINFO_CAINFO).map { String(cString: $0) }
     return path.flatMap { access($0, R_OK) == 0 ? $0 : nil }
   }()
+
+  /// libcurl 7.88 starts HTTP/2 over again when a request with prior knowledge reuses a connection, which breaks it.
+  static let restartsCleartextHTTP2: Bool =
+    curl_version_info(CURLVERSION_FIRST).pointee.version_num >> 8 == 0x0758
 
   /// The TLS library and its version, such as `OpenSSL/3.0.11`.
   static var tlsBackend: String {

@@ -58,6 +58,17 @@ public final class CurlTransport: Transport {
     }
   }
 
+  /// Whether the transport was created with `policy`. Its clients share its connections, so it has only one.
+  public func enforces(_ policy: AddressPolicy) -> Bool { settings.addressPolicy == policy }
+
+  /// Blocks until the event loop has told what it is doing, and gives `nil` if that is stuck.
+  package func activity(of client: UUID) -> Activity? {
+    guard let running = loop.value else { return Activity() }
+    let query = ActivityQuery(client: client)
+    running.inbox.post(.report(query))
+    return withExtendedLifetime(running) { query.wait() }
+  }
+
   /// A transfer of a request that has been checked, for a caller that has no task.
   package func makeTransfer(_ request: PreparedRequest) throws -> Handle {
     Handle(transfer: Transfer(request, inbox: try runningLoop().inbox))

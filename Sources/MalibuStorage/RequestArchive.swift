@@ -28,6 +28,7 @@ package enum RequestArchive {
     var label: String?
     /// Absent unless it is `false`.
     var decompresses: Bool?
+    var followsRedirects: Bool?
     var body: Segment?
     var parts: [Part]?
   }
@@ -92,6 +93,7 @@ package enum RequestArchive {
     // One that had passed from the start would never let the request be sent.
     if let deadline = request.deadline, deadline > 0 { head.deadline = String(deadline) }
     if !request.decompresses { head.decompresses = false }
+    head.followsRedirects = request.followsRedirects
     switch request.body?.content {
     case .data(let data): head.body = segment(.bytes(data))
     case .file(let url): head.body = segment(.file(url))
@@ -147,6 +149,7 @@ package enum RequestArchive {
     request.timeout = head.timeout.flatMap(Double.init)
     request.deadline = head.deadline.flatMap(Double.init)
     request.decompresses = head.decompresses ?? true
+    request.followsRedirects = head.followsRedirects
     request.body = try head.body.map(body)
     if let parts = head.parts {
       var form = MultipartForm()

@@ -28,6 +28,9 @@ public final class TestTransport: Transport {
   /// Adds a response after those that are left.
   public func append(_ response: Mock) { state.withLock { $0.responses.append(response) } }
 
+  /// Gives `true`, since it connects to nothing.
+  public func enforces(_ policy: AddressPolicy) -> Bool { true }
+
   /// Records `request`, and answers it with the next response.
   public func send(_ request: PreparedRequest) async throws -> Reply {
     try Task.checkCancellation()

@@ -14,7 +14,7 @@ package struct ParserCheck: Sendable, CustomStringConvertible {
     json, forms,
     multipart, exports, tokenReplies,
     contentTypes, fileNames, bypassLists, byteEscapes,
-    frames, deflateAnswers, upgradeReplies, traceparents,
+    frames, deflateAnswers, upgradeReplies, traceparents, addresses, trailers,
   ]
 
   package let description: String

@@ -120,6 +120,8 @@ struct ResourceProbe {
 
   private func fetch() async throws {
     let client = makeClient { settings in
+      settings.addressPolicy = Environment.value(of: "PROBE_POLICY").map { _ in AddressPolicy { _ in true } }
+      settings.connectTimeout = Environment.value(of: "PROBE_CONNECT_TIMEOUT").flatMap(Double.init)
       if arguments[1] != "environment" {
         settings.proxy = arguments[1] == "direct" ? .direct : .server(arguments[1])
       }

@@ -33,6 +33,7 @@ final class ClientCache: Sendable {
   private let isInMemory: Bool
   private let disk: DiskCache?
   private let scope: String
+  private let followsRedirects: Bool
   private let clock: any TimeSource
   private let state = Lock(State())
 
@@ -49,6 +50,12 @@ final class ClientCache: Sendable {
     // A certificate or a socket says who is asking, or who is asked, where no header or URL shows it.
     var scope = configuration.tls.clientCertificate?.file.path ?? ""
     if case .unixSocket(let socket) = configuration.proxy.route { scope += socket.path }
+    // What a client with no address policy has fetched must not reach one that could not have fetched it.
+    if let policy = configuration.addressPolicy { scope += "\npolicy \(policy.name) \(policy.allowsProxies)" }
+    for (host, addresses) in configuration.resolve.sorted(by: { $0.key < $1.key }) {
+      scope += "\nresolve \(host) \(addresses.joined(separator: ","))"
+    }
+    followsRedirects = configuration.followsRedirects
     self.scope = scope + configuration.cacheCookies.scope
     cookies = CacheCookies(policy: configuration.cacheCookies, jar: configuration.cookies.accepts ? jar : nil)
     clock = configuration.clock
@@ -67,7 +74,9 @@ final class ClientCache: Sendable {
   }
 
   func lookup(for exchange: Exchange) -> CacheLookup {
-    CacheLookup(exchange, scope: scope, cookies: cookies.policy)
+    // A cache policy keeps the end of a chain of redirects under its start.
+    let isException = exchange.call.request.followsRedirects == !followsRedirects
+    return CacheLookup(exchange, scope: isException ? scope + "\nredirects" : scope, cookies: cookies.policy)
   }
 
   func checkpoint() -> Checkpoint { Checkpoint(date: now, removals: state.withLock { $0.removals }) }

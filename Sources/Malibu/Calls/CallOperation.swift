@@ -23,6 +23,8 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
   }
 
   let call: Call
+  /// Where the call goes, for other threads. They cannot read its request, which `beforeEach` replaces.
+  let target: (resource: String, baseUrl: String?)
   private let record: (any CallRecord)?
   private let dispatcher: Dispatcher
   private let queueEpoch: Int
@@ -37,6 +39,7 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
 
   init(_ call: Call, record: (any CallRecord)?, dispatcher: Dispatcher) {
     self.call = call
+    target = (call.request.resource, call.request.storedBaseUrl)
     self.record = record
     self.dispatcher = dispatcher
     queueEpoch = dispatcher.queue.epoch
@@ -45,6 +48,8 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
   override var isAsynchronous: Bool { true }
   override var isExecuting: Bool { state.withLock { $0.stage == .executing } }
   override var isFinished: Bool { state.withLock { $0.stage == .finished } }
+  /// Whether its caller still waits.
+  var isOpen: Bool { state.withLock { $0.promise != nil } }
 
   func makePromise() -> NetworkPromise {
     let promise = NetworkPromise(attachment: call.progress, cancelling: self)
@@ -85,8 +90,11 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
   func startTask(waitsForSlot: Bool, after admit: @escaping @Sendable () async throws -> Void) {
     let slot = waitsForSlot ? Promise<Void>() : nil
     (self.slot, hasTaskFromStart) = (slot, true)
+    let isGated = waitsForSlot && dispatcher.hooks.middleware != nil
+    if isGated { dispatcher.queue.gated.withLock { _ = $0.insert(self) } }
     // One that is going to wait may begin on this thread, since it reaches no user code before it suspends.
     runInTask(inheriting: true, inline: waitsForSlot) { [self] in
+      defer { if isGated { dispatcher.queue.gated.withLock { _ = $0.remove(self) } } }
       @Sendable func waitAndSend() async throws -> Reply {
         try await admit()
         try await slot?.value

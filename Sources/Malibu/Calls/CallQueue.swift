@@ -29,6 +29,8 @@ final class CallQueue: Sendable {
   /// The operations that have been added and have not finished.
   private let unfinished = Atomic(0)
   private let tracked = Locked<[ObjectIdentifier: @Sendable () -> Void]>([:])
+  /// The operations that pass middleware, and so are in no queue at first.
+  let gated = Locked<Set<CallOperation>>([])
 
   init(mode: NetworkingMode, connectionsPerHost: Int, curl: CurlTransport?) {
     let width: Int? =
@@ -98,6 +100,11 @@ final class CallQueue: Sendable {
     guard isSuspended else { return }
     for operation in allOperations where !operation.isExecuting { operation.cancel() }
     isSuspended = false
+  }
+
+  /// The operations whose callers still wait.
+  var openOperations: [CallOperation] {
+    gated.value.union(allOperations.compactMap { $0 as? CallOperation }).filter(\.isOpen)
   }
 
   private var allOperations: [Operation] { queues(in: state.value).flatMap(\.operations) }

@@ -74,8 +74,7 @@ final class Pipeline: Sendable {
       RetryStep(settings: settings, counter: parts.retries, servesDownloads: false),
       auth,
       preProcess,
-      settings.followsRedirects
-        ? RedirectStep(allowsInsecure: settings.allowsInsecureRedirects, approve: delegate?.request) : nil,
+      RedirectStep(settings: settings, approve: delegate?.request),
       delegate.map { ChallengeStep(ask: $0.credential) },
       cookies,
       parts.cache.map(HTTPCacheStep.init),
@@ -92,6 +91,7 @@ final class Pipeline: Sendable {
       AttemptStep(
         isAboveCurl: hooks.mocks == nil && parts.transport is CurlTransport, encoder: parts.encoder),
       hooks.mocks.map(MockStep.init),
+      UnenforcedPolicyStep(policy: settings.addressPolicy, transport: parts.transport),
     ]
 
     chain = Chain(steps: steps.compactMap { $0 }, transport: parts.transport)

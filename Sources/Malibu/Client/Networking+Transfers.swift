@@ -34,6 +34,25 @@ extension Networking {
     try await dispatcher.stream(dispatcher.makeCall(for: request) { _ in .stream }).value
   }
 
+  /// Streams the body for `endpoint` if the status is one of `statusCodes`, which replace the usual 2xx.
+  public nonisolated(nonsending) func stream(
+    _ endpoint: Endpoint, statusCodes: some Collection<Int> & Sendable
+  )
+    async throws -> TypedResponse<ByteStream>
+  {
+    let destination = Call.Destination.streamAccepting { statusCodes.contains($0) }
+    return try await dispatcher.stream(dispatcher.makeCall(for: endpoint) { _ in destination }).value
+  }
+
+  /// Streams the body for any request if the status is one of `statusCodes`.
+  @_disfavoredOverload
+  public func stream(_ request: Request, statusCodes: some Collection<Int> & Sendable) async throws
+    -> TypedResponse<ByteStream>
+  {
+    let destination = Call.Destination.streamAccepting { statusCodes.contains($0) }
+    return try await dispatcher.stream(dispatcher.makeCall(for: request) { _ in destination }).value
+  }
+
   /// The server-sent events of `endpoint`. Nothing is sent until a loop reads them.
   ///
   /// Once connected, it reconnects with `Last-Event-ID` whenever the connection ends or times out, until the

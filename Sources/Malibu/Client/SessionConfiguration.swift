@@ -54,7 +54,7 @@ public struct SessionConfiguration: Sendable {
   /// The most connections to one origin. Further requests wait their turn.
   public var maxConnectionsPerHost: Int = 32
 
-  /// Whether up to 20 redirects are followed. If not, the caller gets the 3xx.
+  /// Whether up to 20 redirects are followed. If not, the caller gets the 3xx. A request's own choice wins.
   public var followsRedirects: Bool = true
 
   /// Whether a redirect may lead from https to http.
@@ -83,6 +83,18 @@ public struct SessionConfiguration: Sendable {
 
   /// The proxy or Unix socket that requests go through.
   public var proxy: ProxyConfiguration = .environment
+
+  /// Which addresses the client may connect to, on every hop. By default, any.
+  public var addressPolicy: AddressPolicy?
+
+  /// Seconds for a new connection's name lookup, TCP and TLS together, if that is to be less than ``timeout``.
+  public var connectTimeout: TimeInterval?
+
+  /// The IP addresses to use for these host names in place of DNS. `Host` and TLS keep the name.
+  public var resolve: [String: [String]] = [:]
+
+  /// Which version of HTTP is spoken.
+  public var httpVersion: HTTPVersionPolicy = .automatic
 
   /// Whom the client trusts over HTTPS.
   public var tls = TLSConfiguration()
@@ -163,6 +175,8 @@ public struct SessionConfiguration: Sendable {
     settings.maxConnectionsPerHost = maxConnectionsPerHost
     settings.tls = tls
     settings.proxy = proxy
+    (settings.addressPolicy, settings.connectTimeout) = (addressPolicy, connectTimeout)
+    (settings.resolve, settings.httpVersion) = (resolve, httpVersion)
     settings.decodesBrotliAndZstd = decodesBrotliAndZstd
     settings.usesPortableLoop = usesPortableLoop
     return settings

@@ -7,16 +7,18 @@ final class RedirectStep: Step {
 
   private static let limit: Int = 20
 
+  private let followsByDefault: Bool
   private let allowsInsecure: Bool
   private let approve: Approval?
 
-  init(allowsInsecure: Bool, approve: Approval?) {
-    self.allowsInsecure = allowsInsecure
+  init(settings: SessionConfiguration, approve: Approval?) {
+    (followsByDefault, allowsInsecure) = (settings.followsRedirects, settings.allowsInsecureRedirects)
     self.approve = approve
   }
 
   func handle(_ exchange: Exchange) -> Action {
-    .proceed(exchange) { [self] result, sent in try follow(result, to: sent) }
+    guard exchange.call.request.followsRedirects ?? followsByDefault else { return .proceed(exchange) }
+    return .proceed(exchange) { [self] result, sent in try follow(result, to: sent) }
   }
 
   /// A redirect whose body failed is followed like any other, and is an error only if the caller would get it.

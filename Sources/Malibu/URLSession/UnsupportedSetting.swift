@@ -3,6 +3,10 @@ struct UnsupportedSetting: Sendable {
   private static let all: [UnsupportedSetting] = [
     UnsupportedSetting(name: "tls") { $0.tls != TLSConfiguration() },
     UnsupportedSetting(name: "proxy") { $0.proxy != .environment },
+    UnsupportedSetting(name: "addressPolicy") { $0.addressPolicy != nil },
+    UnsupportedSetting(name: "connectTimeout") { $0.connectTimeout != nil },
+    UnsupportedSetting(name: "resolve") { !$0.resolve.isEmpty },
+    UnsupportedSetting(name: "httpVersion") { $0.httpVersion != .automatic },
     UnsupportedSetting(name: "decodesBrotliAndZstd") { $0.decodesBrotliAndZstd },
   ]
 

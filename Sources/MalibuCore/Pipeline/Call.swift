@@ -22,6 +22,8 @@ package final class Call: @unchecked Sendable {
   package enum Destination: Sendable {
     case memory(limit: Int)
     case stream
+    /// A stream whose caller has chosen the statuses that it may have.
+    indirect case streamAccepting(@Sendable (Int) -> Bool)
     /// `source` is the request before `beforeEach`. Its URL names the partial file, so that a hook which
     /// adds a fresh signature to each URL does not prevent resuming.
     indirect case file(URL?, source: Request)
@@ -142,7 +144,10 @@ package final class Call: @unchecked Sendable {
   }
 
   /// Whether a reply with this status is one that a stream, a download or a socket can be made of.
-  package func expects(status: Int) -> Bool { opensSocket ? status == 101 : status.isSuccessStatus }
+  package func expects(status: Int) -> Bool {
+    if case .streamAccepting(let accepts) = destination { return accepts(status) }
+    return opensSocket ? status == 101 : status.isSuccessStatus
+  }
 
   /// Runs the request's validators.
   package func validate(_ response: Response) throws {

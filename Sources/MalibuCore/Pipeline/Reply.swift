@@ -10,6 +10,7 @@ public struct Reply: Sendable {
     @usableFromInline var body: ByteStream
     @usableFromInline var source: Response.Source
     @usableFromInline var metrics: Metrics
+    @usableFromInline var trailers: Trailers?
     @usableFromInline var redirects: [Redirect] = []
     @usableFromInline var request: PreparedRequest?
     @usableFromInline var signature: Signature?
@@ -51,6 +52,17 @@ public struct Reply: Sendable {
   public var body: ByteStream {
     get { box.value.body }
     set { box.value.body = newValue }
+  }
+
+  /// The fields that the server sent after the body. A body that is still arriving has none until its end.
+  public var trailers: Headers {
+    get { sharedTrailers?.fields.value ?? [:] }
+    set { sharedTrailers = Trailers(newValue) }
+  }
+
+  package var sharedTrailers: Trailers? {
+    get { box.value.trailers }
+    set { box.value.trailers = newValue }
   }
 
   /// Where the reply came from.

@@ -39,6 +39,9 @@ public struct Request: Sendable {
   /// Whether `Content-Encoding` is undone. If `false`, you get the body's bytes as they came.
   public var decompresses: Bool = true
 
+  /// Whether redirects are followed; `nil` for the client's setting. If not, you get the 3xx.
+  public var followsRedirects: Bool?
+
   /// What becomes of the request when the server cannot be reached.
   public var storePolicy: StorePolicy
 

@@ -21,6 +21,8 @@ public struct NetworkError: Error, Sendable {
     public static let circuitOpen = Kind("circuitOpen")
     /// The handshake was refused, or the certificate is not trusted.
     public static let tls = Kind("tls")
+    /// The client's `addressPolicy` allows none of the host's addresses, or not the proxy that would hide them.
+    public static let addressRefused = Kind("addressRefused")
     /// The reply is not valid HTTP, or contradicts itself.
     public static let invalidResponse = Kind("invalidResponse")
     /// The redirects did not end.
@@ -90,7 +92,8 @@ public struct NetworkError: Error, Sendable {
     self.wasSent =
       wasSent
       ?? (response != nil
-        || ![.invalidRequest, .unreachable, .circuitOpen, .tls, .cacheMiss, .storage].contains(kind))
+        || ![.invalidRequest, .unreachable, .circuitOpen, .tls, .addressRefused, .cacheMiss, .storage]
+          .contains(kind))
   }
 
   package static func tooLarge(limit: Int) -> NetworkError {

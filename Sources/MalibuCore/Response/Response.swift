@@ -37,6 +37,11 @@ public final class Response: Sendable {
   /// The body, decompressed unless the request's `decompresses` is `false`.
   public let data: Data
 
+  /// The fields that the server sent after the body. A stream has them once it has been read to its end, and a
+  /// reply from the cache has none.
+  public var trailers: Headers { sharedTrailers?.fields.value ?? [:] }
+  private let sharedTrailers: Trailers?
+
   /// The request as it was sent.
   public let request: PreparedRequest
 
@@ -74,6 +79,7 @@ public final class Response: Sendable {
     self.metrics = reply.metrics
     self.redirects = reply.redirects
     self.boxedFile = reply.box.value.file
+    self.sharedTrailers = reply.box.value.trailers
     self.stream = stream
   }
 
@@ -95,7 +101,7 @@ public final class Response: Sendable {
   /// A copy with another body.
   package func with(data: Data) -> Response {
     var reply = Reply(statusCode: statusCode, headers: headers, source: source, metrics: metrics)
-    reply.redirects = redirects
+    (reply.redirects, reply.sharedTrailers) = (redirects, sharedTrailers)
     return Response(reply, data: data, request: request)
   }
 

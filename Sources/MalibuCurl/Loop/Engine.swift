@@ -26,7 +26,8 @@ final class Engine: @unchecked Sendable {
   private let channels: Channels
   @exclusivity(unchecked) private var admission: Admission<Transfer>
   @exclusivity(unchecked) private var active: Set<Transfer> = []
-  /// The first transfer to each HTTPS origin, and those that wait to see if they can share its connection.
+  /// The first transfer to each origin that may speak HTTP/2, and those that wait to see if they can share
+  /// its connection.
   @exclusivity(unchecked) private var handshakes: [Origin: (first: Transfer, waiting: [Transfer])] = [:]
   /// No deadline falls before this, so most turns of the loop look at none.
   private var nextDeadline: Instant = .never
@@ -136,10 +137,26 @@ final class Engine: @unchecked Sendable {
         channel.isScheduled.store(false, ordering: .sequentiallyConsistent)
         channels.serve(channel)
       case .closeChannel(let channel): channels.close(channel)
+      case .watch(let transfer): nextDeadline = min(nextDeadline, transfer.deadline)
+      case .report(let query): query.answer(activity(of: query.client))
       case .stop: isStopping = true
       }
     }
     batch.removeAll(keepingCapacity: true)
+  }
+
+  private func activity(of client: UUID) -> Activity {
+    admit()
+    var activity = Activity(connections: multi.sockets.counts)
+    for transfer in active where transfer.request.call?.client.id == client {
+      activity.exchanges.append((transfer.origin, transfer.request.call))
+    }
+    for channel in channels.all {
+      if let owner = channel.owner, owner.client == client {
+        activity.exchanges.append((owner.origin, channel.call))
+      }
+    }
+    return activity
   }
 
   private func resume(_ transfer: Transfer, after change: () -> Void) {
@@ -156,7 +173,7 @@ final class Engine: @unchecked Sendable {
         continue
       }
       active.insert(transfer)
-      transfer.startClock()
+      transfer.startClock(connectTimeout: settings.connectTimeout)
       nextDeadline = min(nextDeadline, transfer.deadline)
       if !waitsForHandshake(transfer) { attach(transfer) }
     }
@@ -165,7 +182,7 @@ final class Engine: @unchecked Sendable {
   /// Whether HTTP/2 is on offer shows only after a handshake. Without this wait a burst of requests would
   /// open a connection each, and libcurl's own PIPEWAIT can hold them for a whole slow reply.
   private func waitsForHandshake(_ transfer: Transfer) -> Bool {
-    guard transfer.origin.isSecure else { return false }
+    guard transfer.origin.isSecure || settings.speaksCleartextHTTP2(to: transfer.origin) else { return false }
     guard handshakes[transfer.origin] != nil else {
       handshakes[transfer.origin] = (transfer, [])
       return false
@@ -178,7 +195,10 @@ final class Engine: @unchecked Sendable {
     guard !handshakes.isEmpty else { return }
     for (origin, handshake) in handshakes where handshake.first.hasConnected || handshake.first.hasEnded {
       handshakes[origin] = nil
-      for transfer in handshake.waiting where !transfer.hasEnded { attach(transfer) }
+      for transfer in handshake.waiting where !transfer.hasEnded {
+        if handshake.first.hasConnected { transfer.noteHandshake(of: handshake.first) }
+        attach(transfer)
+      }
     }
   }
 
@@ -198,7 +218,7 @@ final class Engine: @unchecked Sendable {
       admission.add(successor, for: transfer.origin)
     }
     if let easy = transfer.end(with: failure, on: multi), let channel = transfer.channel {
-      channels.open(channel, with: easy)
+      channels.open(channel, with: easy, for: transfer.request)
     }
     if active.remove(transfer) != nil { admission.release(transfer.origin) }
     multi.retired.forgetClosed()

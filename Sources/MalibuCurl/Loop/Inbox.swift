@@ -21,6 +21,9 @@ enum Command: Sendable {
   case startChannel(Channel, any ConnectionHandler, unread: [UInt8])
   case serveChannel(Channel)
   case closeChannel(Channel)
+  /// Tells that a transfer's deadline has come closer.
+  case watch(Transfer)
+  case report(ActivityQuery)
   case stop
 }
 

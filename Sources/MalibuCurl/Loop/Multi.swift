@@ -25,7 +25,7 @@ final class Multi {
     self.share = share
     self.streamPool = streamPool
     tls = TLSPolicy(settings.tls)
-    routing = Routing(settings.proxy)
+    routing = Routing(settings)
     for shared in [share, streamPool] { _ = malibu_share(shared, CURL_LOCK_DATA_SSL_SESSION) }
     _ = malibu_share(streamPool, CURL_LOCK_DATA_CONNECT)
     // The engine keeps to this limit itself. libcurl needs it too, or it opens a connection for each

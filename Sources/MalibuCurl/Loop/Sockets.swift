@@ -9,6 +9,9 @@ final class Sockets {
   private var unnamed: Set<Int32> = []
   private var unixSockets: Set<Int32> = []
   private var connections: [Int32: Connection] = [:]
+  /// Whom each socket was opened for.
+  private var origins: [Int32: Origin] = [:]
+  private(set) var counts: [Origin: Int] = [:]
   /// Called when a socket has been opened or is about to be closed: what was known of its number no longer holds.
   var invalidate: (Int32) -> Void = { _ in }
 
@@ -32,7 +35,7 @@ final class Sockets {
   }
 
   /// libcurl 7 would leave its sockets open in child processes.
-  func open(_ address: curl_sockaddr) -> Int32 {
+  func open(_ address: curl_sockaddr, for origin: Origin) -> Int32 {
     #if canImport(Glibc)
       let descriptor = socket(
         address.family, address.socktype | Int32(SOCK_CLOEXEC.rawValue), address.protocol)
@@ -42,6 +45,8 @@ final class Sockets {
     #endif
     guard descriptor >= 0 else { return descriptor }
     invalidate(descriptor)
+    origins[descriptor] = origin
+    counts[origin, default: 0] += 1
     if address.family == AF_UNIX {
       unixSockets.insert(descriptor)
     } else {
@@ -57,6 +62,9 @@ final class Sockets {
 
   func forget(_ descriptor: Int32) {
     invalidate(descriptor)
+    if let origin = origins.removeValue(forKey: descriptor) {
+      counts[origin] = counts[origin].flatMap { $0 > 1 ? $0 - 1 : nil }
+    }
     unixSockets.remove(descriptor)
     unnamed.remove(descriptor)
     guard let connection = connections.removeValue(forKey: descriptor) else { return }

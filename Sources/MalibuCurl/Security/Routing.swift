@@ -13,9 +13,12 @@ struct Routing {
   private var secure: Choice?
   private var bypassed = BypassList("")
   private var socketPath: String?
+  private let addressPolicy: AddressPolicy?
+  private let hosts: HostTable
 
-  init(_ configuration: ProxyConfiguration) {
-    switch configuration.route {
+  init(_ settings: CurlSettings) {
+    (addressPolicy, hosts) = (settings.addressPolicy, HostTable(settings.resolve))
+    switch settings.proxy.route {
     case .direct:
       break
     case .unixSocket(let file):
@@ -33,10 +36,16 @@ struct Routing {
   }
 
   func apply(to easy: Easy, for origin: Origin, tls: TLSPolicy) throws {
-    if let socketPath { try connect(easy, toSocketAt: socketPath) }
-    guard !bypassed.contains(origin), let proxy = try (origin.isSecure ? secure : plain)?.get() else {
-      return try easy.set(CURLOPT_PROXY, "")
+    let resolved = try hosts.line(for: origin)
+    let choice = bypassed.contains(origin) ? nil : origin.isSecure ? secure : plain
+    if socketPath == nil, choice == nil {
+      easy.addressPolicy = addressPolicy
+      if let resolved { try easy.resolve(by: resolved) }
+    } else {
+      try checkDetour(to: origin, isResolved: resolved != nil)
     }
+    if let socketPath { try connect(easy, toSocketAt: socketPath) }
+    guard let proxy = try choice?.get() else { return try easy.set(CURLOPT_PROXY, "") }
     // This fails in a libcurl without HTTPS proxies, before that can quote the URL.
     if proxy.scheme == "https" { try tls.apply(toProxyOf: easy) }
     let userInfo = proxy.credential.map {
@@ -44,6 +53,24 @@ struct Routing {
     }
     try easy.set(CURLOPT_PROXY, "\(proxy.scheme)://\(userInfo ?? "")\(proxy.authority)")
     try easy.set(CURLOPT_NOPROXY, "")
+  }
+
+  /// Behind a proxy or a Unix socket, the server's address can be neither seen nor chosen.
+  private func checkDetour(to origin: Origin, isResolved: Bool) throws {
+    let detour = socketPath == nil ? "a proxy" : "a Unix socket"
+    guard addressPolicy?.allowsProxies != false else {
+      throw NetworkError(
+        kind: .addressRefused,
+        reason:
+          "\(detour) would hide the address from addressPolicy; set proxy to .direct, or use allowingProxies()"
+      )
+    }
+    guard !isResolved else {
+      throw NetworkError(
+        kind: .invalidRequest,
+        reason:
+          "\(detour) would ignore the resolve entry for \(origin.host); set proxy to .direct, or bypass it")
+    }
   }
 
   /// libcurl reports a path that is too long as a host that was not found.

@@ -14,10 +14,25 @@ extension Easy {
     try set(CURLOPT_QUICK_EXIT, 1)
     // The engine keeps the deadline; libcurl's default would end a longer one at 300 seconds.
     try set(CURLOPT_CONNECTTIMEOUT, 86_400)
+    if settings.httpVersion == .http1 { try set(CURLOPT_HTTP_VERSION, Int(CURL_HTTP_VERSION_1_1)) }
+    // An HTTP proxy that forwards the request would be spoken to in HTTP/1.1.
+    if settings.speaksCleartextHTTP2(to: origin) { try set(CURLOPT_HTTPPROXYTUNNEL, 1) }
     if settings.decodesBrotliAndZstd { try set(CURLOPT_ACCEPT_ENCODING, "") }
     if origin.isSecure { try set(CURLOPT_SHARE, pointer: multi.share) }
     try multi.tls.apply(to: self, for: origin)
     try multi.routing.apply(to: self, for: origin, tls: multi.tls)
+  }
+
+  /// The engine keeps the deadline. libcurl is given a slightly later one, because it shares that time out among a
+  /// host's addresses, and so gets past one that is silent. It is given none if it may count time in its queue.
+  func limitConnecting(to seconds: TimeInterval, mayBeQueued: Bool) throws {
+    guard seconds > 0 else {
+      throw NetworkError(
+        kind: .invalidRequest, reason: "connectTimeout is \(seconds), not a positive number of seconds")
+    }
+    try set(
+      CURLOPT_CONNECTTIMEOUT_MS,
+      Int((min(mayBeQueued ? .infinity : seconds * 1.1, 86_400) * 1000).rounded(.up)))
   }
 
   /// Has libcurl stop once it has a byte stream to the server, on which only HTTP/1.1 has been offered.

@@ -11,6 +11,9 @@ final class Easy {
   var described: (headers: Headers, suppressed: [String])?
   /// The pool that the handle is in, if it is not the usual one. It has to outlive the handle.
   var pool: ConnectionPool?
+  /// What judges the addresses that it connects to. There is none if it goes through a proxy.
+  var addressPolicy: AddressPolicy?
+  private var resolveLines: UnsafeMutablePointer<curl_slist>?
   private var headerLines: UnsafeMutablePointer<curl_slist>?
   private var proxyLines: UnsafeMutablePointer<curl_slist>?
   private let errorBuffer: UnsafeMutablePointer<CChar>
@@ -29,6 +32,7 @@ final class Easy {
     curl_easy_cleanup(handle)
     curl_slist_free_all(headerLines)
     curl_slist_free_all(proxyLines)
+    curl_slist_free_all(resolveLines)
     errorBuffer.deallocate()
   }
 
@@ -59,6 +63,13 @@ final class Easy {
     else { throw NetworkError.lacking("a header list") }
     if isForProxy { proxyLines = list } else { headerLines = list }
     try set(isForProxy ? CURLOPT_PROXYHEADER : CURLOPT_HTTPHEADER, pointer: list)
+  }
+
+  /// libcurl puts the line in the multi's cache of names, where it never expires.
+  func resolve(by line: String) throws {
+    guard let list = curl_slist_append(resolveLines, line) else { throw NetworkError.lacking("a host list") }
+    resolveLines = list
+    try set(CURLOPT_RESOLVE, pointer: list)
   }
 
   func removeHeaderLines() throws {

@@ -14,7 +14,7 @@ struct HandlePool {
     init?(_ transfer: Transfer) {
       let request = transfer.request
       guard transfer.upload == nil, transfer.bufferLimit != nil, request.decompresses,
-        !transfer.isOnFreshConnection
+        !transfer.isOnFreshConnection, transfer.cleartextHTTP2 != .opening
       else {
         return nil
       }

@@ -1,7 +1,7 @@
 import Foundation
 import MalibuCore
 
-/// Picks the final status line and fields out of the lines that libcurl reports. It does no I/O.
+/// Picks the final status line, fields and trailers out of the lines that libcurl reports. It does no I/O.
 package struct HeadParser {
   package struct Head {
     package let statusCode: Int
@@ -27,27 +27,25 @@ package struct HeadParser {
 
   package var isDone: Bool { head != nil }
 
+  /// The fields that have followed the head, if any have.
+  package var trailers: Headers? { head != nil && block.count > 0 ? Headers(block) : nil }
+
   package mutating func read(_ received: UnsafeBufferPointer<UInt8>) throws {
     size += received.count
     guard size <= Self.maxSize else {
       throw Self.invalid("its headers are larger than \(Self.maxSize) bytes")
     }
     // libcurl 8 also reports a line that was cut, and a lone CR must not pass for the end of the headers.
-    guard head == nil, received.last == UInt8(ascii: "\n") else { return }
+    guard received.last == UInt8(ascii: "\n") else { return }
     var end = received.count
     while end > 0, received[end - 1] == "\n" || received[end - 1] == "\r" { end -= 1 }
     let line = UnsafeBufferPointer(rebasing: received[..<end])
+    guard head == nil else { return try addField(line) }
     guard let (code, version) = status else {
       status = try Self.status(from: line)
       return
     }
-    guard line.isEmpty else {
-      block.append(line: line)
-      guard block.count <= Self.maxFields else {
-        throw Self.invalid("it has more than \(Self.maxFields) headers")
-      }
-      return
-    }
+    guard line.isEmpty else { return try addField(line) }
     if code >= 200 || code == 101 {
       var headers = Headers(block)
       let hasTwoFramings =
@@ -60,6 +58,14 @@ package struct HeadParser {
     }
     status = nil
     block = HeaderBlock()
+  }
+
+  private mutating func addField(_ line: UnsafeBufferPointer<UInt8>) throws {
+    guard !line.isEmpty else { return }
+    block.append(line: line)
+    guard block.count <= Self.maxFields else {
+      throw Self.invalid("it has more than \(Self.maxFields) \(head == nil ? "headers" : "trailers")")
+    }
   }
 
   private static func status(from line: UnsafeBufferPointer<UInt8>) throws -> (Int, String) {

@@ -29,8 +29,13 @@ extension Transfer {
           ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT
       }, CURLOPT_PREREQFUNCTION)
     try easy.check(
+      malibu_set_lookup_callback(easy.handle, CURLOPT_RESOLVER_START_FUNCTION) { _, _, this in
+        unwrap(this, as: Easy.self)?.transfer?.noteConnecting()
+        return 0
+      }, CURLOPT_RESOLVER_START_FUNCTION)
+    try easy.check(
       malibu_set_open_callback(easy.handle, CURLOPT_OPENSOCKETFUNCTION) { this, _, address in
-        address.flatMap { unwrap(this, as: Easy.self)?.transfer?.openSocket(for: $0.pointee) }
+        address.flatMap { unwrap(this, as: Easy.self)?.transfer?.openSocket(for: $0) }
           ?? CURL_SOCKET_BAD
       }, CURLOPT_OPENSOCKETFUNCTION)
     try easy.check(
@@ -51,16 +56,8 @@ extension Transfer {
 
   private static let contextOptions: [CURLoption] = [
     CURLOPT_PRIVATE, CURLOPT_HEADERDATA, CURLOPT_WRITEDATA, CURLOPT_READDATA, CURLOPT_PREREQDATA,
-    CURLOPT_OPENSOCKETDATA, CURLOPT_DEBUGDATA,
+    CURLOPT_OPENSOCKETDATA, CURLOPT_DEBUGDATA, CURLOPT_RESOLVER_START_DATA,
   ]
-
-  private func openSocket(for address: curl_sockaddr) -> Int32? {
-    if mayBeQueued { noteProgress(isReply: false) }
-    mayBeQueued = false
-    let descriptor = sockets?.open(address)
-    if descriptor == CURL_SOCKET_BAD, errno != EAFNOSUPPORT { socketFailure = errno }
-    return descriptor
-  }
 
   /// libcurl asks before each write of the request, and writes it again, whatever the method, when a
   /// pooled connection dies before the reply. That is allowed only where it can do no harm.
@@ -91,8 +88,8 @@ extension Transfer {
     request.call?.notes.withLock { $0.sendCount += 1 }
     connection?.remove(self)
     (connection, stream, wasRefused) = (next, nil, false)
-    if origin.isSecure, next?.isHTTP1 == false { next?.add(self) }
-    mayBeQueued = false
+    if origin.isSecure || cleartextHTTP2 != nil, next?.isHTTP1 == false { next?.add(self) }
+    (mayBeQueued, isConnecting, verdict) = (false, false, nil)
     noteProgress(isReply: false)
     return true
   }

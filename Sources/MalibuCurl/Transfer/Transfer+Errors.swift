@@ -4,8 +4,8 @@ import MalibuCore
 
 extension Transfer {
   var timeoutError: NetworkError {
-    let stage = parser.head != nil ? "more of the body" : hasConnected ? "a reply" : "a connection"
-    return NetworkError(kind: .timedOut, reason: "waited \(request.timeout) seconds for \(stage)")
+    let stage = parser.head != nil ? "more of the body" : isConnecting ? "a connection" : "a reply"
+    return NetworkError(kind: .timedOut, reason: "waited \(timeout) seconds for \(stage)")
   }
 
   var lostBeforeReply: NetworkError {
@@ -16,6 +16,7 @@ extension Transfer {
   func failure(for result: CURLcode) -> (any Error)? {
     if let fault { return fault }
     guard result != CURLE_OK else { return parser.head == nil && channel == nil ? lostBeforeReply : nil }
+    if case .refused(let error) = verdict { return error }
     if isUnprocessed { return refusal }
     // libcurl 7 has this code for a stream that a GOAWAY has left out, where no log is read to confirm it.
     if result == CURLE_HTTP2, parser.head == nil, request.method.isIdempotent, !isOnFreshConnection,

@@ -29,6 +29,13 @@ final class Transfer: @unchecked Sendable {
   private var admitted: Instant = .never
   private var firstByte: Instant?
   private var lastProgress: Instant = .never
+  /// Where a streamed reply's trailers go.
+  private var trailers: Trailers?
+  private(set) var connectTimeout: TimeInterval?
+  /// `nil` unless it speaks HTTP/2 without TLS.
+  private(set) var cleartextHTTP2: CleartextHTTP2?
+  /// Whether an earlier transfer of the request found no connection with room for it.
+  private var needsRoom: Bool = false
 
   // The callbacks' state.
   @exclusivity(unchecked) var parser = HeadParser()
@@ -52,6 +59,10 @@ final class Transfer: @unchecked Sendable {
   @exclusivity(unchecked) var fault: (any Error)?
   /// `errno` from the last failure to make a socket.
   var socketFailure: Int32?
+  /// Whether it has no connection at present, which can be so again after one has died.
+  var isConnecting: Bool = true
+  /// What the address policy has said of the addresses for the connection that is being made.
+  var verdict: AddressVerdict?
 
   init(
     _ request: PreparedRequest, for channel: Channel? = nil, after stale: StaleConnection? = nil, inbox: Inbox
@@ -79,7 +90,9 @@ final class Transfer: @unchecked Sendable {
   var hasEnded: Bool { outcome != nil }
 
   /// A reader that is slow is not a server that has stalled.
-  var deadline: Instant { hasEnded || pauses & CURLPAUSE_RECV != 0 ? .never : lastProgress + request.timeout }
+  var deadline: Instant { hasEnded || pauses & CURLPAUSE_RECV != 0 ? .never : lastProgress + timeout }
+  /// Nothing counts as progress while it is connecting, so that has this long in all.
+  var timeout: TimeInterval { min(request.timeout, (isConnecting ? connectTimeout : nil) ?? .infinity) }
 
   /// Returns `false` if the transfer was cancelled before this arrived.
   func begin(_ completion: @escaping CurlTransport.Completion) -> Bool {
@@ -93,9 +106,10 @@ final class Transfer: @unchecked Sendable {
     var cause = stale
     cause.wasSent = stale.wasSent || self.stale?.wasSent == true
     cause.needsFreshConnection = stale.needsFreshConnection || isOnFreshConnection
-    cause.count = (self.stale?.count ?? 0) + 1
+    cause.count = (self.stale?.count ?? 0) + (stale.lacksRoom ? 0 : 1)
     successor = Transfer(request, for: channel, after: cause, inbox: inbox)
     successor?.completion = completion
+    successor?.needsRoom = stale.lacksRoom
     return successor
   }
 
@@ -121,12 +135,20 @@ final class Transfer: @unchecked Sendable {
 
   /// Makes sure that the transfer has at least this long, or its whole timeout if that is shorter.
   func extendDeadline(toAtLeast seconds: TimeInterval) {
-    lastProgress = max(lastProgress, .now + min(0, seconds - request.timeout))
+    lastProgress = max(lastProgress, .now + min(0, seconds - timeout))
   }
 
-  func startClock() {
+  func startClock(connectTimeout: TimeInterval?) {
+    // One that is not valid is reported when the transfer is attached.
+    self.connectTimeout = connectTimeout.flatMap { $0 > 0 ? $0 : nil }
     admitted = .now
     lastProgress = admitted
+  }
+
+  /// The wait for another transfer's handshake is over, and is not held against this one's own.
+  func noteHandshake(of first: Transfer) {
+    lastProgress = .now
+    if first.cleartextHTTP2 == .opening { needsRoom = false }
   }
 
   func noteProgress(isReply: Bool) {
@@ -139,6 +161,10 @@ final class Transfer: @unchecked Sendable {
     // A pool of its own keeps a channel out of the host's limit, and libcurl 7 looks through the whole pool
     // for each read and write.
     let pool = try channel == nil ? multi.retired.pool(for: origin) : ConnectionPool()
+    if channel == nil, settings.speaksCleartextHTTP2(to: origin) {
+      cleartextHTTP2 = CleartextHTTP2(
+        needsConnection: needsRoom || isOnFreshConnection || multi.sockets.counts[origin] == nil)
+    }
     shape = pool == nil ? HandlePool.Shape(self) : nil
     let easy = try shape.flatMap { multi.handles.take($0) } ?? newHandle(on: multi, settings: settings)
     easy.pool = pool
@@ -147,6 +173,10 @@ final class Transfer: @unchecked Sendable {
     }
     try easy.describe(request)
     if channel != nil { try easy.connectOnly() }
+    try cleartextHTTP2?.apply(to: easy)
+    if let seconds = settings.connectTimeout {
+      try easy.limitConnecting(to: seconds, mayBeQueued: mayBeQueued)
+    }
     easy.transfer = self
     sockets = multi.sockets
     try require(curl_multi_add_handle(multi.handle, easy.handle))
@@ -172,6 +202,7 @@ final class Transfer: @unchecked Sendable {
     if failure != nil, parser.isDone, let head = parser.head {
       request.call?.noteUnreadReply(status: head.statusCode, headers: head.headers)
     }
+    if failure == nil, let trailers, let fields = parser.trailers { trailers.fields.withLock { $0 = fields } }
     let reply = failure == nil && completion != nil ? makeReply() : nil
     // libcurl 7 sends an HTTP/2 stream's reset only when the connection is next used, and the server works
     // on until then. This closes the connection instead, unless other streams are using it.
@@ -195,6 +226,7 @@ final class Transfer: @unchecked Sendable {
 
   /// Hands over the reply to a streamed request, with its body still to come.
   func answerCaller() {
+    trailers = Trailers()
     if let reply = makeReply() { completion.take()?(.success(reply), request) }
   }
 
@@ -207,7 +239,9 @@ final class Transfer: @unchecked Sendable {
     guard let head = parser.head else { return channel == nil ? nil : Reply(statusCode: 0, metrics: metrics) }
     metrics.httpVersion = head.version
     let whole = ByteStream(bufferLimit == nil ? Data() : takeBody())
-    return Reply(statusCode: head.statusCode, headers: head.headers, body: whole, metrics: metrics)
+    var reply = Reply(statusCode: head.statusCode, headers: head.headers, body: whole, metrics: metrics)
+    if let trailers = trailers ?? parser.trailers.map(Trailers.init) { reply.sharedTrailers = trailers }
+    return reply
   }
 
   func read(for reader: UnsafeContinuation<Data?, any Error>) {
@@ -267,6 +301,8 @@ extension Transfer: Hashable {
 struct StaleConnection: Error {
   var wasSent: Bool
   var needsFreshConnection: Bool = true
+  /// Whether the only fault is that no open connection could take the request. See ``CleartextHTTP2``.
+  var lacksRoom: Bool = false
   /// How many transfers of the request have ended this way.
   var count: Int = 0
 }

@@ -22,6 +22,10 @@ final class Channel: @unchecked Sendable {
   /// Set once the connection is to be closed.
   private(set) var closeReason: String?
 
+  /// Whom it is open to and for. The call is weak, since that may hold the socket.
+  private(set) var owner: (origin: Origin, client: UUID?)?
+  private(set) weak var call: Call?
+
   private var easy: Easy?
   private var handler: (any ConnectionHandler)?
   /// An array, because OpenSSL wants a blocked write repeated from the same address.
@@ -35,7 +39,8 @@ final class Channel: @unchecked Sendable {
 
   var isOpen: Bool { easy != nil }
 
-  func open(with easy: Easy) {
+  func open(with easy: Easy, for request: PreparedRequest) {
+    (owner, call) = ((request.address.origin, request.call?.client.id), request.call)
     self.easy = easy
     descriptor = malibu_get_socket(easy.handle, CURLINFO_ACTIVESOCKET)
   }
@@ -142,9 +147,10 @@ final class Channels {
   deinit { buffer.deallocate() }
 
   var isEmpty: Bool { byDescriptor.isEmpty }
+  var all: some Sequence<Channel> { byDescriptor.values }
 
-  func open(_ channel: Channel, with easy: Easy) {
-    channel.open(with: easy)
+  func open(_ channel: Channel, with easy: Easy, for request: PreparedRequest) {
+    channel.open(with: easy, for: request)
     if channel.descriptor < 0 { channel.close(on: multi) } else { byDescriptor[channel.descriptor] = channel }
   }
 

@@ -6,6 +6,7 @@ struct RecordedExchange: Sendable {
   /// What a transport can throw.
   private static let failures: [NetworkError.Kind] = [
     .invalidRequest, .unreachable, .timedOut, .connectionLost, .tls, .invalidResponse, .responseTooLarge,
+    .addressRefused,
   ]
 
   /// Its place in the file, from 1.

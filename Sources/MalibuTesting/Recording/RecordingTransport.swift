@@ -41,6 +41,9 @@ public final class RecordingTransport: Transport {
     return reply
   }
 
+  /// Whether the transport that it wraps does.
+  public func enforces(_ policy: AddressPolicy) -> Bool { wrapped.enforces(policy) }
+
   /// Writes all that has been answered or has failed so far, and a stream as far as it has been read.
   /// - Throws: `.storage` if the file cannot be written.
   public func save(to file: URL) throws {

@@ -35,6 +35,9 @@ public final class ReplayTransport: Transport {
     index = Locked(ReplayIndex(exchanges, comparesBodies: comparesBodies))
   }
 
+  /// Gives `true`, since it connects to nothing.
+  public func enforces(_ policy: AddressPolicy) -> Bool { true }
+
   /// Answers as the server did.
   public func send(_ request: PreparedRequest) async throws -> Reply {
     try Task.checkCancellation()

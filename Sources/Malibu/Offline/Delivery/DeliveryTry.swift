@@ -192,6 +192,13 @@ final class DeliveryTry: CallRecord {
     }
     let isForToken = error.isFromRefresh || notes.refreshFailed
     let wasSent = wasRecorded && (notes.wasSent || (error.wasSent && !isForToken))
+    if error.kind == .addressRefused, !isForToken {
+      // Waiting would hold up the lane for good. A batch that may have arrived must stay whole.
+      let staysWhole = entries.first?.state.batch != nil || (wasSent && batch != nil)
+      var ending = staysWhole ? failed(error, .counted) : Ending(outcome: .refused, error: error)
+      ending.wasSent = wasSent
+      return ending
+    }
     let isCounted = wasSent && !isForToken && (known != nil || notes.wasSent)
     let isUnreachable = known?.isTransient == true || known?.kind == .tls
     var ending = failed(error, isCounted ? .counted : isUnreachable ? .unreachable : .uncounted)

@@ -1,0 +1,47 @@
+import Foundation
+import Malibu
+import MalibuPromise
+import MalibuTesting
+import TestSupport
+import Testing
+
+struct RefusedDeliveryTests {
+  private let isAllowed = Locked(false)
+  private let rig: OfflineRig
+
+  init() throws {
+    rig = try OfflineRig { [isAllowed] in
+      ($0.proxy, $0.addressPolicy) = (.direct, AddressPolicy { _ in isAllowed.value })
+      ($0.offline.batching["e"], $0.offline.maxAttempts) = (.jsonArray(maxCount: 4), 3)
+    }
+  }
+
+  private func events(_ count: Int) -> [Request] {
+    (0..<count).map { number in .write("events", number: number) { $0.batch = "e" } }
+  }
+
+  @Test func everyEntryOfALaneFailsAndCanBeSentLater() async throws {
+    let ids = try await rig.fill(events(5) + [.write("last")])
+    let server = try rig.serve()
+    try await rig.replay()
+    let failed = try rig.store.failed()
+    #expect(failed.map(\.id) == ids && failed.allSatisfy { $0.lastFailure?.kind == .addressRefused })
+    #expect(try rig.pending.isEmpty && server.connectionCount == 0)
+    isAllowed.withLock { $0 = true }
+    try rig.store.retry(try #require(ids.last))
+    try await rig.replay()
+    #expect(server.paths == ["/last"])
+  }
+
+  @Test func aBatchThatMayHaveArrivedStaysWholeUntilItsAttemptsAreUsed() async throws {
+    let ids = try await rig.fill(events(2))
+    let server = try rig.serve(replies: [.close])
+    isAllowed.withLock { $0 = true }
+    try await rig.replay()
+    isAllowed.withLock { $0 = false }
+    #expect(try await rig.replay().interruption?.kind == .addressRefused)
+    #expect(try rig.store.pending().map(\.id) == ids)
+    try await rig.replay()
+    #expect(try rig.store.failed().map(\.id) == ids && server.connectionCount == 1)
+  }
+}

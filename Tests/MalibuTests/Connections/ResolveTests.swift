@@ -1,0 +1,77 @@
+import Foundation
+import Malibu
+import MalibuTesting
+import TestSupport
+import Testing
+
+struct ResolveTests {
+  @Test(.enabled(if: Nginx.isAvailable, "nginx is not installed")) func hostAndTLSKeepTheName() async throws {
+    let certificate = try await CertificateAuthority.shared().issue(names: ["DNS:api.example.test"])
+    let nginx = try await Nginx(
+      certificate: certificate, server: #"location = /echo { return 200 "$host $ssl_server_name"; }"#)
+    let api = client(for: nginx.url) {
+      ($0.proxy, $0.tls.trustedCertificates) = (.direct, nginx.trustedCertificates)
+      $0.resolve = ["API.example.test.": ["127.0.0.1"], "other.example.test": ["127.0.0.1"]]
+    }
+    for url in [nginx.httpsUrl, nginx.http2Url] {
+      let port = try #require(url.port)
+      let echo = try await api.request(.get("https://api.example.test:\(port)/echo")).toString().value
+      #expect(echo == "api.example.test api.example.test")
+      #expect(try await kind(of: api.request(.get("https://other.example.test:\(port)/echo"))) == .tls)
+    }
+    try await nginx.stop()
+  }
+
+  @Test(arguments: ["127.0.0.1", "[::ffff:127.0.0.1]"])
+  func itHoldsForLaterConnectionsAndForSockets(address: String) async throws {
+    let server = try LoopbackServer(handler: CallKind.reply)
+    let host = "api.example.test:\(server.port)"
+    let api = client(for: try #require(URL(string: "http://\(host)"))) {
+      ($0.proxy, $0.resolve) = (.direct, ["api.example.test": [address]])
+    }
+    for _ in 0..<2 {
+      _ = try await api.request(.get("a")).value
+      server.closeIdleConnections()
+    }
+    try await api.webSocket(.get("a")).close()
+    #expect(server.requests.map { $0.headers["Host"] } == [host, host, host])
+  }
+
+  @Test(
+    arguments: [
+      (["a.test": []], "has no address"),
+      (["a.test": ["b.test"]], #""b.test", which is not an IP address"#),
+      (["a.test": ["127.0.0.1:80"]], "not an IP address"),
+      (["a.test:80": ["127.0.0.1"]], "not for a host name"),
+      (["*": ["127.0.0.1"]], "not for a host name"),
+      (["127.1": ["127.0.0.1"]], "not for a host name"),
+      (["a.test": ["127.0.0.1"], "A.test.": ["127.0.0.1"]], "same host"),
+    ] as [([String: [String]], String)])
+  func aBadEntryIsNamed(entries: [String: [String]], words: String) async throws {
+    let server = try LoopbackServer { _ in .status(204) }
+    let error = try await failure(of: client(for: server.url) { $0.resolve = entries }.request(.get("a")))
+    #expect(error.kind == .invalidRequest && error.reason.contains(words), "\(error)")
+    #expect(server.connectionCount == 0)
+  }
+
+  @Test func aProxyThatWouldIgnoreAnEntryIsRefused() async throws {
+    let proxy = try LoopbackServer { _ in .status(204) }
+    let api = client(for: proxy.url) {
+      ($0.proxy, $0.resolve) = (.server(proxy.url), ["a.test": ["127.0.0.1"]])
+    }
+    #expect(try await kind(of: api.request(.get("http://a.test:\(proxy.port)"))) == .invalidRequest)
+    #expect(proxy.connectionCount == 0)
+  }
+
+  @Test func foundationRefusesWhatItCannotHonour() async throws {
+    let server = try LoopbackServer { _ in .status(204) }
+    var settings = SessionConfiguration.ephemeral
+    (settings.addressPolicy, settings.connectTimeout) = (.publicOnly, 1)
+    (settings.resolve, settings.httpVersion) = (["a.test": ["127.0.0.1"]], .http1)
+    let error = try await #require(throws: NetworkError.self) {
+      try await URLSessionTransport(configuration: settings).send(PreparedRequest(url: server.url))
+    }
+    #expect(error.reason.contains("addressPolicy, connectTimeout, resolve, httpVersion"))
+    #expect(server.connectionCount == 0)
+  }
+}
