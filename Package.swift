@@ -31,6 +31,7 @@ let package = Package(
     .executableTarget(
       name: "Demo", dependencies: ["Malibu", "MalibuTesting"], path: "Sources/Examples/Demo"),
     .executableTarget(name: "Search", dependencies: ["Malibu"], path: "Sources/Examples/Search"),
+    .target(name: "Webhooks", dependencies: ["CMalibuCrypto", "Malibu"], path: "Sources/Examples/Webhooks"),
     .target(
       name: "CBareCurl", path: "Sources/Benchmarks/CBareCurl", linkerSettings: [.linkedLibrary("curl")]),
     .target(
@@ -55,6 +56,7 @@ let package = Package(
     .testTarget(name: "MalibuTestingTests", dependencies: ["MalibuTesting", "TestSupport"]),
     .testTarget(name: "OutboxToolTests", dependencies: ["MalibuStorage", "OutboxExport", "TestSupport"]),
     .testTarget(name: "SearchTests", dependencies: ["Search"]),
+    .testTarget(name: "WebhooksTests", dependencies: ["TestSupport", "Webhooks"]),
     .testTarget(name: "DocsTests", dependencies: ["TestSupport"], exclude: ["SampleContext.swift"]),
     .testTarget(name: "TestSupportTests", dependencies: ["TestSupport"]),
   ],
