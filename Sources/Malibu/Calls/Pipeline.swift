@@ -82,11 +82,12 @@ final class Pipeline: Sendable {
         ? MergingStep(hasNetworkInterceptors: !settings.networkInterceptors.isEmpty) : nil,
       WebSocketStep(settings: settings.webSocket),
       parts.limiter,
-      parts.breaker,
       TraceStep(),
     ]
     steps += settings.networkInterceptors.map(NetworkInterceptorStep.init)
     steps += [
+      // Below the network interceptors, whose own failures say nothing about the origin.
+      parts.breaker,
       ObserverStep(logger: hooks.logger, delegate: delegate),
       AttemptStep(
         isAboveCurl: hooks.mocks == nil && parts.transport is CurlTransport, encoder: parts.encoder),
