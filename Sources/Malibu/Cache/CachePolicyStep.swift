@@ -59,7 +59,7 @@ final class CachePolicyStep: Step {
         let reply = try await fetch()
         return (500..<600).contains(reply.statusCode) ? stored ?? reply : reply
       } catch {
-        guard Self.isOutage(error), let stored else { throw error }
+        guard Self.isOutage(error) || exchange.call.hasTimedOut(with: error), let stored else { throw error }
         return stored
       }
     }

@@ -147,7 +147,10 @@ final class ClientCache: Sendable {
     let background = exchange.withOwnMonitor()
     Workers.startTask(inheritsTaskLocals: true) {
       // The caller has its answer, and the next request will try again.
-      _ = try? await background.observed { try await work(background) }
+      _ = try? await background.observed {
+        guard let deadline = background.call.deadline else { return try await work(background) }
+        return try await deadline.limit(background.call) { try await work(background) }
+      }
       _ = self.state.withLock { $0.refreshing.remove(key) }
     }
   }

@@ -85,7 +85,12 @@ public final class ServiceLocator: Sendable {
     // It starts where a refresh does, since middleware or the request in the only slot may be waiting for it.
     let signIn = Promise<Void> { [tokens] in
       do {
-        try await tokens.signIn(for: dispatcher.encoder.encode(call), next: dispatcher.pipeline.belowAuth)
+        let exchange = try dispatcher.encoder.encode(call)
+        let wait: @Sendable () async throws -> Void = {
+          try await tokens.signIn(for: exchange, next: dispatcher.pipeline.belowAuth)
+        }
+        guard let deadline = call.deadline else { return try await wait() }
+        try await deadline.limit(call, wait)
       } catch {
         throw dispatcher.report(error, of: call)
       }

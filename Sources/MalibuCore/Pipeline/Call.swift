@@ -59,6 +59,8 @@ package final class Call: @unchecked Sendable {
     package var wantsSocket: Bool = true
     /// The length of the deadline that has cancelled the call's work, if one has.
     package var passedDeadline: TimeInterval?
+    /// How many sends the server is known not to have acted on, once a wait for a token has been cancelled.
+    package var refusedSends: Int?
 
     package var wasSent: Bool { sendCount > 0 }
   }
@@ -141,6 +143,11 @@ package final class Call: @unchecked Sendable {
         notes.headOfUnreadReply = (status, headers)
       }
     }
+  }
+
+  /// Whether `error` is how a deadline has ended the call's work, which below the deadline is a cancellation.
+  package func hasTimedOut(with error: any Error) -> Bool {
+    error is CancellationError && notes.value.passedDeadline != nil
   }
 
   /// Whether a reply with this status is one that a stream, a download or a socket can be made of.

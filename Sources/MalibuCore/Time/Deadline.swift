@@ -29,10 +29,11 @@ package final class Deadline: Sendable {
   }
 
   /// Runs the call's `work`. At the deadline it cancels that, waits for it to stop, and throws `.timedOut`.
-  package func limit(_ call: Call, _ work: @escaping @Sendable () async throws -> Reply) async throws -> Reply
+  package func limit<Value: Sendable>(_ call: Call, _ work: @escaping @Sendable () async throws -> Value)
+    async throws -> Value
   {
     guard !hasPassed else { throw error(wasSent: call.notes.value.wasSent) }
-    return try await withThrowingTaskGroup(of: Reply?.self) { group in
+    return try await withThrowingTaskGroup(of: Value?.self) { group in
       defer { group.cancelAll() }
       group.addTask { try await work() }
       group.addTask {
@@ -45,7 +46,10 @@ package final class Deadline: Sendable {
       // A reply that was already on its way up still counts, since its file may be in place by now.
       if let reply = try? await group.next() ?? nil { return reply }
       // Read only now that the cancelled try has ended, and so can send nothing more.
-      throw error(wasSent: call.notes.value.wasSent)
+      let notes = call.notes.value
+      var failure = error(wasSent: notes.wasSent)
+      failure.isFromRefresh = notes.refusedSends == notes.sendCount
+      throw failure
     }
   }
 

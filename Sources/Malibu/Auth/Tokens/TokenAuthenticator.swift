@@ -149,7 +149,12 @@ public final class TokenAuthenticator: Authenticator {
       if shared == nil, let failure = old.lastFailure { throw failure }
       exchange.monitor?.send(CallEvent(.tokenRefreshed))
     } catch {
-      exchange.monitor?.send(CallEvent(.tokenRefreshed, result: .failure(error)))
+      if Task.isCancelled {
+        // The refresh goes on. `wasSent` stands for the one send that got the 401.
+        exchange.call.notes.withLock { $0.refusedSends = wasSent ? 1 : 0 }
+      } else {
+        exchange.monitor?.send(CallEvent(.tokenRefreshed, result: .failure(error)))
+      }
       // An error of the user's own refresh reaches the caller unwrapped, with no `isFromRefresh`.
       exchange.call.notes.withLock { $0.refreshFailed = true }
       guard var failure = error.asNetworkError else { throw error }

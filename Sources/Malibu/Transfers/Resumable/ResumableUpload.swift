@@ -50,9 +50,9 @@ struct ResumableUpload {
         guard restarts <= Self.maxRestarts else { return reply }
       } else {
         let clock = call.client.clock
-        guard let delay = retries.delay(after: result, of: exchange.request, now: clock.now) else {
-          return try result.get()
-        }
+        guard let delay = retries.delay(after: result, of: exchange.request, now: clock.now),
+          delay < call.deadline?.remaining ?? .infinity
+        else { return try result.get() }
         (offset, lastFailure) = (nil, result)
         exchange.noteRetry(after: result, delay: delay)
         if delay > 0 { try await clock.sleep(for: delay) }
