@@ -123,6 +123,7 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
       let needsTask = writesBody || dispatcher.encoder.endpoint.isUserCode || current.needsTask(for: call)
       // Dropping the first run gives back what its steps have taken, such as a circuit's trial.
       (firstStop, driver) = (nil, nil)
+      call.monitor?.cancelAttempts()
       if !needsTask { firstStop = begin(on: current) }
     }
     guard let stop = firstStop.take() else { return runInTask { try await self.send() } }

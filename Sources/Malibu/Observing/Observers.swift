@@ -58,7 +58,7 @@ package final class ObserverQueue: EventSink {
     var event = given
     // An event that waits must not keep a body in memory.
     event.request?.body = nil
-    event.request?.call = nil
+    event.request?.call = given.request?.call?.outline()
     add(.event(event))
   }
 

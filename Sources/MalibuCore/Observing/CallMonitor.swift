@@ -47,6 +47,9 @@ package final class CallMonitor: Sendable {
     var openAttempts: [Attempt] = []
     var isWaiting: Bool = false
     var storedID: Int64?
+    var isHeld: Bool = false
+    /// The `finished` event that waits for ``CallMonitor/release()``.
+    var heldEnd: Boxed<CallEvent>?
 
     /// Runs under the lock, so that events from different threads reach every sink in the same order.
     mutating func send(_ given: consuming CallEvent, waiting: Bool? = nil) {
@@ -66,6 +69,23 @@ package final class CallMonitor: Sendable {
         attempt.request, attempt.number, elapsed - attempt.start
       )
       send(event)
+    }
+
+    /// Gives the attempts, so that their requests, which may hold the caller's objects, are freed outside the lock.
+    mutating func endAttempts(with error: (any Error)?) -> [Attempt] {
+      for attempt in openAttempts {
+        end(attempt, with: CallEvent(.attemptEnded, result: .failure(error ?? CancellationError())))
+      }
+      return exchange(&openAttempts, with: [])
+    }
+
+    /// Gives the old state, for the same reason.
+    mutating func finish(with given: CallEvent) -> (State, [Attempt]) {
+      var event = given
+      let attempts = endAttempts(with: event.error)
+      event.duration = elapsed
+      send(event, waiting: false)
+      return (exchange(&self, with: State(sinks: [])), attempts)
     }
   }
 
@@ -125,13 +145,30 @@ package final class CallMonitor: Sendable {
     var event = CallEvent(.finished)
     if let response { event.set(response) }
     if let error { event.set(error) }
-    _ = state.withLock { state in
-      for attempt in state.openAttempts {
-        state.end(attempt, with: CallEvent(.attemptEnded, result: .failure(error ?? CancellationError())))
-      }
-      event.duration = state.elapsed
-      state.send(event, waiting: false)
-      return exchange(&state, with: State(sinks: []))
+    _ = state.withLock { state -> (State, [Attempt])? in
+      guard state.isHeld else { return state.finish(with: event) }
+      state.heldEnd = state.heldEnd ?? Boxed(event)
+      return nil
+    }
+  }
+
+  /// Ends the attempts that were prepared and are not going to be sent.
+  package func cancelAttempts() { _ = state.withLock { $0.endAttempts(with: nil) } }
+
+  /// Puts off `finished` until ``release()``, for work that goes on if the caller leaves.
+  /// - Returns: `false` if the call has finished already.
+  package func hold() -> Bool {
+    state.withLock { state in
+      state.isHeld = state.call != nil
+      return state.isHeld
+    }
+  }
+
+  package func release() {
+    _ = state.withLock { state -> (State, [Attempt])? in
+      state.isHeld = false
+      guard let end = state.heldEnd else { return nil }
+      return state.finish(with: end.value)
     }
   }
 }

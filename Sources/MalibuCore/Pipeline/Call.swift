@@ -130,6 +130,13 @@ package final class Call: @unchecked Sendable {
     return copy
   }
 
+  /// A call with only what a ``PreparedRequest`` reads from this one, such as the headers to hide. It has no body.
+  package func outline() -> Call {
+    var bare = Request.get("")
+    (bare.decompresses, bare.delivery.metadata) = (request.decompresses, request.delivery.metadata)
+    return Call(bare, destination: .stream, client: client)
+  }
+
   package func noteSlotTaken() { wait = .now - created }
 
   /// Forgets the unread reply of an earlier try, unless that was a success, which no later failure undoes.

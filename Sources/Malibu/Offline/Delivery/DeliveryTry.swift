@@ -128,8 +128,10 @@ final class DeliveryTry: CallRecord {
     call.mock = call.mock ?? dispatcher.hooks.mocks?.proposal(for: request)
     call.sendCondition = outbox.condition(forAccount: first.account)
     call.trace = entries.first?.envelope.trace
-    // For observers the try is part of the call that stored the request, as long as its caller still waits.
-    let isOwnCall = waiter.map { $0.promise.result != nil } ?? true
+    // For observers the try is part of the call that stored the request, if its caller waits when it begins.
+    let callers = waiter?.promise.result == nil ? waiter?.call.monitor : nil
+    let isOwnCall = callers?.hold() != true
+    defer { callers?.release() }
     if isOwnCall { call.monitor = dispatcher.observers?.makeMonitor(storedID: first.id) }
     call.monitor?.noteStored(as: first.id)
     let start: @Sendable () -> NetworkPromise = {
