@@ -161,6 +161,8 @@ public struct SessionConfiguration: Sendable {
   /// The clock for back-off, deadlines, limits, mocks' delays and stored dates. Timeouts always use the system's.
   public var clock: any TimeSource = SystemClock()
 
+  /// The name that the user gave, for metrics, if a service locator has added its URLs to ``name``.
+  var givenName: String?
   var usesPresetCache: Bool = true
   var presetDiskCacheSize: Int = 256 << 20
   var recordsTransfers: Bool = false

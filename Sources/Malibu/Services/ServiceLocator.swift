@@ -51,6 +51,7 @@ public final class ServiceLocator: Sendable {
     var settings = sessionConfiguration
     settings.baseUrl = environment.baseUrl
     // Under one name, environments would share their cookies and stored requests.
+    settings.givenName = settings.name
     settings.name = settings.name.map { $0 + " " + environment.identity }
     let client = Networking<Request>(
       mode: mode, sessionConfiguration: settings, sessionDelegate: sessionDelegate, transport: transport)

@@ -42,34 +42,55 @@ public final class MetricsRecorder: CallObserver, EventSink {
   }
 
   private func writeOutboxes(to page: inout PrometheusText) {
-    // Clients with one name share one store.
-    let byClient = Dictionary(
-      outboxes.value.compactMap { watched in watched.outbox.map { (watched.client, $0) } }
-    ) {
-      first, _ in first
+    var seen: Set<[String]> = []
+    var backlogs: [String: Backlog] = [:]
+    // The outboxes are kept, so that no store's address is used again while they are compared.
+    let watched = outboxes.value.compactMap { entry in entry.outbox.map { (entry.client, $0) } }
+    for (client, outbox) in watched where seen.insert([client, outbox.storeIdentity]).inserted {
+      // A store that cannot be read has no figures, rather than false ones.
+      if let backlog = try? outbox.backlog() { backlogs[client, default: Backlog()].add(backlog) }
     }
-    // A store that cannot be read has no figures, rather than false ones.
-    let stores = byClient.sorted { $0.key < $1.key }.compactMap { client, outbox in
-      (try? outbox.backlog()).map { (labels: [("client", client)], backlog: $0) }
-    }
+    let stores = backlogs.sorted { $0.key < $1.key }.map { (labels: [("client", $0)], backlog: $1) }
     page.add(
       .gauge, "malibu_outbox_pending_requests", help: "Stored requests that wait to be delivered.",
-      stores.map { ($0.labels, $0.backlog.totals.pending) })
+      stores.map { ($0.labels, $0.backlog.pending) })
     page.add(
       .gauge, "malibu_outbox_failed_requests", help: "Stored requests that have failed or are damaged.",
-      stores.map { ($0.labels, $0.backlog.totals.setAside) })
+      stores.map { ($0.labels, $0.backlog.failed) })
     page.add(
       .gauge, "malibu_outbox_oldest_age_seconds", help: "Age of the oldest pending request.",
       stores.map { ($0.labels, $0.backlog.oldestAge) })
   }
 }
 
+/// What one or more offline stores hold.
+private struct Backlog {
+  var pending: Int = 0
+  var failed: Int = 0
+  var oldestAge: TimeInterval = 0
+
+  mutating func add(_ other: Backlog) {
+    (pending, failed) = (pending &+ other.pending, failed &+ other.failed)
+    oldestAge = max(oldestAge, other.oldestAge)
+  }
+}
+
 extension Outbox {
+  /// The same for clients that share a store. Stores that are values cannot be told apart.
+  fileprivate var storeIdentity: String {
+    guard let store = repository?.store else { return "none" }
+    if let sqlite = store as? SQLiteRequestStore { return sqlite.folder.standardizedFileURL.path }
+    return type(of: store) is AnyClass ? "\(ObjectIdentifier(store as AnyObject))" : ""
+  }
+
   /// Gives `nil` for a client that has no store.
-  fileprivate func backlog() throws -> (totals: StoreTotals, oldestAge: TimeInterval)? {
+  fileprivate func backlog() throws -> Backlog? {
     guard let repository else { return nil }
     let oldest = try repository.store.records(.pending, tag: nil, after: nil, limit: 1).first
     let date = oldest.flatMap(Entry.init).flatMap(repository.storedRequest)?.date
-    return (try repository.store.totals(), date.map { max(0, now - $0.timeIntervalSince1970) } ?? 0)
+    let totals = try repository.store.totals()
+    return Backlog(
+      pending: totals.pending, failed: totals.setAside,
+      oldestAge: date.map { max(0, now - $0.timeIntervalSince1970) } ?? 0)
   }
 }
