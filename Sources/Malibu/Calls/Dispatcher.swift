@@ -43,7 +43,8 @@ final class Dispatcher: Sendable {
     observers = Observers(configuration.observers)
     outbox.attach(to: self)
     for recorder in observers?.recorders ?? [] {
-      recorder.watch(outbox, client: configuration.givenName ?? configuration.name ?? folders?.name ?? endpoint.name)
+      recorder.watch(
+        outbox, client: configuration.givenName ?? configuration.name ?? folders?.name ?? endpoint.name)
     }
   }
 

@@ -85,14 +85,16 @@ import Testing
 
   /// As when a signer cannot reach the service that has its key.
   @Test func aHooksOwnFailureIsNotTheOrigins() async throws {
-    let hook = Intercepting(editing: { if $0.url.path == "/unsigned" { throw NetworkError(kind: .timedOut) } })
+    let hook = Intercepting(editing: { if $0.url.path == "/unsigned" { throw NetworkError(kind: .timedOut) } }
+    )
     let api = guarded(failures: 1) { $0.networkInterceptors = [hook] }
     #expect(await get("unsigned", "200", on: api) == "timedOut 200")
   }
 
   @Test func aTryCountsForTheOriginThatAHookSendsItTo() async throws {
     let dead = try LoopbackServer.ReservedPort()
-    let hook = Intercepting(editing: { [url = dead.url] in if $0.url.path == "/moved" { try $0.setURL(url) } })
+    let hook = Intercepting(editing: { [url = dead.url] in if $0.url.path == "/moved" { try $0.setURL(url) } }
+    )
     let api = guarded(failures: 1) { $0.networkInterceptors = [hook] }
     #expect(await get("moved", "moved", "200", on: api) == "unreachable circuitOpen 200")
     withExtendedLifetime(dead) {}

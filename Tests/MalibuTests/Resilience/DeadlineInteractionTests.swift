@@ -27,7 +27,9 @@ import Testing
     let server = try LoopbackServer(replies: (hasEarlierTry ? [.status(503)] : []) + [.status(401)])
     let (refreshing, log) = (Promise<Void>(), EventLog())
     let api = limited(server) {
-      ($0.retryPolicy, $0.observers) = (RetryPolicy(count: 1, backoff: Backoff(initial: 0, maximum: 0)), [log])
+      ($0.retryPolicy, $0.observers) = (
+        RetryPolicy(count: 1, backoff: Backoff(initial: 0, maximum: 0)), [log]
+      )
     }
     api.authenticator = TokenAuthenticator(token: Token(accessToken: "t")) { _ in
       refreshing.resolve()
