@@ -1,5 +1,23 @@
 import Foundation
 
+// These must keep one signature each. Every overload multiplies the time to compile a chain.
+extension Promise {
+  /// Makes a promise for what `transform` makes of the value, or throws. An error skips it and passes on.
+  ///
+  /// `transform` runs on a background thread. To choose a queue, use `then(on:_:)`.
+  public func map<Next>(_ transform: @escaping @Sendable (Value) throws -> Next) -> Promise<Next> {
+    then(on: nil, transform)
+  }
+
+  /// Makes a promise that settles as the one that `transform` returns. An error skips it and passes on.
+  ///
+  /// `transform` runs on a background thread. To choose a queue, use `then(on:_:)`.
+  public func flatMap<Next>(_ transform: @escaping @Sendable (Value) throws -> Promise<Next>) -> Promise<Next>
+  {
+    then(on: nil, transform)
+  }
+}
+
 // The forms without `on:` are separate because the others must be disfavoured for `on: .main` to work, and
 // choosing among disfavoured overloads takes the compiler twice as long with each link of a chain.
 extension Promise {
@@ -18,7 +36,7 @@ extension Promise {
   public func then<Next>(
     on queue: DispatchQueue?, _ body: @escaping @Sendable (Value) throws -> Next
   ) -> Promise<Next> {
-    map(Schedule(userQueue: queue, for: .value), body)
+    mapLink(Schedule(userQueue: queue, for: .value), body)
   }
 
   /// Makes a promise that settles as the one that `body` returns on `queue`, or with `nil` on a background
@@ -180,14 +198,14 @@ extension Promise {
   /// Like `then`, for quick library code. `body` runs in place on the thread that settles the promise or adds
   /// the link to a settled one, unless an earlier handler has to run first.
   package func transform<Next>(_ body: @escaping @Sendable (Value) throws -> Next) -> Promise<Next> {
-    map(Schedule(.inline, for: .value), body)
+    mapLink(Schedule(.inline, for: .value), body)
   }
 
   /// Like `then`, for library code that may take a while. `body` runs on the library's own threads,
   /// after this promise's earlier handlers but never behind those of another promise.
   package func thenOnLibraryThread<Next>(_ body: @escaping @Sendable (Value) throws -> Next) -> Promise<Next>
   {
-    map(Schedule(.pool(.library), for: .value), body)
+    mapLink(Schedule(.pool(.library), for: .value), body)
   }
 
   /// Has `body` called on the thread that settles the promise, unless an earlier handler has to run first.
@@ -208,9 +226,11 @@ extension Promise {
     core.add(.callback(callback), wantsOutcome: wantsOutcome)
   }
 
-  private func map<Next>(_ schedule: Schedule, _ body: @escaping @Sendable (Value) throws -> Next) -> Promise<
-    Next
-  > {
+  private func mapLink<Next>(_ schedule: Schedule, _ body: @escaping @Sendable (Value) throws -> Next)
+    -> Promise<
+      Next
+    >
+  {
     let link = MapLink(source: core, schedule: schedule, body: body)
     link.addSettler()
     core.add(.map(link: link), wantsOutcome: true)

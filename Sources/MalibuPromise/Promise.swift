@@ -7,14 +7,14 @@ import Foundation
 ///
 /// ```swift
 /// Promise { try await loadCount() }
-///   .then { $0 + 1 }
+///   .map { $0 + 1 }
 ///   .done { count in print(count) }
 ///   .fail { error in print(error) }
 /// ```
 public final class Promise<Value: Sendable>: Sendable {
   let core: Core
 
-  /// What the maker of a promise keeps with it. Links made by `then`, `recover` and `timeout` inherit it.
+  /// What the maker of a promise keeps with it. The links of its chain inherit it.
   package let attachment: (any AnyObject & Sendable)?
 
   init(core: Core, attachment: (any AnyObject & Sendable)?) {
@@ -74,7 +74,7 @@ public final class Promise<Value: Sendable>: Sendable {
   }
 
   /// The outcome, or `nil` while the promise is pending.
-  package var result: Result<Value, any Error>? {
+  public var result: Result<Value, any Error>? {
     core.isSettled ? Result { try core.get(as: Value.self) } : nil
   }
 
@@ -93,8 +93,10 @@ public final class Promise<Value: Sendable>: Sendable {
 
   /// Has `stop` called by whoever cancels the promise, before they return and with no lock held.
   ///
+  /// Use it to stop the work behind a promise of your own. `stop` must be quick, since the canceller waits for it.
+  ///
   /// If the promise is cancelled already, `stop` is called at once. It is released when the promise settles.
-  package func onCancel(_ stop: @escaping @Sendable () -> Void) {
+  public func onCancel(_ stop: @escaping @Sendable () -> Void) {
     core.addTarget(CancellationClosure(stop))
   }
 }

@@ -218,7 +218,7 @@ private final class DeliveryStep: Step {
     return .wait { _ in
       if needsValidation, !call.isDownload { try call.validate(Response(reply, request: exchange.request)) }
       if isRefusal {
-        try StatusValidator(accepting: call.expects).validate(
+        try StatusCodeValidator(accepting: call.expects).validate(
           Response(await reply.withStartOfBody(), request: exchange.request))
       }
       return .reply(reply)

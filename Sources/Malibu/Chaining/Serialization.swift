@@ -7,23 +7,19 @@ extension Promise where Value == Response {
   /// The body as text, by its byte-order mark, or else its charset label, or else as UTF-8.
   ///
   /// Bytes that are not valid in that encoding are a `.decoding` error.
-  public func toString() -> Promise<String> { step { try $0.text() } }
+  public func toString() -> Promise<String> { step { try $0.toString() } }
 
   /// The body as a JSON array of objects.
-  public func toJsonArray() -> Promise<[[String: any Sendable]]> {
-    step { try $0.json(as: [[String: any Sendable]].self, called: "an array of objects") }
-  }
+  public func toJsonArray() -> Promise<[[String: any Sendable]]> { step { try $0.toJsonArray() } }
 
   /// The body as a JSON object, of `String`, `Int`, `Double`, `Bool`, `NSNull`, arrays and dictionaries.
   ///
   /// A whole number too large for `Int` keeps its digits as a `UInt64` or a `Decimal`.
-  public func toJsonDictionary() -> Promise<[String: any Sendable]> {
-    step { try $0.json(as: [String: any Sendable].self, called: "an object") }
-  }
+  public func toJsonDictionary() -> Promise<[String: any Sendable]> { step { try $0.toJsonDictionary() } }
 
   /// What `serializer` makes of the response.
   public func serialize<Serializer: Serializing>(using serializer: Serializer) -> Promise<Serializer.Value> {
-    step { try serializer.serialize($0) }
+    step { try $0.serialize(using: serializer) }
   }
 
   /// The body as a model.
@@ -35,7 +31,7 @@ extension Promise where Value == Response {
   public func decode<Model: Decodable & Sendable>(
     using type: Model.Type, decoder: (any BodyDecoding)? = nil, rootKeys: [String] = []
   ) -> Promise<Model> {
-    step { try $0.model(Model.self, decoder: decoder, rootKeys: rootKeys) }
+    step { try $0.decode(using: Model.self, decoder: decoder, rootKeys: rootKeys) }
   }
 }
 

@@ -6,33 +6,27 @@ extension Promise where Value == Response {
 
   /// Requires one of these statuses.
   public func validate(statusCodes: some Collection<Int> & Sendable) -> NetworkPromise {
-    validate(using: StatusValidator { statusCodes.contains($0) })
+    validate(using: StatusCodeValidator(statusCodes: statusCodes))
   }
 
   /// Requires a status in an open-ended range, such as `..<400`.
   @_disfavoredOverload
   public func validate(statusCodes: some RangeExpression<Int> & Sendable) -> NetworkPromise {
-    validate(using: StatusValidator { statusCodes.contains($0) })
+    validate(using: StatusCodeValidator(statusCodes: statusCodes))
   }
 
   /// Requires one of these media types, which may have wildcards. Case and parameters are ignored.
   public func validate(contentTypes: some Sequence<String>) -> NetworkPromise {
-    validateInPlace(ContentTypeValidator(accepting: Array(contentTypes)))
+    validateInPlace(ContentTypeValidator(contentTypes: contentTypes))
   }
 
   /// Requires that `validator` accepts the response.
   public func validate(using validator: some Validating) -> NetworkPromise {
-    step { response in
-      try validator.validate(response)
-      return response
-    }
+    step { try $0.validate(using: validator) }
   }
 
   /// A built-in validator is quick, so it needs no thread of its own.
   private func validateInPlace(_ validator: some Validating) -> NetworkPromise {
-    transform { response in
-      try response.loggingFailure(of: validator.validate)
-      return response
-    }
+    transform { response in try response.loggingFailure { try $0.validate(using: validator) } }
   }
 }

@@ -71,7 +71,7 @@ public struct JSONLines<Model: Decodable>: AsyncSequence, Sendable {
 
     private mutating func decode(_ line: [UInt8]) throws -> Model {
       do {
-        return try response.with(data: Data(line)).model(Model.self, decoder: decoder, rootKeys: [])
+        return try response.with(data: Data(line)).decode(using: Model.self, decoder: decoder)
       } catch {
         reader.close()
         guard let known = error as? NetworkError else { throw error }

@@ -49,7 +49,7 @@ package struct HTTPURL: Hashable, Sendable {
     }
     self.origin = origin
     userInfo = at.map { PercentEncoding.unescape(String(decoding: authority[..<$0], as: UTF8.self)) }
-    (path, query) = Self.pathAndQuery(of: String(decoding: rest[authority.endIndex...], as: UTF8.self))
+    (path, query) = try Self.pathAndQuery(of: String(decoding: rest[authority.endIndex...], as: UTF8.self))
     path = Self.removingDotSegments(from: path)
   }
 
@@ -67,7 +67,7 @@ package struct HTTPURL: Hashable, Sendable {
 
   /// This base URL with `resource` below its path, and the queries of both.
   package func appending(resource: String) throws -> HTTPURL {
-    let (tail, query) = Self.pathAndQuery(of: resource)
+    let (tail, query) = try Self.pathAndQuery(of: resource)
     var joined = self
     if !tail.isEmpty {
       let slashes = [path.utf8.last, tail.utf8.first].count { $0 == UInt8(ascii: "/") }
@@ -91,7 +91,7 @@ package struct HTTPURL: Hashable, Sendable {
     if reference.hasPrefix("//") {
       return try HTTPURL(absolute: (origin.isSecure ? "https:" : "http:") + reference)
     }
-    let (tail, query) = Self.pathAndQuery(of: reference)
+    let (tail, query) = try Self.pathAndQuery(of: reference)
     var target = self
     target.query = tail.isEmpty ? query ?? self.query : query
     guard !tail.isEmpty else { return target }
@@ -138,10 +138,11 @@ package struct HTTPURL: Hashable, Sendable {
     return String(decoding: name, as: UTF8.self).lowercased()
   }
 
-  private static func pathAndQuery(of reference: String) -> (String, String?) {
+  private static func pathAndQuery(of reference: String) throws -> (String, String?) {
     if reference.utf8.allSatisfy({ PercentEncoding.isUnreserved($0) || $0 == "/" }) {
       return (reference, nil)
     }
+    try PathSegment.check(reference)
     let (path, query) = reference.cut(at: "#").head.cut(at: "?")
     return (PercentEncoding.repair(path), query.map(PercentEncoding.repair))
   }

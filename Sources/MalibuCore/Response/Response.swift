@@ -83,6 +83,9 @@ public final class Response: Sendable {
     self.stream = stream
   }
 
+  /// Whether the status is a 2xx.
+  public var isSuccess: Bool { statusCode.isSuccessStatus }
+
   /// The URL that answered.
   public var url: URL { request.url }
 
@@ -106,7 +109,6 @@ public final class Response: Sendable {
   }
 
   package var client: ClientContext { request.call?.client ?? .standalone }
-  package var isSuccess: Bool { statusCode.isSuccessStatus }
 }
 
 extension Response: CustomStringConvertible {

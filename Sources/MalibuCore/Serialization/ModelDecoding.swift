@@ -11,13 +11,6 @@ extension Response {
   public func decode<Model: Decodable>(
     using type: Model.Type, decoder: (any BodyDecoding)? = nil, rootKeys: [String] = []
   ) throws -> Model {
-    try model(type, decoder: decoder, rootKeys: rootKeys)
-  }
-
-  /// The model in the body, below `rootKeys`. An empty body is `nil` to an optional model.
-  package func model<Model: Decodable>(
-    _ type: Model.Type, decoder: (any BodyDecoding)?, rootKeys: [String]
-  ) throws -> Model {
     let decoder = decoder ?? client.decoder
     let isJSON = decoder is JSONDecoder || headers.mediaType?.isJSON == true
     if isJSON ? TextDecoder.isEmpty(data) : data.isEmpty {

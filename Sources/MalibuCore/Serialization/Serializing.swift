@@ -19,13 +19,35 @@ extension JSONDecoder: BodyDecoding {}
 extension PropertyListDecoder: BodyDecoding {}
 
 extension Response {
+  /// The body, which is also ``data``.
+  public func toData() -> Data { data }
+
   /// The body as text, by its byte-order mark, or else its charset label, or else as UTF-8.
-  package func text() throws -> String {
+  ///
+  /// Bytes that are not valid in that encoding are a `.decoding` error.
+  public func toString() throws -> String {
     do {
       return try TextDecoder.text(of: data, charset: headers.mediaType?.parameter("charset"))
     } catch {
       throw decodingError(error.reason)
     }
+  }
+
+  /// The body as a JSON array of objects.
+  public func toJsonArray() throws -> [[String: any Sendable]] {
+    try json(as: [[String: any Sendable]].self, called: "an array of objects")
+  }
+
+  /// The body as a JSON object, of `String`, `Int`, `Double`, `Bool`, `NSNull`, arrays and dictionaries.
+  ///
+  /// A whole number too large for `Int` keeps its digits as a `UInt64` or a `Decimal`.
+  public func toJsonDictionary() throws -> [String: any Sendable] {
+    try json(as: [String: any Sendable].self, called: "an object")
+  }
+
+  /// What `serializer` makes of this response.
+  public func serialize<Serializer: Serializing>(using serializer: Serializer) throws -> Serializer.Value {
+    try serializer.serialize(self)
   }
 
   /// The JSON body as plain Swift values of type `Shape`. `name` describes that type in the error message.

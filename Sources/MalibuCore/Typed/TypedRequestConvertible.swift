@@ -37,7 +37,7 @@ extension TypedRequestConvertible {
   public var decoder: (any BodyDecoding)? { nil }
 
   package func typedResponse(from response: Response, isFinal: Bool = true) throws -> TypedResponse<Value> {
-    try StatusValidator.success.validate(response)
+    try StatusCodeValidator.success.validate(response)
     return TypedResponse(body: try unpack(response), response: response, isFinal: isFinal)
   }
 }
@@ -83,14 +83,14 @@ extension Response {
   func value<Value: Decodable>(decoder: (any BodyDecoding)?, rootKeys: [String]) throws -> Value {
     if rootKeys.isEmpty {
       if Value.self == Data.self, let bytes = data as? Value { return bytes }
-      if Value.self == String.self, let text = try text() as? Value { return text }
+      if Value.self == String.self, let text = try toString() as? Value { return text }
     }
     if let parser = Value.self as? any ResponseParsing.Type,
       let parsed = try parser.init(response: self) as? Value
     {
       return parsed
     }
-    return try model(Value.self, decoder: decoder, rootKeys: rootKeys)
+    return try decode(using: Value.self, decoder: decoder, rootKeys: rootKeys)
   }
 }
 

@@ -4,15 +4,23 @@ public protocol Validating: Sendable {
   func validate(_ response: Response) throws
 }
 
-/// Accepts some status codes.
-package struct StatusValidator: Validating {
+/// Accepts some status codes, and throws `.unacceptableStatusCode` for the others.
+public struct StatusCodeValidator: Validating {
   private let accepts: @Sendable (Int) -> Bool
 
-  package static let success = StatusValidator(accepting: \.isSuccessStatus)
+  package static let success = StatusCodeValidator(accepting: \.isSuccessStatus)
+
+  /// Accepts these statuses.
+  public init(statusCodes: some Collection<Int> & Sendable) { self.init { statusCodes.contains($0) } }
+
+  /// Accepts the statuses in an open-ended range, such as `..<400`.
+  @_disfavoredOverload
+  public init(statusCodes: some RangeExpression<Int> & Sendable) { self.init { statusCodes.contains($0) } }
 
   package init(accepting accepts: @escaping @Sendable (Int) -> Bool) { self.accepts = accepts }
 
-  package func validate(_ response: Response) throws {
+  /// Throws unless the response has an accepted status.
+  public func validate(_ response: Response) throws {
     guard !accepts(response.statusCode) else { return }
     throw NetworkError(
       kind: .unacceptableStatusCode, reason: "the status is \(response.statusCode)", response: response)
@@ -20,16 +28,22 @@ package struct StatusValidator: Validating {
 }
 
 /// Accepts some media types, and any empty body, since that has no type to be wrong about.
-package struct ContentTypeValidator: Validating {
+public struct ContentTypeValidator: Validating {
   private let ranges: [String]
   private let allowsSameSyntax: Bool
 
-  package init(accepting ranges: [String], allowsSameSyntax: Bool = false) {
+  /// Accepts these media types, which may have wildcards. Case and parameters are ignored.
+  public init(contentTypes: some Sequence<String>) {
+    self.init(accepting: Array(contentTypes), allowsSameSyntax: false)
+  }
+
+  fileprivate init(accepting ranges: [String], allowsSameSyntax: Bool) {
     self.ranges = ranges.flatMap { FieldSyntax.members(of: $0) }
     self.allowsSameSyntax = allowsSameSyntax
   }
 
-  package func validate(_ response: Response) throws {
+  /// Throws `.unacceptableContentType` unless the response has an accepted type or no body.
+  public func validate(_ response: Response) throws {
     guard !response.data.isEmpty else { return }
     let type = response.headers.mediaType
     for text in ranges {
@@ -43,12 +57,16 @@ package struct ContentTypeValidator: Validating {
   }
 }
 
-/// Accepts a 2xx with a type that the request's `Accept` allows.
-package struct DefaultValidator: Validating {
-  package init() {}
+/// The check of `validate()`: a 2xx, with a media type that the request's `Accept` allows.
+///
+/// `application/json` allows a type such as `application/vnd.api+json`, and the reverse.
+public struct DefaultValidator: Validating {
+  /// Creates the validator.
+  public init() {}
 
-  package func validate(_ response: Response) throws {
-    try StatusValidator.success.validate(response)
+  /// Throws `.unacceptableStatusCode` or `.unacceptableContentType`. An empty body needs no type.
+  public func validate(_ response: Response) throws {
+    try StatusCodeValidator.success.validate(response)
     guard let accept = response.request.headers["Accept"], !accept.isEmpty else { return }
     try ContentTypeValidator(accepting: [accept], allowsSameSyntax: true).validate(response)
   }

@@ -35,7 +35,7 @@ enum TokenReply {
   /// A form is known by its fields, since it often comes as `text/plain` or `text/html`.
   private static func fields(in response: Response) throws -> [String: any Sendable] {
     do {
-      return try response.json(as: [String: any Sendable].self, called: "an object")
+      return try response.toJsonDictionary()
     } catch {
       let form = String(decoding: response.data, as: UTF8.self).trimmingCharacters(
         in: .whitespacesAndNewlines)

@@ -42,7 +42,7 @@ extension Dispatcher {
       return TransferRecord(claim: claim, isContinued: true)
     }
     return observing(call) { enqueue(call, makeRecord: claimRecord) }.step { response in
-      try StatusValidator.success.validate(response)
+      try StatusCodeValidator.success.validate(response)
       return TypedResponse(body: response.file, response: response)
     }
   }

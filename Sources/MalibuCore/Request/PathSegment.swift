@@ -1,0 +1,26 @@
+import Foundation
+
+extension DefaultStringInterpolation {
+  /// Writes `value` as one segment of a URL's path, escaping any `/`, `?`, `#` or `%` in it.
+  ///
+  ///     Request.delete("users/\(segment: id)")
+  ///
+  /// No escape can keep an empty value, `.` or `..` from naming another resource. So a request with one of those
+  /// fails with `.invalidRequest`, and is neither sent nor stored.
+  public mutating func appendInterpolation(segment value: some CustomStringConvertible) {
+    let text = value.description
+    appendLiteral(["", ".", ".."].contains(text) ? PathSegment.invalid : PercentEncoding.escape(text.utf8))
+  }
+}
+
+enum PathSegment {
+  /// Stands for a refused value, since an interpolation cannot throw without `try`.
+  ///
+  /// It survives Foundation's `URL`. No accepted value gives it, because `!` would be escaped.
+  static let invalid: String = "%00!invalid-segment"
+
+  static func check(_ reference: String) throws {
+    guard reference.utf8.contains(UInt8(ascii: "%")), reference.contains(invalid) else { return }
+    throw NetworkError(kind: .invalidRequest, reason: #"a value for \(segment:) is empty, "." or "..""#)
+  }
+}
