@@ -4,7 +4,7 @@ import Foundation
 final class RequestEncoder: Sendable {
   let configuration: SessionConfiguration
   let endpoint: EndpointType
-  private let defaultHeaders: Headers
+  let defaultHeaders: Headers
   private let clientHeaders: Headers
   private let configuredBaseUrl: String?
   private let configuredBase: HTTPURL?

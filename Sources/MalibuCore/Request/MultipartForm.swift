@@ -2,7 +2,7 @@ import Foundation
 
 /// Fields and files for a `multipart/form-data` body (RFC 7578), sent in the order added.
 public struct MultipartForm: Sendable {
-  package struct Part: Sendable {
+  package struct Part: Sendable, Equatable {
     package let name: String
     package let fileName: String?
     package let mimeType: String?
@@ -41,7 +41,7 @@ public struct MultipartForm: Sendable {
 }
 
 /// A stretch of a request body.
-package enum BodySegment: Sendable {
+package enum BodySegment: Sendable, Equatable {
   case bytes(Data)
   case file(URL)
   case fileRange(URL, Range<Int64>)

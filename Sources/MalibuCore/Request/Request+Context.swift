@@ -11,7 +11,7 @@ extension Request {
   /// Values of your own that go with a request to its hooks, interceptors and response. They are never sent
   /// or stored.
   public struct Context: Sendable {
-    private var values: [ObjectIdentifier: any Sendable] = [:]
+    private(set) var values: [ObjectIdentifier: any Sendable] = [:]
 
     /// Creates an empty context.
     public init() {}

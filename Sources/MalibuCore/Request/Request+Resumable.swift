@@ -46,7 +46,7 @@ extension Request {
 }
 
 /// A file to send by tus, and how.
-package struct ResumableFile: Sendable {
+package struct ResumableFile: Sendable, Equatable {
   package var url: URL
   package let metadata: [String: String]
   package let chunkSize: Int
