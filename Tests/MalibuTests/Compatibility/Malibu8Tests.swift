@@ -45,12 +45,12 @@ private func reply(_ mock: Mock) -> NetworkPromise {
     await #expect(throws: Refusal.self) { try await Promise<Int> { _, reject in reject(Refusal()) }.value }
   }
 
-  @Test func theCallbackClosureRunsAtOnce() async throws {
+  @Test func theCallbackClosureRunsAtOnce() throws {
     var kept: ((String) -> Void)?
     let promise = Promise<String> { resolve in kept = resolve }
     #expect(promise.state.isPending)
-    try #require(kept)("done")
-    #expect(try await promise.value == "done")
+    kept?("done")
+    #expect(try promise.state.result?.get() == "done")
   }
 
   @Test func closuresWithNoArgumentsAreStillWork() async throws {
