@@ -16,6 +16,25 @@ import Testing
     }
     #expect(sends > 3000)
   }
+
+  @Test func aTurnThatReadTheStoreTooSoonKeepsItsEarlyTry() {
+    var scheduler = Scheduler(maxConcurrentLanes: 1, maxAttempts: 4)
+    let lane = Lane(name: "")
+    scheduler.beginFirstTry(1, in: lane)
+    scheduler.addWrite(2, to: lane)
+    #expect(scheduler.nextTurn() == lane)
+    // The turn has read entry 2 as the first. Only now does request 1 fail, and get stored ahead of it.
+    var earlier = Scheduler.Item(id: 1, origin: "a")
+    earlier.state.delay = scheduler.noteFirstTry(
+      in: lane, at: "a", failedWith: FailureRecord(NetworkError(kind: .unreachable), at: 1))
+    scheduler.endFirstTry(1, in: lane)
+    #expect(scheduler.plan(lane, entries: [Scheduler.Item(id: 2, origin: "a")], now: 1) == .send([2]))
+    scheduler.withdrawTry(of: lane)
+    scheduler.endTurn(lane)
+
+    #expect(scheduler.nextTurn() == lane)
+    #expect(scheduler.plan(lane, entries: [earlier], now: 1) == .send([1]))
+  }
 }
 
 /// A list of entries and two servers, which do to a scheduler what an outbox would, in a random order.

@@ -59,7 +59,7 @@ final class DeliveryTry: CallRecord {
     }
     switch result {
     case .success(let response): try settle(await ending(for: response), after: call.notes.value)
-    case .failure(is OutOfDate): outbox.state.withLock { $0.scheduler.skipStoredDelay(of: turn.lane) }
+    case .failure(is OutOfDate): outbox.state.withLock { $0.scheduler.withdrawTry(of: turn.lane) }
     case .failure(let error) where Task.isCancelled || error is AccountChanged:
       let wasSent = wasRecorded && (Task.isCancelled || call.notes.value.wasSent)
       try update(wasSent: wasSent) { _ in }

@@ -61,6 +61,7 @@ extension Scheduler {
     let (urgency, isEager) = (lanes[lane]?.urgency ?? .normal, lanes[lane]?.isEager ?? false)
     lanes[lane]?.urgency = .normal
     lanes[lane]?.isEager = false
+    lanes[lane]?.wasEager = isEager
     guard let first = entries.first else { return leave(lane, nil, .nothing) }
     if let earlier = earliestFirstTry(in: lane), earlier < first.id {
       lanes[lane]?.urgency = min(urgency, .early)
@@ -125,7 +126,13 @@ extension Scheduler {
   }
 
   /// Has the lane's next turn send at once, unless its origin is held.
-  mutating func skipStoredDelay(of lane: Lane) { lanes[lane]?.urgency = .immediate }
+  private mutating func skipStoredDelay(of lane: Lane) { lanes[lane]?.urgency = .immediate }
+
+  /// Takes back a planned try whose entries had changed, so that the lane keeps the early try it had earned.
+  mutating func withdrawTry(of lane: Lane) {
+    skipStoredDelay(of: lane)
+    if lanes[lane]?.wasEager == true { lanes[lane]?.isEager = true }
+  }
 
   /// Records that the first try of an `.offline` request could not reach its origin, and gives the back-off.
   mutating func noteFirstTry(in lane: Lane, at origin: String, failedWith failure: FailureRecord) -> Delay? {

@@ -40,6 +40,8 @@ struct Scheduler: Sendable {
     var knownEnd: TimeInterval?
     /// Whether it got a new write or a hint since it was last planned, which earns an early try at its origin.
     var isEager: Bool = false
+    /// What ``isEager`` was when the current turn was planned.
+    var wasEager: Bool = false
     /// Whether its first entry's last try failed for a reason that may be the entry's own.
     var hasFailed: Bool = false
     /// Whether the try that is under way is an early one.
