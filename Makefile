@@ -10,7 +10,7 @@ export no_proxy := 127.0.0.1,localhost,$(or $(no_proxy),$(NO_PROXY))
 # Swift Testing would start all the tests at once, and those that compute would starve those that have timeouts.
 export SWT_EXPERIMENTAL_MAXIMUM_PARALLELIZATION_WIDTH ?= 8
 
-.PHONY: demo build test sanitize soak fuzz autobahn bench allocations lint format
+.PHONY: demo build test docs sanitize soak fuzz autobahn bench allocations lint format
 
 # Runs the demo against a local server, or with URL=... fetches that.
 demo:
@@ -30,6 +30,12 @@ build:
 test:
 	@.ci/install test
 	MALIBU_REQUIRE_PEERS=1 swift test $(SWIFT_FLAGS) $(if $(ONLY),--filter '$(ONLY)')
+
+# Builds the API reference with DocC.
+docs:
+	@.ci/install build
+	swift build $(SWIFT_FLAGS) --target MalibuTesting
+	.ci/docs
 
 # Runs the tests under Thread Sanitizer and Address Sanitizer, or with ONLY=pattern those that match.
 sanitize:
