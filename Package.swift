@@ -31,6 +31,9 @@ let package = Package(
     .executableTarget(
       name: "Demo", dependencies: ["Malibu", "MalibuTesting"], path: "Sources/Examples/Demo"),
     .executableTarget(name: "Search", dependencies: ["Malibu"], path: "Sources/Examples/Search"),
+    .executableTarget(name: "Notes", dependencies: ["Malibu"], path: "Sources/Examples/Notes"),
+    .executableTarget(
+      name: "NotesServer", dependencies: ["MalibuTesting"], path: "Sources/Examples/NotesServer"),
     .target(name: "Webhooks", dependencies: ["CMalibuCrypto", "Malibu"], path: "Sources/Examples/Webhooks"),
     .target(
       name: "CBareCurl", path: "Sources/Benchmarks/CBareCurl", linkerSettings: [.linkedLibrary("curl")]),
@@ -56,6 +59,7 @@ let package = Package(
     .testTarget(name: "MalibuTestingTests", dependencies: ["MalibuTesting", "TestSupport"]),
     .testTarget(name: "OutboxToolTests", dependencies: ["MalibuStorage", "OutboxExport", "TestSupport"]),
     .testTarget(name: "SearchTests", dependencies: ["Search"]),
+    .testTarget(name: "NotesTests", dependencies: ["Notes"]),
     .testTarget(name: "WebhooksTests", dependencies: ["TestSupport", "Webhooks"]),
     .testTarget(name: "DocsTests", dependencies: ["TestSupport"], exclude: ["SampleContext.swift"]),
     .testTarget(name: "TestSupportTests", dependencies: ["TestSupport"]),

@@ -90,7 +90,7 @@ harbour.middleware = { promise in
   promise.resolve(Void())
 }
 
-func sentHeaders(in json: [String: Any]) -> [String: String] {
+@Sendable func sentHeaders(in json: [String: Any]) -> [String: String] {
   return json["headers"] as? [String: String] ?? [:]
 }
 

@@ -7,11 +7,18 @@ import Testing
     /// It starts with an import, and needs nothing but what is on its page.
     case program
     case fragment
+    case dependency
     case manifest
+    /// A file of the tutorial, which `TutorialTests` compares with the one that is built.
+    case file
 
     init(_ page: Page, _ sample: Page.Sample) {
+      let prefixes: [String: Kind] = [
+        ".package(": .dependency, "// swift-tools-version": .manifest, "// Sources/": .file,
+        "// Tests/": .file,
+      ]
       let isProgram = page.samples.contains { $0.code.hasPrefix("import ") }
-      self = sample.code.hasPrefix(".package(") ? .manifest : isProgram ? .program : .fragment
+      self = prefixes.first { sample.code.hasPrefix($0.key) }?.value ?? (isProgram ? .program : .fragment)
     }
   }
 
@@ -53,14 +60,15 @@ import Testing
     #expect(try await errors(in: context + "api.request(.absent)").contains("absent"))
   }
 
-  @Test func dependencyLinesCompile() async throws {
-    let lines = try Page.all.flatMap { page in page.samples.filter { Kind(page, $0) == .manifest } }
+  @Test func manifestsCompile() async throws {
+    let lines = try Page.all.flatMap { page in page.samples.filter { Kind(page, $0) == .dependency } }
     let source =
-      "import PackageDescription\n" + lines.map { "let _: Package.Dependency = \($0.code)\n" }.joined()
+      try Page.all.flatMap { samples(of: .manifest, on: $0) }.joined()
+      + lines.map { "let _: Package.Dependency = \($0.code)\n" }.joined()
     let information = try await ChildProcess.output(
       of: Executable.installed("swiftc"), ["-print-target-info"])
     let resources = try #require(information.firstMatch(of: /"runtimeResourcePath": "(.*)"/)?.1)
-    let flags = ["-I", resources + "/pm/ManifestAPI", "-package-description-version", "6.0"]
+    let flags = ["-I", resources + "/pm/ManifestAPI", "-package-description-version", "6.2"]
     #expect(try await errors(in: source, flags: flags) == "" && !lines.isEmpty)
   }
 
