@@ -20,7 +20,8 @@ enum PathSegment {
   static let invalid: String = "%00!invalid-segment"
 
   static func check(_ reference: String) throws {
-    guard reference.utf8.contains(UInt8(ascii: "%")), reference.contains(invalid) else { return }
+    // By bytes, since a combining mark that follows would change the last character.
+    guard reference.utf8.contains(UInt8(ascii: "%")), reference.utf8.contains(invalid.utf8) else { return }
     throw NetworkError(kind: .invalidRequest, reason: #"a value for \(segment:) is empty, "." or "..""#)
   }
 }

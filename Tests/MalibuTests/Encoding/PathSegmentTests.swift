@@ -39,6 +39,7 @@ import Testing
     let requests: [Request] = [
       .delete("users/\(segment: id)"), .delete("users/\(segment: id)/books"), .delete(absolute),
       .delete(try #require(URL(string: absolute))), .delete("users/\(segment: id)", storePolicy: .durable),
+      .delete("users/\(segment: id)\u{301}"),
     ]
     for request in requests {
       let error = try await failure(of: api.request(request))
