@@ -91,6 +91,7 @@ extension Promise where Value == Response {
   /// The body as text in `encoding`, whatever its charset label says. With `nil` it is the same as `toString()`.
   ///
   /// Bytes that are not valid in that encoding are a `.decoding` error.
+  @_disfavoredOverload  // So that `promise.toString` without arguments is not ambiguous.
   public func toString(_ encoding: String.Encoding?) -> Promise<String> {
     guard let encoding else { return toString() }
     return step { response in

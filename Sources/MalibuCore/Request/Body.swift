@@ -24,6 +24,7 @@ extension Request {
     /// Some of the file's bytes, such as one part of a multipart upload to S3.
     ///
     /// The request fails with `.invalidRequest` unless the file has all of them.
+    @_disfavoredOverload  // So that `Body.file` without arguments is not ambiguous.
     public static func file(_ url: URL, range: Range<Int64>) -> Body { Body(content: .fileRange(url, range)) }
 
     package static func resumable(_ upload: ResumableFile) -> Body { Body(content: .resumable(upload)) }

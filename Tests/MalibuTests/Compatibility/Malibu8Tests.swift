@@ -184,3 +184,16 @@ private func reply(_ mock: Mock) -> NetworkPromise {
     #expect(try await reply(mock).decode(using: [String: Double].self).value == ["price": 10])
   }
 }
+
+@Suite struct FunctionReferenceTests {
+  @Test func aLaterOverloadLeavesAReferenceUnambiguous() async throws {
+    let toString = reply(Mock(data: Data("sea".utf8))).toString
+    #expect(try await toString().value == "sea")
+
+    let (file, url) = (Request.Body.file, URL(fileURLWithPath: "/book.txt"))
+    var (referenced, direct) = (Request.put("a"), Request.put("a"))
+    referenced.body = file(url)
+    direct.body = .file(url)
+    #expect(referenced == direct)
+  }
+}
