@@ -94,7 +94,7 @@ struct OfflineSuite: Suite {
       let middle = try api.offlineStore.totals().lastID / 2
       return try await Figures {
         try await Self.repeating(200, onThreads: 1) {
-          guard try api.offlineStore.pending(after: middle).count == 100 else {
+          guard try api.offlineStore.pending(after: middle, limit: 100).count == 100 else {
             throw BenchmarkError("A page is short.")
           }
         }

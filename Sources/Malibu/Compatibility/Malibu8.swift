@@ -92,17 +92,21 @@ extension Promise where Value == Response {
   ///
   /// Bytes that are not valid in that encoding are a `.decoding` error.
   @_disfavoredOverload  // So that `promise.toString` without arguments is not ambiguous.
-  public func toString(_ encoding: String.Encoding?) -> Promise<String> {
-    guard let encoding else { return toString() }
-    return step { response in
-      if response.data.isEmpty { return "" }
-      guard let text = String(data: response.data, encoding: encoding) else {
-        throw NetworkError(
-          kind: .decoding, reason: "the body is not valid in the encoding that was asked for",
-          response: response)
-      }
-      return text
+  public func toString(_ encoding: String.Encoding?) -> Promise<String> { step { try $0.toString(encoding) } }
+}
+
+extension Response {
+  /// The body as text in `encoding`, whatever its charset label says. With `nil` it is the same as `toString()`.
+  ///
+  /// Bytes that are not valid in that encoding are a `.decoding` error.
+  @_disfavoredOverload
+  public func toString(_ encoding: String.Encoding?) throws -> String {
+    guard let encoding, !data.isEmpty else { return try toString() }
+    guard let text = String(data: data, encoding: encoding) else {
+      throw NetworkError(
+        kind: .decoding, reason: "the body is not valid in the encoding that was asked for", response: self)
     }
+    return text
   }
 }
 

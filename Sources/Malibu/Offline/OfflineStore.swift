@@ -58,7 +58,7 @@ public final class OfflineStore: Sendable {
   public func pending(limit: Int = .max) throws -> [StoredRequest] { try pending(after: nil, limit: limit) }
 
   /// One page of the pending requests. Pass the last id of a page to get the next.
-  public func pending(after id: StoredRequest.ID?, limit: Int = 100) throws -> [StoredRequest] {
+  public func pending(after id: StoredRequest.ID?, limit: Int) throws -> [StoredRequest] {
     try entries(.pending, after: id, limit: limit)
   }
 
@@ -66,7 +66,7 @@ public final class OfflineStore: Sendable {
   public func failed(limit: Int = .max) throws -> [StoredRequest] { try failed(after: nil, limit: limit) }
 
   /// One page of the failed requests. Pass the last id of a page to get the next.
-  public func failed(after id: StoredRequest.ID?, limit: Int = 100) throws -> [StoredRequest] {
+  public func failed(after id: StoredRequest.ID?, limit: Int) throws -> [StoredRequest] {
     try entries(.failed, after: id, limit: limit)
   }
 
@@ -74,7 +74,7 @@ public final class OfflineStore: Sendable {
   public func damaged(limit: Int = .max) throws -> [RequestRecord] { try damaged(after: nil, limit: limit) }
 
   /// One page of the damaged records. Pass the last id of a page to get the next.
-  public func damaged(after id: StoredRequest.ID?, limit: Int = 100) throws -> [RequestRecord] {
+  public func damaged(after id: StoredRequest.ID?, limit: Int) throws -> [RequestRecord] {
     try store?.records(.damaged, tag: nil, after: id, limit: limit) ?? []
   }
 

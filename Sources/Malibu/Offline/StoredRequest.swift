@@ -52,6 +52,7 @@ public struct StoredRequest: Sendable, Identifiable {
 
   /// Whether the server may have received it. If `false`, it certainly has not.
   ///
+  /// It is what `NetworkError.wasSent` is for one call, over all the attempts of any process.
   /// A server that has may answer a replacement, which keeps the idempotency key, without applying it.
   public let mayHaveArrived: Bool
 

@@ -18,13 +18,16 @@ public protocol BodyDecoding: Sendable {
 extension JSONDecoder: BodyDecoding {}
 extension PropertyListDecoder: BodyDecoding {}
 
+// The steps without arguments are disfavoured, so that a program's own extension of that name still wins.
 extension Response {
   /// The body, which is also ``data``.
+  @_disfavoredOverload
   public func toData() -> Data { data }
 
   /// The body as text, by its byte-order mark, or else its charset label, or else as UTF-8.
   ///
   /// Bytes that are not valid in that encoding are a `.decoding` error.
+  @_disfavoredOverload
   public func toString() throws -> String {
     do {
       return try TextDecoder.text(of: data, charset: headers.mediaType?.parameter("charset"))
@@ -34,6 +37,7 @@ extension Response {
   }
 
   /// The body as a JSON array of objects.
+  @_disfavoredOverload
   public func toJsonArray() throws -> [[String: any Sendable]] {
     try json(as: [[String: any Sendable]].self, called: "an array of objects")
   }
@@ -41,6 +45,7 @@ extension Response {
   /// The body as a JSON object, of `String`, `Int`, `Double`, `Bool`, `NSNull`, arrays and dictionaries.
   ///
   /// A whole number too large for `Int` keeps its digits as a `UInt64` or a `Decimal`.
+  @_disfavoredOverload
   public func toJsonDictionary() throws -> [String: any Sendable] {
     try json(as: [String: any Sendable].self, called: "an object")
   }

@@ -49,6 +49,17 @@ import Testing
     #expect(server.paths.suffix(2) == ["/1", "/2"])
   }
 
+  @Test func aLaterChildOfAnExpiredParentIsToldSo() async throws {
+    let clock = ManualClock()
+    let rig = try OfflineRig { $0.clock = clock }
+    let parents = try await chain(1, in: rig, expiresAfter: 10)
+    clock.advance(by: 11)
+    try await rig.replay()
+    try await rig.fill([.write("child") { $0.after = parents }])
+    try await rig.replay()
+    #expect(try rig.store.failed().last?.lastFailure?.reason.hasSuffix("which has expired") == true)
+  }
+
   @Test(arguments: ["retry", "remove", "removeAll"])
   func aChildComesBackOnlyWhenAllItsParentsDo(action: String) async throws {
     let rig = try OfflineRig()

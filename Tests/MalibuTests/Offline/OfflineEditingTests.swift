@@ -111,8 +111,10 @@ import Testing
       return try await group.reduce(into: []) { $0.append($1) }
     }
     var pages: [[Int64]] = []
-    for _ in 0..<4 { pages.append(try rig.store.pending(after: pages.joined().max()).map(\.id)) }
+    for _ in 0..<4 { pages.append(try rig.store.pending(after: pages.joined().max(), limit: 100).map(\.id)) }
     #expect(pages.map(\.count) == [100, 100, 50, 0] && Array(pages.joined()) == stored.sorted())
-    #expect(try rig.store.pending(after: .max).isEmpty && rig.store.pending(after: nil, limit: -1).isEmpty)
+    #expect(
+      try rig.store.pending(after: .max, limit: 1).isEmpty && rig.store.pending(after: nil, limit: -1).isEmpty
+    )
   }
 }

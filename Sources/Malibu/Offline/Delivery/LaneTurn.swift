@@ -52,10 +52,12 @@ struct LaneTurn: Sendable {
       }
     case .expire(let ids): try expire(ids)
     case .orphan(let id, let parent):
-      let isGone = try repository.store.record(parent) == nil
+      let record = try repository.store.record(parent)
+      let hasExpired = record.flatMap(Entry.init)?.state.failure?.error.kind == .expired
       // The parent may have been retried since it was looked up.
       guard try editor.obstacle(to: first) == .failed(parent) else { return }
-      try editor.fail([id], becauseOf: parent, which: isGone ? "was removed" : "has failed")
+      let fate = record == nil ? "was removed" : hasExpired ? "has expired" : "has failed"
+      try editor.fail([id], becauseOf: parent, which: fate)
       try editor.catchUpWithRetry(of: parent)
     case .send(let ids):
       // A plan always takes the entries from the front.
