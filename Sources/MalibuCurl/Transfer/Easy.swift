@@ -13,6 +13,8 @@ final class Easy {
   var pool: ConnectionPool?
   /// What judges the addresses that it connects to. There is none if it goes through a proxy.
   var addressPolicy: AddressPolicy?
+  /// Whether it has an option that the next transfer must not inherit.
+  private(set) var isSingleUse: Bool = false
   private var resolveLines: UnsafeMutablePointer<curl_slist>?
   private var headerLines: UnsafeMutablePointer<curl_slist>?
   private var proxyLines: UnsafeMutablePointer<curl_slist>?
@@ -70,6 +72,12 @@ final class Easy {
     guard let list = curl_slist_append(resolveLines, line) else { throw NetworkError.lacking("a host list") }
     resolveLines = list
     try set(CURLOPT_RESOLVE, pointer: list)
+  }
+
+  /// libcurl prunes the cache by the lifetime that the finishing handle has. Entries from `resolve` stay.
+  func emptyDNSCacheWhenDone() {
+    isSingleUse = true
+    try? set(CURLOPT_DNS_CACHE_TIMEOUT, 0)
   }
 
   func removeHeaderLines() throws {

@@ -35,6 +35,7 @@ struct HandlePool {
   }
 
   mutating func keep(_ easy: Easy, for shape: Shape) {
+    guard !easy.isSingleUse else { return }
     // Starting afresh drops the shapes that are no longer used, with no need to track which they are.
     if count >= Self.maxHandles || idle.count >= Self.maxHandles { self = HandlePool() }
     idle[shape, default: []].append(easy)

@@ -74,4 +74,14 @@ struct ResolveTests {
     #expect(error.reason.contains("addressPolicy, connectTimeout, resolve, httpVersion"))
     #expect(server.connectionCount == 0)
   }
+
+  /// libcurl takes every name under `localhost` for the loopback address.
+  @Test func anEntryOutlastsACrawlThatEmptiesTheDNSCache() async throws {
+    let server = try LoopbackServer { _ in .status(200, headers: ["Connection": "close"]) }
+    let api = client(for: server.url) { ($0.resolve, $0.proxy) = (["fixed.test": ["127.0.0.1"]], .direct) }
+    for number in 0..<600 {
+      let host = number.isMultiple(of: 100) || number == 599 ? "fixed.test" : "h\(number).localhost"
+      #expect(try await api.request(.get("http://\(host):\(server.port)/")).value.isSuccess)
+    }
+  }
 }
