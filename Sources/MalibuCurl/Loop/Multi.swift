@@ -49,6 +49,7 @@ final class Multi {
     // Closing the connections calls back into both.
     withExtendedLifetime((poller, sockets)) {
       retired = RetiredConnections()
+      _ = exchange(&sockets.crawl, with: Crawl())
       curl_share_cleanup(streamPool)
       curl_multi_cleanup(handle)
     }

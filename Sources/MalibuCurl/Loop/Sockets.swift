@@ -12,8 +12,7 @@ final class Sockets {
   /// Whom each socket was opened for.
   private var origins: [Int32: Origin] = [:]
   private(set) var counts: [Origin: Int] = [:]
-  /// The origins that were connected to since libcurl's DNS cache was last emptied.
-  private var lookedUp: Set<Origin> = []
+  var crawl = Crawl()
   /// Called when a socket has been opened or is about to be closed: what was known of its number no longer holds.
   var invalidate: (Int32) -> Void = { _ in }
 
@@ -56,15 +55,6 @@ final class Sockets {
       unnamed.insert(descriptor)
     }
     return descriptor
-  }
-
-  /// Counts the origin's entry in libcurl's DNS cache, and tells whether the cache should now be emptied.
-  ///
-  /// libcurl 7.88 bounds it only by age and walks all of it after each transfer, so a crawl gets ever slower.
-  func fillsDNSCache(with origin: Origin) -> Bool {
-    guard lookedUp.insert(origin).inserted, lookedUp.count >= 512 else { return false }
-    lookedUp.removeAll(keepingCapacity: true)
-    return true
   }
 
   func contains(_ descriptor: Int32) -> Bool {

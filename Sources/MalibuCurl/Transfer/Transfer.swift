@@ -160,10 +160,15 @@ final class Transfer: @unchecked Sendable {
     if request.inlineBody == nil { upload = request.body.map(Upload.init) }
     // A pool of its own keeps a channel out of the host's limit, and libcurl 7 looks through the whole pool
     // for each read and write.
-    let pool = try channel == nil ? multi.retired.pool(for: origin) : ConnectionPool()
+    var pool = try channel == nil ? multi.retired.pool(for: origin) : ConnectionPool()
     if channel == nil, settings.speaksCleartextHTTP2(to: origin) {
       cleartextHTTP2 = CleartextHTTP2(
         needsConnection: needsRoom || isOnFreshConnection || multi.sockets.counts[origin] == nil)
+    }
+    // Cleartext HTTP/2 decides whether to join by the open sockets, whichever pool has them.
+    if pool == nil, cleartextHTTP2 == nil, !usingStreamPool {
+      _ = multi.sockets.crawl.renewPool()
+      pool = multi.sockets.crawl.pool
     }
     shape = pool == nil ? HandlePool.Shape(self) : nil
     let easy = try shape.flatMap { multi.handles.take($0) } ?? newHandle(on: multi, settings: settings)

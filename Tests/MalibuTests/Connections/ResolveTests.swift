@@ -84,4 +84,18 @@ struct ResolveTests {
       #expect(try await api.request(.get("http://\(host):\(server.port)/")).value.isSuccess)
     }
   }
+
+  @Test func aCrawlMovesToNewPoolsWhichReuseAndCloseTheirConnections() async throws {
+    let nginx = try await Nginx(server: "location = /a { return 200; }")
+    let port = try #require(nginx.url.port)
+    let api = client(for: nginx.url) { $0.proxy = .direct }
+    @Sendable func get(_ number: Int) -> NetworkPromise {
+      api.request(.get("http://h\(number).localhost:\(port)/a")).validate()
+    }
+    _ = try await when(Array(0..<4300), limit: 8) { get($0).map { _ in } }.value
+    #expect(try await get(4299).value.metrics.isReusedConnection)
+    // The first pool and the current one are left. The one between them had 256 more.
+    #expect(api.statistics.total.connections <= 512)
+    try await nginx.stop()
+  }
 }
