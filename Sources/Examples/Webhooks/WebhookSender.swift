@@ -45,7 +45,7 @@ struct WebhookSender: Sendable {
     var request = Request.post(subscriber.url)
     request.body = .encodable(event)
     request.label = "webhook"
-    // A subscriber who is down holds up only their own lane.
+    // A subscriber who is down does not hold up those at other origins.
     request.delivery.lane = subscriber.id
     request.delivery.metadata = [WebhookSigner.subscriberKey: subscriber.id]
     request.delivery.expiresAfter = 3 * 24 * 3600
