@@ -92,7 +92,9 @@ final class Dispatcher: Sendable {
 
   /// The request's deadline, counted from now.
   func deadline(for request: borrowing Request) -> Deadline? {
-    Deadline(after: request.deadline ?? configuration.deadline, on: configuration.clock)
+    // Tested here too, since a class's failable initialiser allocates even when it gives `nil`.
+    guard let seconds = request.deadline ?? configuration.deadline else { return nil }
+    return Deadline(after: seconds, on: configuration.clock)
   }
 
   /// Starts a call.
