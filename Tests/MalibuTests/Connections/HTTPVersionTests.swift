@@ -12,7 +12,12 @@ import Testing
 
     init(_ directives: String = "") async throws {
       port = try LoopbackServer.ReservedPort()
-      nginx = try await Nginx(server: "listen 127.0.0.1:\(port.port) http2; \(directives)")
+      // As a proxy, nginx reads each body before it answers. libcurl 7 can lose a reply that comes earlier.
+      nginx = try await Nginx(
+        server: """
+          listen 127.0.0.1:\(port.port) http2; \(directives)
+          location = /read { proxy_pass \(Nginx.shared().url)/protocol; add_header X-Connection $connection; }
+          """)
     }
 
     func api(configure: (inout SessionConfiguration) -> Void = { _ in }) -> Networking<Request> {
@@ -21,6 +26,10 @@ import Testing
         configure(&$0)
       }
     }
+  }
+
+  private func connection(of call: NetworkPromise) async throws -> String {
+    try #require(try await call.value.headers["X-Connection"])
   }
 
   @Test(arguments: [
@@ -42,9 +51,8 @@ import Testing
     for call in (0..<300).map({ _ in api.request(.get("connection")).toString() }) {
       connections.insert(try await call.value)
     }
-    for request in [Request.get("connection"), .post("connection", parameters: ["a": 1]), .get("connection")]
-    {
-      connections.insert(try await api.request(request).toString().value)
+    for request in [Request.get("read"), .post("read", parameters: ["a": 1]), .get("read")] {
+      connections.insert(try await connection(of: api.request(request)))
     }
     #expect(connections.count == 1)
     #expect(try await api.request(.get("protocol")).toString().value == "HTTP/2.0")
@@ -58,8 +66,7 @@ import Testing
     let api = peer.api()
     var connections = Set<String>()
     for _ in 0..<12 {
-      connections.insert(
-        try await api.request(Request(method: method, resource: "connection")).toString().value)
+      connections.insert(try await connection(of: api.request(Request(method: method, resource: "read"))))
     }
     #expect(connections.count == 4)
     try await peer.nginx.stop()
