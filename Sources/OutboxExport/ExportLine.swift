@@ -15,7 +15,7 @@ struct ExportLine: Codable {
 
   struct End: Codable {
     var entries: Int
-    /// Of every byte before this line.
+    /// Of the lines before this one, each ending in one line feed.
     var crc32: UInt32
   }
 

@@ -12,7 +12,9 @@ package struct ExportReader {
   private let input: () throws -> Data?
   private let decoder = JSONDecoder()
   private var buffer = Data()
-  /// The first line that has not been used yet, and its bytes.
+  /// Whether the last line of the input has been taken.
+  private var hasEnded: Bool = false
+  /// The first line that has not been used yet, and its bytes as the checksum covers them.
   private var line = ExportLine()
   private var lineBytes = Data()
   private var lineNumber: Int = 0
@@ -41,7 +43,7 @@ package struct ExportReader {
       guard end.entries == count, end.crc32 == checksum.value else {
         throw Invalid(description: "it is corrupt: its checksum or its count of entries does not match")
       }
-      guard buffer.isEmpty, try input() == nil else { throw corrupt("is the end, but more follows") }
+      guard try nextLine() == nil else { throw corrupt("is the end, but more follows") }
       return nil
     }
     guard let entry = line.entry, let state = RequestRecord.State(rawValue: entry.list) else {
@@ -84,15 +86,24 @@ package struct ExportReader {
 
   private mutating func advance() throws {
     checksum.add(lineBytes)
-    lineNumber += 1
-    lineBytes = try nextLine()
-    guard let decoded = try? decoder.decode(ExportLine.self, from: lineBytes) else {
-      throw corrupt("cannot be read")
+    guard let bytes = try nextLine() else { throw cutShort }
+    guard let decoded = try? decoder.decode(ExportLine.self, from: bytes) else {
+      throw hasEnded ? cutShort : corrupt("cannot be read")
     }
-    line = decoded
+    (line, lineBytes) = (decoded, bytes + [UInt8(ascii: "\n")])
   }
 
-  private mutating func nextLine() throws -> Data {
+  /// The next line that is not blank, without the white space and line end that an editor may have changed.
+  private mutating func nextLine() throws -> Data? {
+    while !hasEnded {
+      lineNumber += 1
+      let bytes = try nextWholeLine()
+      if let last = bytes.lastIndex(where: { !" \t\r\n".utf8.contains($0) }) { return bytes[...last] }
+    }
+    return nil
+  }
+
+  private mutating func nextWholeLine() throws -> Data {
     while true {
       let length = buffer.withUnsafeBytes { bytes in
         bytes.baseAddress.flatMap { start in
@@ -105,12 +116,15 @@ package struct ExportReader {
         return Data(buffer.prefix(length))
       }
       guard let more = try input() else {
-        throw Invalid(description: "it is cut short at line \(lineNumber)")
+        hasEnded = true
+        return buffer
       }
       // Appending to the slice itself would keep all the bytes that were dropped from its front.
       buffer = Data(buffer) + more
     }
   }
+
+  private var cutShort: Invalid { Invalid(description: "it is cut short at line \(lineNumber)") }
 
   private func corrupt(_ problem: String) -> Invalid {
     Invalid(description: "it is corrupt: line \(lineNumber) \(problem)")

@@ -66,6 +66,21 @@ import Testing
     }
   }
 
+  @Test func lineEndsAndBlankLinesDoNotMatter() async throws {
+    let rig = try ToolRig()
+    try await rig.addUpload(Data("abcdef".utf8))
+    try await output("export", rig.folder, rig.scratch.file("export").path)
+    let text = try String(contentsOf: rig.scratch.file("export"), encoding: .utf8)
+    let edited =
+      ["\r\n", " \n", "\n\n"].map { text.replacingOccurrences(of: "\n", with: $0) }
+      + [String(text.dropLast()), "\n" + text + "\n\r\n"]
+    for (number, content) in edited.enumerated() {
+      let copy = SQLiteRequestStore(folder: rig.scratch.file("\(number)/offline"))
+      try await output("import", copy.folder.path, rig.scratch.write(content, to: "edited").path)
+      #expect(try copy.allRecords() == rig.records.allRecords())
+    }
+  }
+
   @Test func importNeverWritesOutsideTheStore() async throws {
     let rig = try ToolRig()
     func export(fileNamed name: String) throws -> String {

@@ -33,7 +33,8 @@ extension ParserCheck {
     ]
     var bytes = try export(entries)
     try require(try readExport(bytes) == entries, "an export gives back what was written")
-    let place = input.reduce(0) { ($0 * 31 + Int($1)) % bytes.count }
+    // The last byte is the final line end, which may be missing.
+    let place = input.reduce(0) { ($0 * 31 + Int($1)) % (bytes.count - 1) }
     try require((try? readExport(bytes.prefix(place))) == nil, "a cut export is refused")
     bytes[place] ^= 1
     try require((try? readExport(bytes)) == nil, "an export with a changed bit is refused")
