@@ -41,6 +41,8 @@ final class Pipeline: Sendable {
   let chain: Chain
   /// ``chain`` without the steps that are off for a plain call. See ``chain(forTasklessCall:)``.
   private let shortChain: Chain
+  /// ``shortChain`` with the steps for observers and traces.
+  private let watchedChain: Chain
   private let encoder: RequestEncoder
   private let auth: AuthStep?
   /// What the steps that add credentials would make of an exchange.
@@ -96,12 +98,13 @@ final class Pipeline: Sendable {
     ]
 
     chain = Chain(steps: steps.compactMap { $0 }, transport: parts.transport)
+    let watched = chain.steps.filter {
+      !($0 is RetryStep || $0 is DownloadStep || $0 is UpdatesStep || $0 is CachePolicyStep
+        || $0 is WebSocketStep || $0 is ResumableUploadStep)
+    }
+    watchedChain = Chain(steps: watched, transport: parts.transport)
     shortChain = Chain(
-      steps: chain.steps.filter {
-        !($0 is RetryStep || $0 is DownloadStep || $0 is UpdatesStep || $0 is CachePolicyStep
-          || $0 is WebSocketStep || $0 is TraceStep || $0 is ObserverStep || $0 is ResumableUploadStep)
-      },
-      transport: parts.transport)
+      steps: watched.filter { !($0 is TraceStep || $0 is ObserverStep) }, transport: parts.transport)
     client = ClientContext(
       id: parts.id, decoder: settings.decoder, clock: settings.clock,
       sensitiveHeaders: settings.sensitiveHeaders,
@@ -126,9 +129,8 @@ final class Pipeline: Sendable {
   /// The steps for a call with no task. No user code can turn a step on for it on the way.
   func chain(forTasklessCall exchange: Exchange) -> Chain {
     let retries = exchange.call.request.retryPolicy != nil || watchesRetries
-    let isWatched = exchange.monitor != nil || exchange.call.trace != nil
-    return retries || isWatched || exchange.request.cachePolicy != .useProtocolCachePolicy
-      ? chain : shortChain
+    if retries || exchange.request.cachePolicy != .useProtocolCachePolicy { return chain }
+    return exchange.monitor != nil || exchange.call.trace != nil ? watchedChain : shortChain
   }
 
   /// Whether user code or a file is on the call's way, which must run in a task with the caller's task-local

@@ -100,7 +100,10 @@ package final class CallMonitor: Sendable {
 
   package func start(_ call: CallDescription) {
     state.withLock { state in
-      state.sinks.removeAll { !$0.acceptsCall() }
+      // `removeAll(where:)` would copy the client's array even if all of them accept.
+      for index in state.sinks.indices.reversed() where !state.sinks[index].acceptsCall() {
+        state.sinks.remove(at: index)
+      }
       state.call = call
       state.send(CallEvent(.started), waiting: true)
     }

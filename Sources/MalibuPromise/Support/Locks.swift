@@ -39,6 +39,8 @@ package struct Lock<State>: ~Copyable, Sendable {
 
 /// A value behind a pthread mutex, on the heap. Copies share the value.
 ///
+/// Prefer it to ``Lock`` where threads often meet: a contended `Mutex` makes them take turns through the kernel.
+///
 /// The `Sendable` conformance is unchecked because the mutex is a C handle.
 @usableFromInline
 package struct Locked<State>: @unchecked Sendable {

@@ -13,13 +13,13 @@ public final class MetricsRecorder: CallObserver, EventSink {
     weak var outbox: Outbox?
   }
 
-  private let table: Lock<SeriesTable>
+  private let table: Locked<SeriesTable>
   private let outboxes = Lock<[WatchedOutbox]>([])
 
   /// Creates a recorder.
   /// - Parameter maxSeries: How many combinations of labels are kept apart. Any further ones are added up
   ///   under the label `otel_metric_overflow`.
-  public init(maxSeries: Int = 2000) { table = Lock(SeriesTable(capacity: maxSeries)) }
+  public init(maxSeries: Int = 2000) { table = Locked(SeriesTable(capacity: maxSeries)) }
 
   /// Counts the event.
   public func observe(_ event: CallEvent) { table.withLock { $0.record(event) } }

@@ -69,6 +69,8 @@ struct SeriesTable {
   /// The first is the overflow. No row is ever removed, so a gauge goes down in the row where it went up.
   private var rows: [Row] = [Row(route: nil, durations: [Durations(outcome: nil)])]
   private var indices: [Route: Int] = [:]
+  /// The next event is often about the same route, and comparing that is faster than hashing it.
+  private var latestRow: Int = 0
   private var room: Int
   private var hasOverflowed: Bool = false
 
@@ -76,11 +78,11 @@ struct SeriesTable {
 
   mutating func record(_ event: CallEvent) {
     guard let call = event.call else { return }
-    let callRoute = Route(method: call.method, origin: call.origin, label: call.label)
     let route = Route(method: event.method, origin: event.parsedOrigin, label: event.label)
     let row = index(of: route)
     if event.waitingChange != 0 {
-      rows[route == callRoute ? row : index(of: callRoute)].waitingCalls += event.waitingChange
+      let callRow = index(of: Route(method: call.method, origin: call.origin, label: call.label))
+      rows[callRow].waitingCalls += event.waitingChange
     }
     switch event.kind {
     case .started: break
@@ -122,7 +124,11 @@ struct SeriesTable {
   }
 
   private mutating func index(of route: Route) -> Int {
-    if let known = indices[route] { return known }
+    if rows[latestRow].route == route { return latestRow }
+    if let known = indices[route] {
+      latestRow = known
+      return known
+    }
     guard takeRoom() else { return 0 }
     indices[route] = rows.count
     rows.append(Row(route: route))
