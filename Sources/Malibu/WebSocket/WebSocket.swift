@@ -52,19 +52,24 @@ public final class WebSocket: Sendable {
   }
 
   /// The messages of a ``WebSocket``.
-  public struct Messages: AsyncSequence, AsyncIteratorProtocol, Sendable {
+  public struct Messages: AsyncSequence, Sendable {
+    /// Reads the messages one at a time.
+    public struct AsyncIterator: AsyncIteratorProtocol {
+      fileprivate let socket: WebSocket
+
+      /// The next message, or `nil` after a close handshake.
+      public mutating func next() async throws -> Message? { try await socket.receive() }
+
+      /// The next message, or `nil` after a close handshake.
+      public mutating func next(isolation actor: isolated (any Actor)?) async throws -> Message? {
+        try await socket.receive()
+      }
+    }
+
     fileprivate let socket: WebSocket
 
     /// Starts reading at the first message that has not been read.
-    public func makeAsyncIterator() -> Messages { self }
-
-    /// The next message, or `nil` after a close handshake.
-    public func next() async throws -> Message? { try await socket.receive() }
-
-    /// The next message, or `nil` after a close handshake.
-    public func next(isolation actor: isolated (any Actor)?) async throws -> Message? {
-      try await socket.receive()
-    }
+    public func makeAsyncIterator() -> AsyncIterator { AsyncIterator(socket: socket) }
   }
 
   /// The server's `101 Switching Protocols`. Its URL has the scheme http or https.

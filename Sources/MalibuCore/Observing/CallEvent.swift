@@ -72,6 +72,8 @@ public struct CallEvent: Sendable {
   public package(set) var duration: TimeInterval?
 
   /// The number of the attempt that the event is about, or else how many the call has begun.
+  ///
+  /// Every request that is sent counts, a redirect's too. ``Metrics/attempts`` counts only the retry policy's.
   public package(set) var attempt: Int = 0
 
   /// The id of the call's entry in the offline store, from the moment that it has one.

@@ -31,7 +31,7 @@ extension Request {
   ///
   /// The file need not exist any more. If there is no such upload, or it is running, the request fails with
   /// `.invalidRequest`.
-  public static func delete(
+  public static func deleteUpload(
     resumable file: URL, to resource: some URLStringConvertible, metadata: [String: String] = [:],
     headers: [String: String] = [:]
   ) -> Request {

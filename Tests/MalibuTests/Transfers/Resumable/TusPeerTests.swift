@@ -45,7 +45,7 @@ struct TusPeerTests {
     await #expect(throws: CallRuleTests.Refused()) {
       try await api.request(.upload(resumable: file, to: "files", chunkSize: 4)).value
     }
-    let url = try await api.request(.delete(resumable: file, to: "files")).validate().value.url
+    let url = try await api.request(.deleteUpload(resumable: file, to: "files")).validate().value.url
     #expect(try await api.request(.head(url, headers: ["Tus-Resumable": "1.0.0"])).value.statusCode == 404)
   }
 

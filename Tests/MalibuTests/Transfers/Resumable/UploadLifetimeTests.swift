@@ -85,7 +85,7 @@ import Testing
     #expect(try rig.records.count == 2)
     if all { try api.offlineStore.removeAll() } else { try api.offlineStore.remove(stored.id) }
     #expect(try rig.records.count == 1)
-    #expect(try await api.request(.delete(resumable: rig.file, to: "files")).value.isSuccess)
+    #expect(try await api.request(.deleteUpload(resumable: rig.file, to: "files")).value.isSuccess)
   }
 
   @Test func discardingATransferRemovesItsRecord() async throws {

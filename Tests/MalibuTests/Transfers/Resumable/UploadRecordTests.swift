@@ -99,7 +99,7 @@ import Testing
   @Test func deletingTerminatesTheUpload() async throws {
     try await rig.interrupt()
     try FileManager.default.removeItem(at: rig.file)
-    let (api, deletion) = (rig.launch(), Request.delete(resumable: rig.file, to: "files"))
+    let (api, deletion) = (rig.launch(), Request.deleteUpload(resumable: rig.file, to: "files"))
     tus.answer([4: .status(503)])
     #expect(try await api.request(deletion).value.statusCode == 503 && rig.records.count == 1)
     #expect(try await api.request(deletion).value.statusCode == 204 && rig.records.isEmpty)
@@ -163,7 +163,7 @@ import Testing
       throw SetUpError("The upload has lost its range.")
     }
     #expect(try await api.replay().value.delivered.count == 1)
-    _ = try await api.request(.delete(resumable: film, to: "files", metadata: ["name": "Dune"])).value
+    _ = try await api.request(.deleteUpload(resumable: film, to: "files", metadata: ["name": "Dune"])).value
     #expect(transport.requests.map(\.method) == [.head, .patch, .patch, .delete])
     #expect(transport.requests.map(\.url.absoluteString) == [2, 2, 2, 1].map { "\(base)/files/\($0)" })
     #expect(transport.requests.compactMap(\.body?.data) == [Data("4567".utf8), Data("89".utf8)])
