@@ -148,8 +148,7 @@ final class ClientCache: Sendable {
     Workers.startTask(inheritsTaskLocals: true) {
       // The caller has its answer, and the next request will try again.
       _ = try? await background.observed {
-        guard let deadline = background.call.deadline else { return try await work(background) }
-        return try await deadline.limit(background.call) { try await work(background) }
+        try await background.call.withinDeadline { try await work(background) }
       }
       _ = self.state.withLock { $0.refreshing.remove(key) }
     }

@@ -95,15 +95,13 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
     // One that is going to wait may begin on this thread, since it reaches no user code before it suspends.
     runInTask(inheriting: true, inline: waitsForSlot) { [self] in
       defer { if isGated { dispatcher.queue.gated.withLock { _ = $0.remove(self) } } }
-      @Sendable func waitAndSend() async throws -> Reply {
+      // The deadline cancels a child task, so that the call's record sees a timeout and not a cancellation.
+      return try await call.withinDeadline { [self] in
         try await admit()
         try await slot?.value
         call.noteSlotTaken()
         return try await send()
       }
-      // The deadline cancels a child task, so that the call's record sees a timeout and not a cancellation.
-      guard let deadline = call.deadline else { return try await waitAndSend() }
-      return try await deadline.limit(call, waitAndSend)
     }
   }
 

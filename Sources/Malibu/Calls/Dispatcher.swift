@@ -92,9 +92,7 @@ final class Dispatcher: Sendable {
 
   /// The request's deadline, counted from now.
   func deadline(for request: borrowing Request) -> Deadline? {
-    // Tested here too, since a class's failable initialiser allocates even when it gives `nil`.
-    guard let seconds = request.deadline ?? configuration.deadline else { return nil }
-    return Deadline(after: seconds, on: configuration.clock)
+    Deadline.after(request.deadline ?? configuration.deadline, on: configuration.clock)
   }
 
   /// Starts a call.

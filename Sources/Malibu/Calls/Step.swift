@@ -26,7 +26,7 @@ enum Action: Sendable {
 
   /// This action, failing with `.timedOut` if it has no result after `seconds`.
   func limited(to seconds: TimeInterval?, in call: Call) -> Action {
-    guard let deadline = Deadline(after: seconds, on: call.client.clock) else { return self }
+    guard let deadline = Deadline.after(seconds, on: call.client.clock) else { return self }
     return .wait { next in .reply(try await deadline.limit(call) { try await next.run(self) }) }
   }
 }

@@ -45,9 +45,10 @@ extension Networking {
     let onNetwork = Set(activity?.exchanges.compactMap { $0.call.map(ObjectIdentifier.init) } ?? [])
     for operation in dispatcher.queue.openOperations
     where !onNetwork.contains(ObjectIdentifier(operation.call)) {
-      var request = Request.get(operation.target.resource)
-      request.storedBaseUrl = operation.target.baseUrl
-      guard let origin = dispatcher.encoder.origin(of: request) else { continue }
+      let (resource, base) = operation.target
+      guard let origin = dispatcher.encoder.origin(ofResource: resource, storedBaseUrl: base) else {
+        continue
+      }
       // Another transport does not tell what it is sending, so having a slot has to stand for that.
       if activity == nil, operation.isExecuting {
         statistics.origins[origin.description, default: .init()].activeCalls += 1

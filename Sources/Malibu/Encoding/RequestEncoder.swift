@@ -125,8 +125,12 @@ final class RequestEncoder: Sendable {
 
   /// Where the request would go with no hooks, if that is a valid address.
   func origin(of request: Request) -> Origin? {
-    let resource = HTTPURL.replacingWebSocketScheme(in: request.resource)
-    guard let absolute = HTTPURL.isAbsolute(resource) ? resource : request.storedBaseUrl else {
+    origin(ofResource: request.resource, storedBaseUrl: request.storedBaseUrl)
+  }
+
+  func origin(ofResource given: String, storedBaseUrl: String?) -> Origin? {
+    let resource = HTTPURL.replacingWebSocketScheme(in: given)
+    guard let absolute = HTTPURL.isAbsolute(resource) ? resource : storedBaseUrl else {
       return try? base()?.origin
     }
     return try? HTTPURL(absolute: absolute).origin

@@ -36,7 +36,7 @@ final class CircuitBreakerStep: Step {
 
   private let breaker: CircuitBreaker
   private let clock: any TimeSource
-  private let state = Lock(State())
+  private let state = Locked(State())
 
   init(_ breaker: CircuitBreaker, clock: any TimeSource) { (self.breaker, self.clock) = (breaker, clock) }
 
@@ -92,8 +92,7 @@ final class CircuitBreakerStep: Step {
       // A deadline ends a try by cancelling it. The origin is not to blame if most of the time went elsewhere.
       return call.notes.value.passedDeadline.map { seconds >= $0 / 2 } == true ? .failure : .unknown
     case .failure(let thrown):
-      guard let error = thrown.asNetworkError, error.isTransient else { return .unknown }
-      return error.kind == .circuitOpen ? .unknown : .failure
+      return thrown.asNetworkError?.isNetworkFailure == true ? .failure : .unknown
     }
   }
 }

@@ -108,8 +108,7 @@ private struct Attempts: Sendable {
     if case .success(let reply) = result {
       return mayRepeat && (reply.rejection != nil || policy.statusCodes.contains(reply.statusCode))
     }
-    guard let error = result.networkError, error.isTransient, !error.isFromRefresh, error.kind != .circuitOpen
-    else { return false }
+    guard let error = result.networkError, error.isNetworkFailure, !error.isFromRefresh else { return false }
     return mayRepeat || !error.wasSent
   }
 

@@ -87,11 +87,9 @@ public final class ServiceLocator: Sendable {
     let signIn = Promise<Void> { [tokens] in
       do {
         let exchange = try dispatcher.encoder.encode(call)
-        let wait: @Sendable () async throws -> Void = {
+        try await call.withinDeadline {
           try await tokens.signIn(for: exchange, next: dispatcher.pipeline.belowAuth)
         }
-        guard let deadline = call.deadline else { return try await wait() }
-        try await deadline.limit(call, wait)
       } catch {
         throw dispatcher.report(error, of: call)
       }

@@ -11,10 +11,15 @@ extension AddressPolicy {
 
     /// Reads an address such as `192.0.2.1` or `2001:db8::1`, or gives `nil` if `ip` is not one.
     public init?(_ ip: String, port: UInt16 = 443) {
+      guard let bytes = Self.bytes(of: ip) else { return nil }
+      self.init(bytes: bytes, port: port)
+    }
+
+    /// The 4 or 16 bytes of an address as it is written, so a mapped one has 16.
+    package static func bytes(of ip: String) -> [UInt8]? {
       let isIPv6 = ip.utf8.contains(UInt8(ascii: ":"))
       var bytes = [UInt8](repeating: 0, count: isIPv6 ? 16 : 4)
-      guard !ip.utf8.contains(0), inet_pton(isIPv6 ? AF_INET6 : AF_INET, ip, &bytes) == 1 else { return nil }
-      self.init(bytes: bytes, port: port)
+      return !ip.utf8.contains(0) && inet_pton(isIPv6 ? AF_INET6 : AF_INET, ip, &bytes) == 1 ? bytes : nil
     }
 
     package init(bytes: [UInt8], port: UInt16) {

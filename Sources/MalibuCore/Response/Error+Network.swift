@@ -5,11 +5,11 @@ import Foundation
 #endif
 
 extension NetworkError {
-  /// Whether the network failed, as opposed to the request, the reply or the server's certificate, so that the
-  /// same request may succeed later.
-  package var isTransient: Bool {
-    kind == .unreachable || kind == .timedOut || kind == .connectionLost || kind == .circuitOpen
-  }
+  /// Whether the network failed, as opposed to the request, the reply or the server's certificate.
+  package var isNetworkFailure: Bool { kind == .unreachable || kind == .timedOut || kind == .connectionLost }
+
+  /// Whether the same request may succeed later, though not at once if a circuit is open.
+  package var isTransient: Bool { isNetworkFailure || kind == .circuitOpen }
 
   /// Whether libcurl's message about a TLS handshake says that the peer closed or reset the connection.
   package static func describesCutHandshake(_ message: String) -> Bool {

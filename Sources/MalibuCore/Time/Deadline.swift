@@ -7,10 +7,14 @@ package final class Deadline: Sendable {
   private let clock: any TimeSource
   private let end: Instant
 
-  /// Counts from now. Gives `nil` for no time or an infinite one.
-  package init?(after seconds: TimeInterval?, on clock: any TimeSource) {
-    guard let seconds, seconds != .infinity else { return nil }
+  private init(seconds: TimeInterval, clock: any TimeSource) {
     (self.seconds, self.clock, end) = (seconds, clock, clock.instant + seconds)
+  }
+
+  /// Counts from now. Gives `nil` for no time or an infinite one, for which a failable initialiser would allocate.
+  package static func after(_ seconds: TimeInterval?, on clock: any TimeSource) -> Deadline? {
+    guard let seconds, seconds != .infinity else { return nil }
+    return Deadline(seconds: seconds, clock: clock)
   }
 
   package var remaining: TimeInterval { end - clock.instant }
@@ -56,5 +60,15 @@ package final class Deadline: Sendable {
   private func sleep() async throws {
     try Task.checkCancellation()
     if case let remaining = remaining, remaining > 0 { try await clock.sleep(for: remaining) }
+  }
+}
+
+extension Call {
+  /// Runs `work` under the call's deadline, if it has one.
+  package func withinDeadline<Value: Sendable>(_ work: @escaping @Sendable () async throws -> Value)
+    async throws -> Value
+  {
+    guard let deadline else { return try await work() }
+    return try await deadline.limit(self, work)
   }
 }

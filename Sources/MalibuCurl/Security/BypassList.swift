@@ -65,10 +65,7 @@ package struct BypassList {
 
   /// The 4 or 16 bytes of an IP address, whatever its brackets and zone.
   private static func address(_ host: String) -> [UInt8]? {
-    let digits = host.filter { $0 != "[" && $0 != "]" }.cut(at: "%").head
-    let isIPv6 = digits.contains(":")
-    var bytes = [UInt8](repeating: 0, count: isIPv6 ? 16 : 4)
-    return inet_pton(isIPv6 ? AF_INET6 : AF_INET, digits, &bytes) == 1 ? bytes : nil
+    AddressPolicy.Address.bytes(of: host.filter { $0 != "[" && $0 != "]" }.cut(at: "%").head)
   }
 
   private static func withoutFinalDot(_ name: String) -> String {

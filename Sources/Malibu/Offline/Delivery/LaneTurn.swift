@@ -27,7 +27,7 @@ struct LaneTurn: Sendable {
     else { return try setAside(record) }
 
     let entries = try repository.batchCandidates(startingWith: first, for: account)
-    let origin = stored.request.origin(base: nil)
+    let origin = repository.encoder.origin(of: stored.request)?.description ?? ""
     let items = try entries.map { entry in
       Scheduler.Item(
         id: entry.id, origin: origin, attempts: entry.attempts, expiry: entry.expiry,
@@ -120,13 +120,5 @@ struct LaneTurn: Sendable {
     if Entry(record)?.state.hasChildren != false {
       try editor.failChildren(of: record.id, which: "is damaged")
     }
-  }
-}
-
-extension Request {
-  /// The origin that the request goes to, or "" if its address is not valid.
-  func origin(base: String?) -> String {
-    let address = HTTPURL.isAbsolute(resource) ? resource : storedBaseUrl ?? base ?? ""
-    return (try? HTTPURL(absolute: address).origin.description) ?? ""
   }
 }

@@ -96,7 +96,7 @@ private struct FirstTry: CallRecord {
 
   private var submission: Submission { waiter.submission }
   private var outbox: Outbox { editor.outbox }
-  private var origin: String { submission.request.origin(base: dispatcher.encoder.baseUrl) }
+  private var origin: String { dispatcher.encoder.origin(of: submission.request)?.description ?? "" }
 
   func isAllowed(totals: StoreTotals) throws -> Bool {
     let request = submission.request

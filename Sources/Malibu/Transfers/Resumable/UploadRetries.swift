@@ -56,16 +56,14 @@ struct UploadRetries {
       return isCreation
         ? policy.statusCodes.contains(reply.statusCode) : Self.isTemporary(reply.statusCode, under: policy)
     case .failure(let thrown):
-      guard let error = thrown.asNetworkError, !error.isFromRefresh, error.kind != .circuitOpen else {
-        return false
-      }
+      guard let error = thrown.asNetworkError, !error.isFromRefresh else { return false }
       guard isCreation else {
-        return error.isTransient || (error.kind == .invalidResponse && request.method == .patch)
+        return error.isNetworkFailure || (error.kind == .invalidResponse && request.method == .patch)
       }
       // The server may have created an upload whose address was lost.
       let mayRepeat =
         !error.wasSent || request.headers["Idempotency-Key"] != nil || policy.retriesNonIdempotent
-      return error.isTransient && mayRepeat
+      return error.isNetworkFailure && mayRepeat
     }
   }
 }
