@@ -139,10 +139,12 @@ extension HAR {
   /// The exchanges in a file's bytes, without the entries that could never answer a request.
   static func exchanges(in data: Data, named name: String) throws -> [RecordedExchange] {
     func failure(_ subject: String, _ error: any Error) -> NetworkError {
+      // JSONDecoder has only an internal error, with no path, for the last two causes.
       let cause =
         (error as? DecodingError)?.summary(ofJSON: try? TextDecoder.utf8(ofJSON: data, charset: nil))
         ?? (error as? TextDecoder.Failure)?.reason
-        ?? (error as? NetworkError)?.reason ?? "\(error)"
+        ?? (error as? NetworkError)?.reason
+        ?? "a string is not valid Unicode, or a size or status is not an integer"
       return NetworkError(
         kind: .decoding, reason: "\(subject): \(cause)", underlyingError: error, wasSent: false)
     }

@@ -58,10 +58,12 @@ struct RecordedExchange: Sendable {
   private static func bytes(of content: HAR.Content) throws -> Data {
     guard let text = content.text else { return Data() }
     guard let encoding = content.encoding, !encoding.isEmpty else { return Data(text.utf8) }
-    guard encoding.equalsIgnoringCase("base64"),
-      let data = Data(base64Encoded: Data(text.utf8.filter { $0 > 0x20 }))
-    else {
-      throw NetworkError(kind: .decoding, reason: "the body is marked \(encoding), and is not valid base64")
+    guard encoding.equalsIgnoringCase("base64") else {
+      throw NetworkError(
+        kind: .decoding, reason: "the body is marked \(encoding), and only base64 can be read")
+    }
+    guard let data = Data(base64Encoded: Data(text.utf8.filter { $0 > 0x20 })) else {
+      throw NetworkError(kind: .decoding, reason: "the body is marked base64, and is not valid base64")
     }
     return data
   }

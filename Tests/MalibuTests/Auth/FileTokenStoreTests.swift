@@ -17,10 +17,24 @@ import Testing
     #expect(try FileManager.default.attributesOfItem(atPath: file.path)[.posixPermissions] as? Int == 0o600)
   }
 
-  @Test(arguments: ["", "{", #"{"version":2}"#]) func anUnreadableFileIsAnError(text: String) throws {
+  @Test(arguments: [
+    ("", "not valid JSON"), (#"{"version":1,"token":{"accessToken":"secret"#, "not valid JSON"),
+    (#"{"version":2}"#, "format version 2"),
+    (#"{"version":1,"accessToken":"secret","tokenType":"Bearer"}"#, "the key token is missing"),
+    (#"{"version":1,"token":{"accessToken":"secret"}}"#, "the key token.tokenType is missing"),
+    (#"{"version":1,"token":"secret"}"#, "at token:"),
+  ])
+  func anUnreadableFileIsAnErrorThatNamesTheCause(text: String, cause: String) throws {
     let folder = try TemporaryFolder()
     defer { folder.remove() }
     let store = FileTokenStore(file: try folder.write(text, to: "token"))
-    #expect(#expect(throws: NetworkError.self) { try store.load() }?.kind == .storage)
+    let error = try #require(throws: NetworkError.self) { try store.load() }
+    #expect(
+      error.kind == .storage && error.reason.contains(cause) && !error.reason.contains("secret"), "\(error)")
+  }
+
+  @Test func aNullTokenIsNoToken() throws {
+    let file = try TemporaryFolder().write(#"{"version":1,"token":null}"#, to: "token")
+    #expect(try FileTokenStore(file: file).load() == nil)
   }
 }

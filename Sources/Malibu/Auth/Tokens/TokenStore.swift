@@ -32,6 +32,13 @@ public struct FileTokenStore: TokenStore {
   private struct Contents: Codable {
     var version: Int = 1
     let token: Token?
+
+    init(token: Token) { self.token = token }
+
+    /// A file with no such key has some other shape, and must not be taken to mean that nobody is signed in.
+    init(from decoder: any Decoder) throws {
+      token = try decoder.container(keyedBy: CodingKeys.self).decode(Token?.self, forKey: .token)
+    }
   }
 
   private struct Version: Decodable {
@@ -55,8 +62,9 @@ public struct FileTokenStore: TokenStore {
       }
       return try JSONDecoder().decode(Contents.self, from: data).token
     } catch let error where !(error is NetworkError) {
+      let cause = (error as? DecodingError)?.summary(ofJSON: nil) ?? error.localizedDescription
       throw NetworkError(
-        kind: .storage, reason: "\(file.path) cannot be read as a token", underlyingError: error)
+        kind: .storage, reason: "\(file.path) cannot be read as a token: \(cause)", underlyingError: error)
     }
   }
 
