@@ -59,11 +59,14 @@ struct StatisticsTests {
       request.path == "/socket"
         ? .webSocket { while try $0.receive() != nil {} } : [.head(headers: ["Content-Length": "9"]), .stall]
     }
-    let api = client(for: server.url)
+    let log = EventLog()
+    let api = client(for: server.url) { $0.observers = [log] }
     let open = (try await api.stream(.get("stream")), try await api.webSocket(.get("socket")))
     #expect(figures(api, at: server) == [0, 2, 2])
     try await open.1.close()
     open.0.body.close()
+    // After the close handshake, the socket's connection stays until the server has closed it.
+    _ = await log.calls(after: 2)
     #expect(api.statistics.origins.isEmpty)
   }
 
