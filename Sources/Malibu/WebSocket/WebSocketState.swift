@@ -179,7 +179,10 @@ package struct WebSocketState {
       end(.timedOut, "the server did not answer a ping within \(settings.pingInterval ?? 0) seconds")
     case .draining(let answer): beginClosing(Closure(code: answer), now: now)
     case .closing where now < phaseDeadline: readerDeadline = nil
-    case .closing: end(.timedOut, "the socket did not close within \(settings.closeTimeout) seconds")
+    case .closing:
+      // The peer's close frame is no success while ours, and the messages ahead of it, are unwritten.
+      if case .success = inputEnd, !isFlushed { inputEnd = nil }
+      end(.timedOut, "the socket did not close within \(settings.closeTimeout) seconds")
     case .closed: break
     }
   }

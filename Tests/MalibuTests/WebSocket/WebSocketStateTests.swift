@@ -111,6 +111,16 @@ import Testing
     #expect(socket.errorKind == .timedOut && socket.state.closure == nil)
   }
 
+  @Test(arguments: [true, false]) func aPeerThatClosesAndStopsReadingIsATimeout(isWritten: Bool) throws {
+    var socket = Socket()
+    socket.state.send(Frame.frames(of: .text("last"), deflate: nil))
+    socket.receive([0x88, 2, 0x03, 0xE8])
+    if isWritten { #expect(try socket.written().count == 2) }
+    socket.advance(5)
+    #expect(socket.state.interest.isFinished && socket.state.closure?.code == .normal)
+    #expect(socket.errorKind == (isWritten ? nil : .timedOut))
+  }
+
   @Test func theCallerCanAnswerWhatCameBeforeThePeersClose() throws {
     var socket = Socket()
     socket.receive([0x82, 1, 1, 0x88, 2, 0x0F, 0xA1])
