@@ -4,7 +4,7 @@ import Malibu
 /// Begins a resumable upload, or goes on with the one that an earlier launch left. It then prints the upload's
 /// URL, and waits to be measured and killed.
 ///
-///     Probe upload plain|background|offline|durable FOLDER URL FILE [CHUNK_SIZE]
+///     Probe upload plain|full-disk|background|offline|durable FOLDER URL FILE [CHUNK_SIZE]
 enum UploadProbe {
   static func run(_ arguments: [String]) async throws {
     let preset: SessionConfiguration = arguments[0] == "background" ? .background : .default
@@ -17,6 +17,8 @@ enum UploadProbe {
       request = .upload(resumable: file, to: "files", chunkSize: size)
     }
     request.storePolicy = StorePolicy(rawValue: arguments[0]) ?? .unspecified
+    // That leaves room for the line that is printed, and not for a resume record.
+    if arguments[0] == "full-disk" { OutboxProbe.restrict(by: ["file-limit": 64]) }
 
     let response =
       if let transfer = try api.unfinishedTransfers().first {

@@ -19,7 +19,7 @@ final class InterceptorStep: Step {
 
   /// The secrets among the client's own headers stay at their origin, even if the interceptor has copied them.
   private func exchange(for request: PreparedRequest, replacing exchange: Exchange) -> Exchange {
-    var next = exchange.replacingRequest(with: request)
+    var next = exchange.replacingRequestAboveRedirects(with: request)
     guard request.address.origin != exchange.request.address.origin, !next.isAtCredentialOrigin else {
       return next
     }
@@ -47,7 +47,7 @@ final class PreProcessStep: Step {
     try request.check()
     let original = request.urlRequest
     try request.applyChanges(from: original, to: hook(original))
-    return exchange.replacingRequest(with: request)
+    return exchange.replacingRequestAboveRedirects(with: request)
   }
 }
 

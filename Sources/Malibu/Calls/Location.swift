@@ -15,14 +15,32 @@ extension Exchange {
     moved.request.address = address
     if address.origin != request.address.origin {
       moved.kind = .redirect
-      moved.request.headers.removeAll {
-        !Self.harmless.contains($0.name.lowercased()) || call.client.isSensitive($0.name)
-      }
+      moved.keepOnlyHarmlessHeaders()
     }
     if call.notes.value.credentialArea?.encloses(address) == false {
       moved.request.headers["Authorization"] = nil
     }
     return moved
+  }
+
+  /// ``replacingRequest(with:)`` for a hook that stands above redirects.
+  ///
+  /// Such a hook never sees a redirect, but does see the requests to an upload's address. Another origin gets
+  /// no more of its headers for that.
+  func replacingRequestAboveRedirects(with edited: PreparedRequest) -> Exchange {
+    var next = replacingRequest(with: edited)
+    if isAtForeignUpload, !isSideRequest, !isAtCredentialOrigin,
+      edited.address.origin == request.address.origin
+    {
+      next.keepOnlyHarmlessHeaders()
+    }
+    return next
+  }
+
+  private mutating func keepOnlyHarmlessHeaders() {
+    request.headers.removeAll { [call] in
+      !Self.harmless.contains($0.name.lowercased()) || call.client.isSensitive($0.name)
+    }
   }
 }
 

@@ -67,7 +67,7 @@ final class Pipeline: Sendable {
       DeliveryStep(),
       RetryStep(settings: settings, counter: parts.retries, servesDownloads: true),
       DownloadStep(maxSize: settings.maxDownloadSize, url: parts.encoder.url(of:)),
-      ResumableUploadStep(encoder: parts.encoder),
+      ResumableUploadStep(encoder: parts.encoder, approve: delegate?.request),
       UpdatesStep(),
     ]
     steps += settings.interceptors.map { InterceptorStep($0, encoder: parts.encoder) }

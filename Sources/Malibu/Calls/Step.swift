@@ -66,7 +66,8 @@ struct Exchange: Sendable {
   /// Whether the request goes to the origin that the client's credentials belong to.
   var isAtCredentialOrigin: Bool { request.address.origin == call.credentialOrigin }
 
-  private var isAtForeignUpload: Bool { kind == .redirect && call.request.resumableFile != nil }
+  /// Whether the request goes to an upload's address at another origin than the one that the caller named.
+  var isAtForeignUpload: Bool { kind == .redirect && call.request.resumableFile != nil }
 
   /// The caller's `cacheKey`, which stands for the URL that they asked for and for no other.
   var cacheKey: String? { kind == .original ? call.request.cacheKey : nil }

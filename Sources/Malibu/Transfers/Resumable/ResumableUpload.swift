@@ -9,7 +9,8 @@ struct ResumableUpload {
   private let file: ResumableFile
   private let messages: TusMessages
   private let record: UploadRecord?
-  private let allowsInsecure: Bool
+  private let settings: SessionConfiguration
+  private let approve: RedirectStep.Approval?
   private let next: Next
   private var retries: UploadRetries
   private var version: FileVersion
@@ -17,14 +18,16 @@ struct ResumableUpload {
   /// `nil` while the server has to be asked.
   private var offset: Int64?
   private var restarts: Int = 0
+  /// The idempotency key for creating the upload again, which every retry of that request shares.
+  private var replacementKey: String?
 
   init(
     _ exchange: Exchange, sending file: ResumableFile, record: UploadRecord?, settings: SessionConfiguration,
-    next: Next
+    approve: RedirectStep.Approval?, next: Next
   ) throws {
     (call, self.file, self.record, self.next) = (exchange.call, file, record, next)
     messages = TusMessages(for: exchange, sending: file)
-    allowsInsecure = settings.allowsInsecureRedirects
+    (self.settings, self.approve) = (settings, approve)
     retries = UploadRetries(
       policy: call.request.retryPolicy ?? settings.retryPolicy, start: settings.clock.now)
     version = try FileVersion(of: file.url, isStoredCopy: call.purpose == .replay)
@@ -63,7 +66,7 @@ struct ResumableUpload {
   private func nextExchange() throws -> Exchange {
     var exchange =
       switch (address, offset) {
-      case (nil, _): messages.creation(length: version.size, isReplacement: restarts > 0)
+      case (nil, _): messages.creation(length: version.size, replacementKey: replacementKey)
       case (let address?, nil): messages.request(.head, to: address)
       case (let address?, let offset?): try messages.chunk(at: offset, of: version.size, to: address)
       }
@@ -80,7 +83,8 @@ struct ResumableUpload {
       if address != nil {
         try takeOffset(from: response, to: exchange.request)
       } else {
-        try begin(at: createdAddress(in: response, to: exchange.request))
+        let created = try createdAddress(in: response, to: exchange.request)
+        try begin(at: await approved(created, namedIn: response))
       }
       return .success(reply)
     } catch {
@@ -92,7 +96,7 @@ struct ResumableUpload {
     guard let location = response.headers.values(for: "Location").first, !location.isEmpty else {
       throw NetworkError(kind: .invalidResponse, reason: "the new upload has no Location", response: response)
     }
-    let created = try response.location(location, allowsInsecure: allowsInsecure)
+    let created = try response.location(location, allowsInsecure: settings.allowsInsecureRedirects)
     // Credentials that a redirect has dropped never come back, and a request to this address would have them.
     let origin = creation.address.origin
     guard response.redirects.isEmpty || response.request.address.origin == origin || created.origin != origin
@@ -104,8 +108,31 @@ struct ResumableUpload {
     return created
   }
 
+  /// An address at another origin takes the file there as a redirect would, so it needs the same consent.
+  private func approved(_ created: HTTPURL, namedIn response: Response) async throws -> HTTPURL {
+    guard created.origin != response.request.address.origin else { return created }
+    if call.request.followsRedirects ?? settings.followsRedirects {
+      guard let approve else { return created }
+      let proposed = messages.request(.patch, to: created).request
+      if var address = try await approve(response, proposed)?.address {
+        // The address is saved, and a resume record holds no credentials.
+        address.userInfo = nil
+        return address
+      }
+    }
+    throw NetworkError(
+      kind: .invalidResponse,
+      reason:
+        "the upload's address is refused: it is at another origin, and a redirect there is not followed",
+      response: response)
+  }
+
   private mutating func begin(at created: HTTPURL) throws {
-    try record?.save(created, for: version)
+    do {
+      try record?.save(created, for: version)
+    } catch is NetworkError where !call.outlivesProcess(under: settings) {
+      // A program whose disk is full can still upload.
+    }
     // An empty file has no chunk, so a HEAD confirms it and gives the response its URL.
     (address, offset) = (created, version.size == 0 ? nil : 0)
     retries.beginUpload()
@@ -152,5 +179,6 @@ struct ResumableUpload {
 
   private mutating func restart() {
     (address, offset, restarts) = (nil, nil, restarts + 1)
+    replacementKey = UUID().uuidString
   }
 }

@@ -5,8 +5,11 @@ import Foundation
 /// It stands above interceptors and auth, so that each of those requests is signed afresh.
 final class ResumableUploadStep: Step {
   private let encoder: RequestEncoder
+  private let approve: RedirectStep.Approval?
 
-  init(encoder: RequestEncoder) { self.encoder = encoder }
+  init(encoder: RequestEncoder, approve: RedirectStep.Approval?) {
+    (self.encoder, self.approve) = (encoder, approve)
+  }
 
   func handle(_ exchange: Exchange) throws -> Action {
     let call = exchange.call
@@ -40,7 +43,7 @@ final class ResumableUploadStep: Step {
   {
     let call = exchange.call
     var upload = try ResumableUpload(
-      exchange, sending: file, record: record, settings: encoder.configuration, next: next)
+      exchange, sending: file, record: record, settings: encoder.configuration, approve: approve, next: next)
     let reply: Reply
     do {
       reply = try await upload.run(from: saved(in: record, for: exchange))
@@ -104,8 +107,13 @@ final class ResumableUploadStep: Step {
     }
   }
 
-  private func outlivesProcess(_ call: Call) -> Bool {
-    call.purpose == .replay || (encoder.configuration.recordsTransfers && call.isRecordableTransfer)
+  private func outlivesProcess(_ call: Call) -> Bool { call.outlivesProcess(under: encoder.configuration) }
+}
+
+extension Call {
+  /// Whether the caller relies on a later launch to finish the upload, which takes a resume record.
+  func outlivesProcess(under settings: SessionConfiguration) -> Bool {
+    purpose == .replay || (settings.recordsTransfers && isRecordableTransfer)
   }
 }
 

@@ -18,11 +18,11 @@ struct TusMessages {
   }
 
   /// An upload that replaces another needs a new idempotency key, or it would be given the old address.
-  func creation(length: Int64, isReplacement: Bool) -> Exchange {
+  func creation(length: Int64, replacementKey: String?) -> Exchange {
     var post = template
     post.request.headers["Upload-Length"] = String(length)
     if let metadata = file.metadataField { post.request.headers["Upload-Metadata"] = metadata }
-    post.request.headers["Idempotency-Key"] = key.map { isReplacement ? UUID().uuidString : $0 }
+    post.request.headers["Idempotency-Key"] = key.map { replacementKey ?? $0 }
     return post
   }
 

@@ -40,8 +40,8 @@ struct UploadRetries {
     failures += 1
     let asked = (try? result.get())?.headers.retryAfter(now: now) ?? 0
     // Only a HEAD can tell whether the last chunk moved the offset before it failed.
-    guard !isSpent else { return request.method == .patch && asked == 0 ? 0 : nil }
-    let delay = max(asked, policy.backoff.delay(after: failures))
+    guard !isSpent || request.method == .patch else { return nil }
+    let delay = isSpent ? asked : max(asked, policy.backoff.delay(after: failures))
     guard asked == 0 || asked <= policy.maxRetryAfter,
       now.timeIntervalSince(start) + delay < policy.deadline ?? .infinity
     else { return nil }

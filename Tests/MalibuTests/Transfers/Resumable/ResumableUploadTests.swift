@@ -78,6 +78,19 @@ import Testing
     #expect(tus.log == "POST " + (0..<10).map { "PATCH@\($0) HEAD" }.joined(separator: " "))
   }
 
+  @Test func aLastTryThatMovesTheOffsetIsFreeAfterItsRetryAfter() async throws {
+    let clock = ManualClock()
+    tus.interfere { request, keep in
+      guard request.number == 2 else { return nil }
+      keep(2)
+      return .status(503, headers: ["Retry-After": "7"])
+    }
+    let upload = rig.launch { ($0.clock, $0.retryPolicy) = (clock, RetryPolicy(count: 0)) }.request(
+      rig.request)
+    clock.advance(by: try await clock.waitForSleep())
+    #expect(try await upload.value.isSuccess && tus.log == "POST PATCH@0 HEAD PATCH@2 PATCH@6")
+  }
+
   @Test(arguments: [nil, "0", "5", "-1", "x", "99999999999999999999"])
   func triesThatMoveNothingAreBounded(offset: String?) async throws {
     tus.interfere { request, _ in
@@ -117,6 +130,15 @@ import Testing
     request.headers["Idempotency-Key"] = hasKey ? "k" : nil
     #expect(try await kind(of: rig.launch().request(request)) == (hasKey ? nil : .connectionLost))
     #expect(tus.requests.count == (hasKey ? 5 : 1))
+  }
+
+  @Test func theRetriesOfANewCreationShareANewKey() async throws {
+    tus.answer([2: .status(404), 3: .close])
+    var request = rig.request
+    request.headers["Idempotency-Key"] = "k"
+    _ = try await rig.launch().request(request).validate().value
+    let keys = tus.server.keys.compactMap { $0 }
+    #expect(keys.count == 3 && keys.first == "k" && Set(keys.dropFirst()).subtracting(["k"]).count == 1)
   }
 
   @Test func theDeadlineCoversAllRequests() async throws {

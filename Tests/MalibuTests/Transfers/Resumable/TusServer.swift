@@ -82,13 +82,14 @@ struct UploadRig: Sendable {
   /// A client that retries twice, without waiting.
   func launch(
     _ preset: SessionConfiguration = .default, transport: (any Transport)? = nil,
+    delegate: (any SessionDelegate)? = nil,
     configure: (inout SessionConfiguration) -> Void = { _ in }
   ) -> Networking<Request> {
     var settings = preset
     (settings.name, settings.directory, settings.baseUrl) = ("probe", dataFolder, tus.server.url)
     settings.retryPolicy = RetryPolicy(count: 2, backoff: Backoff(initial: 0, maximum: 0))
     configure(&settings)
-    return Networking(sessionConfiguration: settings, transport: transport)
+    return Networking(sessionConfiguration: settings, sessionDelegate: delegate, transport: transport)
   }
 
   /// Leaves an upload whose first chunk has arrived, after three requests.

@@ -47,14 +47,20 @@ import Testing
     let storage = try TusServer()
     storage.uploads.withLock { $0["/files/1"] = Data() }
     let rig = try UploadRig(locationPrefix: "http://ada:secret@127.0.0.1:\(storage.server.port)")
-    let signer = Intercepting(editing: { $0.headers["X-Api-Key"] = "secret" })
+    let signer = Intercepting(editing: { ($0.headers["X-Api-Key"], $0.headers["X-Tenant"]) = ("secret", "7") }
+    )
     let api = rig.launch { ($0.headers, $0.interceptors) = (["X-Shelf": "secret"], [signer]) }
+    api.preProcessRequest = {
+      var request = $0
+      request.setValue("secret", forHTTPHeaderField: "X-Hmac")
+      return request
+    }
     api.authenticate(bearerToken: "secret")
     storage.answer([2: .status(403)])
     #expect(try await api.request(rig.request).value.statusCode == 403)
     _ = try await api.request(rig.request).validate().value
     #expect(storage.texts == [UploadRig.text] && rig.tus.log == "POST")
-    for name in ["Authorization", "X-Api-Key", "X-Shelf"] {
+    for name in ["Authorization", "X-Api-Key", "X-Shelf", "X-Tenant", "X-Hmac"] {
       #expect(rig.tus.requests.first?.headers[name] != nil)
       #expect(storage.requests.allSatisfy { $0.headers[name] == nil })
     }
@@ -74,6 +80,30 @@ import Testing
     let signer = Intercepting(editing: { $0.headers["X-Api-Key"] = "secret" })
     _ = try await rig.launch { $0.interceptors = [tracer, signer] }.request(rig.request).validate().value
     #expect(storage.requests.map { $0.headers["X-Api-Key"] } == [nil, nil, nil])
+  }
+
+  private final class Gatekeeper: SessionDelegate {
+    let allows: Bool
+
+    init(allows: Bool) { self.allows = allows }
+
+    func request(following redirect: Response, proposed: PreparedRequest) -> PreparedRequest? {
+      allows ? proposed : nil
+    }
+  }
+
+  @Test(arguments: [(true, true), (true, false), (false, true)], [true, false])
+  func anotherOriginNeedsTheConsentThatARedirectDoes(consent: (client: Bool, delegate: Bool), isForeign: Bool)
+    async throws
+  {
+    let (storage, delegate) = (try TusServer(), Gatekeeper(allows: consent.delegate))
+    storage.uploads.withLock { $0["/files/1"] = Data() }
+    let rig = try UploadRig(locationPrefix: isForeign ? storage.server.url.absoluteString : "")
+    let api = rig.launch(delegate: delegate) { $0.followsRedirects = consent.client }
+    let isRefused = isForeign && consent != (true, true)
+    #expect(try await kind(of: api.request(rig.request).validate()) == (isRefused ? .invalidResponse : nil))
+    #expect(try storage.requests.isEmpty == (isRefused || !isForeign) && rig.records.isEmpty)
+    withExtendedLifetime(delegate) {}
   }
 
   @Test(arguments: [true, false]) func aRedirectedCreationCannotLeadBack(leadsBack: Bool) async throws {

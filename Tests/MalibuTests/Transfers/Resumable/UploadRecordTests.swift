@@ -96,6 +96,14 @@ import Testing
     #expect(try await rig.launch(.ephemeral).request(rig.request).value.isSuccess)
   }
 
+  @Test func aClientWhoseDiskIsFullStillUploads() async throws {
+    let child = try ChildProcess(
+      Executable.built("Probe"),
+      ["upload", "full-disk", rig.dataFolder.path, tus.server.url.absoluteString, rig.file.path])
+    try await child.waitForOutput("uploaded")
+    #expect(try tus.texts == [UploadRig.text] && rig.records.isEmpty)
+  }
+
   @Test func deletingTerminatesTheUpload() async throws {
     try await rig.interrupt()
     try FileManager.default.removeItem(at: rig.file)
