@@ -45,3 +45,15 @@ public struct AddressPolicy: Sendable, Equatable {
     lhs.name == rhs.name && lhs.allowsProxies == rhs.allowsProxies
   }
 }
+
+extension AddressPolicy {
+  /// The cause of a refusal that is due to the client's settings, and says nothing about the request's address.
+  package struct HiddenAddress: Error, CustomStringConvertible {
+    package let description: String
+
+    package init(by detour: String) {
+      description =
+        "\(detour) would hide the address from addressPolicy; set proxy to .direct, or use allowingProxies()"
+    }
+  }
+}

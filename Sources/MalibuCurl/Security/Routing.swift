@@ -59,11 +59,7 @@ struct Routing {
   private func checkDetour(to origin: Origin, isResolved: Bool) throws {
     let detour = socketPath == nil ? "a proxy" : "a Unix socket"
     guard addressPolicy?.allowsProxies != false else {
-      throw NetworkError(
-        kind: .addressRefused,
-        reason:
-          "\(detour) would hide the address from addressPolicy; set proxy to .direct, or use allowingProxies()"
-      )
+      throw NetworkError(kind: .addressRefused, underlyingError: AddressPolicy.HiddenAddress(by: detour))
     }
     guard !isResolved else {
       throw NetworkError(

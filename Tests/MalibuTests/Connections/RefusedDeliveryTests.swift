@@ -33,6 +33,19 @@ struct RefusedDeliveryTests {
     #expect(server.paths == ["/last"])
   }
 
+  @Test func aProxyThatThePolicyRefusesFailsNoEntry() async throws {
+    let ids = try await rig.fill("a", "b")
+    let server = try rig.serve()
+    let misconfigured = rig.anotherClient {
+      ($0.proxy, $0.addressPolicy, $0.offline.maxAttempts) = (.server(server.url), .publicOnly, 1)
+    }
+    #expect(try await misconfigured.replay().value.interruption?.kind == .addressRefused)
+    #expect(try rig.store.pending().map(\.id) == ids && server.connectionCount == 0)
+    isAllowed.withLock { $0 = true }
+    try await rig.replay()
+    #expect(server.paths == ["/a", "/b"])
+  }
+
   @Test func aBatchThatMayHaveArrivedStaysWholeUntilItsAttemptsAreUsed() async throws {
     let ids = try await rig.fill(events(2))
     let server = try rig.serve(replies: [.close])

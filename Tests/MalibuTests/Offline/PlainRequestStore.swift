@@ -8,10 +8,13 @@ final class PlainRequestStore: RequestStore {
   let base = MemoryRequestStore()
   /// Runs after each change, where another thread might act.
   let afterChange = Locked<(@Sendable () throws -> Void)?>(nil)
+  /// Runs before each insertion, which a slow disk would hold up.
+  let beforeInsert = Locked<(@Sendable () -> Void)?>(nil)
 
   var folder: URL { base.folder }
 
   func insert(_ record: RequestRecord, within limits: StoreLimits) throws {
+    beforeInsert.value?()
     try base.insert(record, within: limits)
   }
 

@@ -172,6 +172,49 @@ import Testing
     ahead.cancel()
   }
 
+  @Test(arguments: [0, -1, Double.nan], [StorePolicy.offline, .durable])
+  func aStoredWriteThatHadNoTimeLeftIsDelivered(seconds: Double, policy: StorePolicy) async throws {
+    let api = limited { $0.deadline = nil }
+    _ = try? await api.request(request("a", deadline: seconds, policy: policy)).value
+    _ = try await api.replay().value
+    #expect(try api.offlineStore.pending().isEmpty && server.requests.map(\.path) == ["/a"])
+  }
+
+  @Test(arguments: [(0.01, 60.0), (90, 90)])
+  func aDeliveryHasAtLeastTheTimeout(given: TimeInterval, allowed: TimeInterval) async throws {
+    let api = limited()
+    _ = try await api.enqueue(request("stall", deadline: given, policy: .durable))
+    _ = try await server.waitForRequests(1)
+    #expect(try await clock.waitForSleep() == allowed)
+    api.cancelAllRequests()
+  }
+
+  @Test func aWriteWhoseCommitOutlastsItIsStoredOnce() async throws {
+    let (store, insertions) = (PlainRequestStore(), Locked(0))
+    let api = limited(mode: .sync) { $0.offline.store = store }
+    store.beforeInsert.withLock { [clock] in
+      $0 = {
+        insertions.withLock { $0 += 1 }
+        guard insertions.value == 1 else { return }
+        clock.advance(by: 5)
+        // The deadline cancels the task that is storing, which cannot suspend here.
+        let end = ContinuousClock.now + .seconds(60)
+        while !Task.isCancelled, .now < end { sched_yield() }
+      }
+    }
+    // Having expired while it waited for its slot, the write goes to the store without a try.
+    var write = request("a", deadline: nil, policy: .offline)
+    write.delivery.expiresAfter = 1
+    api.suspend()
+    let promise = api.request(write)
+    _ = try await clock.waitForSleep()
+    clock.advance(by: 2)
+    api.resume()
+    let error = try await failure(of: promise)
+    _ = try await api.request(request("after", deadline: .infinity)).value
+    #expect(insertions.value == 1 && [.timedOut, .expired].contains(error.kind), "\(error)")
+  }
+
   @Test func aBackgroundDownloadStaysOnOffer() async throws {
     let api = limited(.backgroundDownload)
     let download = api.download(.get("drip"), to: folder.file("a"))

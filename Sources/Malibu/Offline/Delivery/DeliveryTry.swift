@@ -123,6 +123,9 @@ final class DeliveryTry: CallRecord {
       request.context = made.context
       if made.resumableFile != nil { request.retryPolicy = made.retryPolicy }
     }
+    // A caller may pass on the little time that it has left, in which no try could succeed and free the lane.
+    let timeout = request.timeout ?? dispatcher.configuration.timeout
+    request.deadline = request.deadline.map { Double.maximum($0, timeout) }
     let call = waiter?.call.copy(with: request) ?? dispatcher.makeCall(request, mock: nil)
     (call.purpose, call.deadline) = (.replay, dispatcher.deadline(for: request))
     call.mock = call.mock ?? dispatcher.hooks.mocks?.proposal(for: request)
@@ -194,7 +197,7 @@ final class DeliveryTry: CallRecord {
     }
     let isForToken = error.isFromRefresh || notes.refreshFailed
     let wasSent = wasRecorded && (notes.wasSent || (error.wasSent && !isForToken))
-    if error.kind == .addressRefused, !isForToken {
+    if error.kind == .addressRefused, !isForToken, !(error.underlyingError is AddressPolicy.HiddenAddress) {
       // Waiting would hold up the lane for good. A batch that may have arrived must stay whole.
       let staysWhole = entries.first?.state.batch != nil || (wasSent && batch != nil)
       var ending = staysWhole ? failed(error, .counted) : Ending(outcome: .refused, error: error)

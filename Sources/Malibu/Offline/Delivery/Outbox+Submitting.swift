@@ -93,6 +93,8 @@ private struct FirstTry: CallRecord {
   let waiter: Waiter
   let editor: EntryEditor
   let dispatcher: Dispatcher
+  /// Set beside ``Queued``, which a deadline that passes during the commit replaces with its own error.
+  let isQueued = Locked(false)
 
   private var submission: Submission { waiter.submission }
   private var outbox: Outbox { editor.outbox }
@@ -168,10 +170,12 @@ private struct FirstTry: CallRecord {
     let hasExpired = submission.request.delivery.expiresAfter.map { submission.date + $0 <= outbox.now }
     guard try hasExpired == true || !mayGoNow(before: submission.id) else { return }
     try queue()
+    isQueued.withLock { $0 = true }
     throw Queued()
   }
 
   func didFinish(_ call: Call, with result: Result<Response, any Error>) -> Result<Response, any Error> {
+    guard !isQueued.value else { return .failure(Queued()) }
     guard !Task.isCancelled, var cause = Self.reasonToStore(after: result) else {
       return result.mapError(\.asNotStored)
     }
