@@ -5,8 +5,7 @@ extension Exchange {
     "accept", "accept-charset", "accept-encoding", "accept-language", "cache-control", "content-encoding",
     "content-language", "content-length", "content-type", "idempotency-key", "if-modified-since",
     "if-none-match", "if-range", "last-event-id", "pragma", "range", "traceparent", "tracestate",
-    "tus-resumable", "upload-length",
-    "upload-metadata", "upload-offset", "user-agent",
+    "tus-resumable", "upload-checksum", "upload-length", "upload-metadata", "upload-offset", "user-agent",
   ]
 
   /// This exchange for `address`, without the headers that must not go there.

@@ -7,7 +7,7 @@ public protocol SessionDelegate: AnyObject, Sendable {
 
   /// Gives the request to send after a redirect: `proposed`, a changed one, or `nil` to hand the caller `redirect`.
   ///
-  /// It is also asked about a resumable upload's URL at another origin. There `nil` fails the upload.
+  /// It is also asked about a resumable upload's URL at another origin. There `nil` or a changed URL fails the upload.
   func request(following redirect: Response, proposed: PreparedRequest) async throws -> PreparedRequest?
 
   /// Hears about each reply, those to earlier attempts and hops included. A ``CallObserver`` hears of failures too.

@@ -33,7 +33,7 @@ public struct Request: Sendable {
   /// Seconds for the whole call, from when it is made: all waiting, every try, and a streamed body.
   ///
   /// The call then fails with `.timedOut`. It is `nil` for the client's setting, and `.infinity` for none.
-  /// Each delivery of a stored request has this long again, or its ``timeout`` if that is longer.
+  /// Each delivery of a stored request has this long again, and at least a minute.
   public var deadline: TimeInterval?
 
   /// Whether `Content-Encoding` is undone. If `false`, you get the body's bytes as they came.

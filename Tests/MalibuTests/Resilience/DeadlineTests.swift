@@ -181,7 +181,7 @@ import Testing
   }
 
   @Test(arguments: [(0.01, 60.0), (90, 90)])
-  func aDeliveryHasAtLeastTheTimeout(given: TimeInterval, allowed: TimeInterval) async throws {
+  func aDeliveryHasAtLeastAMinute(given: TimeInterval, allowed: TimeInterval) async throws {
     let api = limited()
     _ = try await api.enqueue(request("stall", deadline: given, policy: .durable))
     _ = try await server.waitForRequests(1)

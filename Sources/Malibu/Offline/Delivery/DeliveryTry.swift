@@ -21,6 +21,9 @@ final class DeliveryTry: CallRecord {
     var uploadOffset: Int64?
   }
 
+  /// A caller may pass on the little time that it has left, in which no try could succeed and free the lane.
+  private static let minimumDeadline: TimeInterval = 60
+
   private let turn: LaneTurn
   private let first: StoredRequest
   private let entries: [Entry]
@@ -123,9 +126,7 @@ final class DeliveryTry: CallRecord {
       request.context = made.context
       if made.resumableFile != nil { request.retryPolicy = made.retryPolicy }
     }
-    // A caller may pass on the little time that it has left, in which no try could succeed and free the lane.
-    let timeout = request.timeout ?? dispatcher.configuration.timeout
-    request.deadline = request.deadline.map { Double.maximum($0, timeout) }
+    request.deadline = request.deadline.map { max(Self.minimumDeadline, $0) }
     let call = waiter?.call.copy(with: request) ?? dispatcher.makeCall(request, mock: nil)
     (call.purpose, call.deadline) = (.replay, dispatcher.deadline(for: request))
     call.mock = call.mock ?? dispatcher.hooks.mocks?.proposal(for: request)

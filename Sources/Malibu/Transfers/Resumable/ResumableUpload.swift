@@ -84,7 +84,8 @@ struct ResumableUpload {
         try takeOffset(from: response, to: exchange.request)
       } else {
         let created = try createdAddress(in: response, to: exchange.request)
-        try begin(at: await approved(created, namedIn: response))
+        try await checkConsent(to: created, namedIn: response)
+        try begin(at: created)
       }
       return .success(reply)
     } catch {
@@ -109,16 +110,13 @@ struct ResumableUpload {
   }
 
   /// An address at another origin takes the file there as a redirect would, so it needs the same consent.
-  private func approved(_ created: HTTPURL, namedIn response: Response) async throws -> HTTPURL {
-    guard created.origin != response.request.address.origin else { return created }
+  private func checkConsent(to created: HTTPURL, namedIn response: Response) async throws {
+    guard created.origin != response.request.address.origin else { return }
     if call.request.followsRedirects ?? settings.followsRedirects {
-      guard let approve else { return created }
+      guard let approve else { return }
+      // A changed URL is no consent to this one, and may hold credentials, which the record must not.
       let proposed = messages.request(.patch, to: created).request
-      if var address = try await approve(response, proposed)?.address {
-        // The address is saved, and a resume record holds no credentials.
-        address.userInfo = nil
-        return address
-      }
+      if try await approve(response, proposed)?.address == created { return }
     }
     throw NetworkError(
       kind: .invalidResponse,

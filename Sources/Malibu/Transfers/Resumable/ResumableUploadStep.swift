@@ -84,8 +84,10 @@ final class ResumableUploadStep: Step {
     -> (address: HTTPURL, file: FileVersion)?
   {
     guard let saved = try record?.load() else { return nil }
-    let isDowngrade = exchange.request.address.origin.isSecure && !saved.address.origin.isSecure
-    return isDowngrade && !encoder.configuration.allowsInsecureRedirects ? nil : saved
+    let (origin, settings) = (exchange.request.address.origin, encoder.configuration)
+    if origin.isSecure, !saved.address.origin.isSecure, !settings.allowsInsecureRedirects { return nil }
+    let followsRedirects = exchange.call.request.followsRedirects ?? settings.followsRedirects
+    return followsRedirects || saved.address.origin == origin ? saved : nil
   }
 
   /// Without a record the upload is a new one, which no later call can resume.

@@ -53,6 +53,7 @@ import Testing
     api.preProcessRequest = {
       var request = $0
       request.setValue("secret", forHTTPHeaderField: "X-Hmac")
+      request.setValue("sha1 c3Vt", forHTTPHeaderField: "Upload-Checksum")
       return request
     }
     api.authenticate(bearerToken: "secret")
@@ -60,6 +61,7 @@ import Testing
     #expect(try await api.request(rig.request).value.statusCode == 403)
     _ = try await api.request(rig.request).validate().value
     #expect(storage.texts == [UploadRig.text] && rig.tus.log == "POST")
+    #expect(storage.requests.allSatisfy { $0.headers["Upload-Checksum"] == "sha1 c3Vt" })
     for name in ["Authorization", "X-Api-Key", "X-Shelf", "X-Tenant", "X-Hmac"] {
       #expect(rig.tus.requests.first?.headers[name] != nil)
       #expect(storage.requests.allSatisfy { $0.headers[name] == nil })
@@ -103,6 +105,31 @@ import Testing
     let isRefused = isForeign && consent != (true, true)
     #expect(try await kind(of: api.request(rig.request).validate()) == (isRefused ? .invalidResponse : nil))
     #expect(try storage.requests.isEmpty == (isRefused || !isForeign) && rig.records.isEmpty)
+    withExtendedLifetime(delegate) {}
+  }
+
+  @Test func aClientThatFollowsNoRedirectsDoesNotResumeAtAnotherOrigin() async throws {
+    let storage = try TusServer()
+    storage.uploads.withLock { $0["/files/1"] = Data() }
+    storage.answer([2: .status(403)])
+    let rig = try UploadRig(locationPrefix: storage.server.url.absoluteString)
+    #expect(try await rig.launch().request(rig.request).value.statusCode == 403)
+    let strict = rig.launch { $0.followsRedirects = false }
+    #expect(try await kind(of: strict.request(rig.request)) == .invalidResponse)
+    #expect(storage.log == "PATCH@0 PATCH@4")
+  }
+
+  @Test func aDelegateThatChangesTheAddressRefusesIt() async throws {
+    final class Signer: SessionDelegate {
+      func request(following redirect: Response, proposed: PreparedRequest) throws -> PreparedRequest? {
+        try PreparedRequest(
+          method: proposed.method, url: #require(URL(string: "\(proposed.url)?token=secret")))
+      }
+    }
+    let (storage, delegate) = (try TusServer(), Signer())
+    let rig = try UploadRig(locationPrefix: storage.server.url.absoluteString)
+    #expect(try await kind(of: rig.launch(delegate: delegate).request(rig.request)) == .invalidResponse)
+    #expect(try storage.requests.isEmpty && rig.records.isEmpty)
     withExtendedLifetime(delegate) {}
   }
 
