@@ -61,7 +61,11 @@ import Testing
     for try await _ in socket.messages {
       read += 1
       // A whole request to another server is much slower than this one's writes.
-      if read < 20 { _ = try await open { _ in }.socket.receive() }
+      if read < 20 {
+        let other = try await open { _ in }
+        defer { other.server.stop() }
+        _ = try await other.socket.receive()
+      }
       lead = max(lead, sent.value - read)
     }
     #expect(read == 400 && lead * size < 64 << 20)
