@@ -14,11 +14,13 @@ final class CallerContext: Sendable {
 
   /// Starts a call with those values, and gives its promise.
   func start(_ body: @escaping @Sendable () -> NetworkPromise) async -> NetworkPromise {
-    // Handed over under a lock, because Thread Sanitizer cannot always see the order that a continuation gives.
-    let started = Locked(NetworkPromise())
+    // Both directions go through a lock, because Thread Sanitizer cannot always see the order that a stream or a
+    // continuation gives.
+    let (work, started) = (Locked<(@Sendable () -> NetworkPromise)?>(nil), Locked(NetworkPromise()))
+    work.withLock { $0 = body }
     await withCheckedContinuation { caller in
       jobs.yield {
-        let promise = body()
+        let promise = work.value?() ?? started.value
         started.withLock { $0 = promise }
         caller.resume()
       }
