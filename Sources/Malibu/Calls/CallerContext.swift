@@ -16,11 +16,12 @@ final class CallerContext: Sendable {
   func start(_ body: @escaping @Sendable () -> NetworkPromise) async -> NetworkPromise {
     // Both directions go through a lock, because Thread Sanitizer cannot always see the order that a stream or a
     // continuation gives.
-    let (work, started) = (Locked<(@Sendable () -> NetworkPromise)?>(nil), Locked(NetworkPromise()))
-    work.withLock { $0 = body }
+    let (work, started) = (Locked(body), Locked(NetworkPromise()))
+    // Creating a lock does not take it.
+    work.withLock { _ in }
     await withCheckedContinuation { caller in
       jobs.yield {
-        let promise = work.value?() ?? started.value
+        let promise = work.value()
         started.withLock { $0 = promise }
         caller.resume()
       }

@@ -56,7 +56,7 @@ final class ResumableUploadStep: Step {
         kind: .invalidResponse, reason: "the upload got a \(reply.statusCode), which is not followed")
     }
     guard reply.statusCode.isSuccessStatus else { return reply }
-    if outlivesProcess(call) {
+    if call.outlivesProcess(under: encoder.configuration) {
       call.notes.withLock { $0.finishedUpload = record?.path }
     } else {
       try record?.clear()
@@ -103,13 +103,11 @@ final class ResumableUploadStep: Step {
       return try await UploadRecords(in: folders.data).claim(
         UploadRecords.name(of: file, to: destination, isStoredCopy: isStored),
         storedCopy: isStored ? file.url.lastPathComponent : nil)
-    } catch is NetworkError where !outlivesProcess(exchange.call) {
+    } catch is NetworkError where !exchange.call.outlivesProcess(under: encoder.configuration) {
       // A program with nowhere to write can still upload.
       return nil
     }
   }
-
-  private func outlivesProcess(_ call: Call) -> Bool { call.outlivesProcess(under: encoder.configuration) }
 }
 
 extension Call {
