@@ -208,12 +208,13 @@ extension Outbox {
     if request.body == nil { request.parameterTree = [:] }
     request.body = .data(body)
     let headers = request.headers.map { [$0.lowercased(), $1] }.filter { $0[0] != "idempotency-key" }
+    let compression: [String] = request.compressesBody.map { ["compressed: \($0)"] } ?? []
     let parts =
       [
         name, request.method.rawValue, request.storedBaseUrl ?? "", request.resource,
         try encoder.query(of: request) ?? "",
       ]
-      + headers.sorted { $0.lexicographicallyPrecedes($1) }.joined()
+      + headers.sorted { $0.lexicographicallyPrecedes($1) }.joined() + compression
     let group = SHA256.hex(of: parts.map(LaneKey.escape).joined(separator: "/"), digits: 32)
     return Entry.BatchOptions(name: name, group: group, size: body.count)
   }

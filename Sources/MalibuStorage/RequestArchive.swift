@@ -45,6 +45,7 @@ package enum RequestArchive {
     /// Absent unless it is `false`.
     var decompresses: Bool?
     var followsRedirects: Bool?
+    var compressesBody: Bool?
     var body: Segment?
     var parts: [Part]?
     var delivery: Delivery?
@@ -118,6 +119,7 @@ package enum RequestArchive {
     if !request.decompresses { head.decompresses = false }
     if request.hasOnlyNilParameters { head.hasOnlyNilParameters = true }
     head.followsRedirects = request.followsRedirects
+    head.compressesBody = request.compressesBody
     if request.storePolicy != .unspecified, request.delivery != Request.Delivery() {
       head.delivery = Delivery(request.delivery)
     }
@@ -184,6 +186,7 @@ package enum RequestArchive {
     request.deadline = head.deadline.flatMap(Double.init)
     request.decompresses = head.decompresses ?? true
     request.followsRedirects = head.followsRedirects
+    request.compressesBody = head.compressesBody
     request.body = try head.body.map(body)
     if let parts = head.parts {
       var form = MultipartForm()

@@ -50,9 +50,8 @@ public final class TestTransport: Transport {
 extension PreparedRequest {
   /// A file may be gone, and a stream spent, by the time that a test looks at the body.
   func withBodyInMemory() async throws -> PreparedRequest {
-    guard let body, body.data == nil else { return self }
     var copy = self
-    copy.body = Payload(try await body.open().collect(limit: .max))
+    copy.body = try await body?.inMemory()
     return copy
   }
 }

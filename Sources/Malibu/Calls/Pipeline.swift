@@ -72,6 +72,7 @@ final class Pipeline: Sendable {
 
     var steps: [(any Step)?] = [
       DeliveryStep(),
+      CompressionStep(settings: settings),
       RetryStep(settings: settings, counter: parts.retries, servesDownloads: true),
       TransferAdmissionStep(settings: settings),
       DownloadStep(maxSize: settings.maxDownloadSize, url: parts.encoder.url(of:)),
@@ -110,6 +111,7 @@ final class Pipeline: Sendable {
     client = ClientContext(
       id: parts.id, decoder: settings.decoder, clock: settings.clock,
       sensitiveHeaders: settings.sensitiveHeaders,
+      namesHiddenInLogs: { [logger = hooks.logger] in logger.hiddenNames },
       log: { [logger = hooks.logger, names = settings.sensitiveHeaders] in logger.log($0, hiding: names) })
     self.hooks = hooks
     self.auth = auth

@@ -120,6 +120,7 @@ struct Exchange: Sendable {
     }
     var next = self
     next.request = edited
+    next.request.dropStaleContentEncoding(after: request)
     let isBuiltAnew = edited.call !== call
     let maySendSeveral = editor == .interceptor || editor == .networkInterceptor
     if maySendSeveral, role != .side,

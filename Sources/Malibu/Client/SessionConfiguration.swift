@@ -102,6 +102,9 @@ public struct SessionConfiguration: Sendable {
   /// Whom the client trusts over HTTPS.
   public var tls = TLSConfiguration()
 
+  /// Whether bodies are sent as gzip, but for resumable uploads. A request's own ``Request/compressesBody`` wins.
+  public var compressesBody: Bool = false
+
   /// Also accepts Brotli and Zstandard bodies, if libcurl has them.
   ///
   /// libcurl then does all decompression, and does not notice a compressed stream that was cut short.

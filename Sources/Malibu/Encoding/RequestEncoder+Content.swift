@@ -50,7 +50,7 @@ extension RequestEncoder {
     case .encodable:
       return try self.content(of: writingModels(of: request))
     case .stream(let chunks):
-      content.body = Payload(source: .oneShot(chunks), length: chunks.length)
+      content.body = Payload(source: .stream(chunks), length: chunks.length)
     case .multipart(let form):
       try addForm(form, with: request.parameterTree, to: &content)
     case nil where request.hasParametersInBody:

@@ -210,7 +210,7 @@ extension RequestMatcher.Subject {
   /// Parameters are read both as they were given and as they are sent, since an encoder may respell them.
   init(_ request: PreparedRequest) {
     var sources = [RequestMatcher.fields(in: request.address.query)]
-    if let data = request.body?.data, let type = request.headers.mediaType {
+    if let data = request.body?.uncompressed.data, let type = request.headers.mediaType {
       if type.subtype == "x-www-form-urlencoded" {
         sources.append(RequestMatcher.fields(in: String(decoding: data, as: UTF8.self)))
       }

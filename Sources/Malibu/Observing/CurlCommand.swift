@@ -22,17 +22,20 @@ extension PreparedRequest {
     }
     var feeders: [String] = []
     let masker = BodyMasker(redaction: redaction)
-    if let data = body?.data.map({ masker.masking($0, of: headers.mediaType) }) {
-      if let text = Shell.printable(data) {
-        words += ["--data-raw", Shell.quoted(text)]
-      } else {
-        feeders = [Shell.command(writing: .bytes(data))]
+    // The command does its own compressing, so that the body can be read and its secrets hidden.
+    let filter = body?.isCompressed ?? false ? ["gzip", "|"] : []
+    if let data = body?.uncompressed.data.map({ masker.masking($0, of: headers.mediaType) }) {
+      switch Shell.printable(data).map(Shell.quoted) {
+      case let text? where filter.isEmpty: words += ["--data-raw", text]
+      case let text?: feeders = ["printf %s " + text]
+      case nil: feeders = [Shell.command(writing: .bytes(data))]
       }
-    } else if case .segments(let segments, _) = body?.source {
+    } else if case .segments(let segments, _) = body?.uncompressed.source {
       feeders = masker.masking(segments, of: headers.mediaType).map(Shell.command)
     }
     if !feeders.isEmpty {
-      words = ["{", feeders.joined(separator: "; ") + ";", "}", "|"] + words + ["--data-binary", "@-"]
+      words =
+        ["{", feeders.joined(separator: "; ") + ";", "}", "|"] + filter + words + ["--data-binary", "@-"]
     }
     return (words + [Shell.quoted(redaction.apply(toURL: address.string))]).joined(separator: " ")
   }

@@ -57,6 +57,8 @@ public final class NetworkLogger: Sendable {
     set { settings.withLock { $0.output = newValue } }
   }
 
+  var hiddenNames: Set<String> { settings.withLock { $0.output.redaction.addedNames } }
+
   func log(_ error: any Error, hiding headers: Set<String>) {
     guard !(error is CancellationError), let settings = settings(from: .error) else { return }
     var output = settings.output

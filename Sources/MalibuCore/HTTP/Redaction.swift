@@ -39,6 +39,9 @@ public struct Redaction: Sendable {
     shown = Set(["idempotency-key"]).subtracting(names ?? [])
   }
 
+  /// The names that it hides although they do not look secret, in lower case.
+  package var addedNames: Set<String> { names?.subtracting(shown) ?? [] }
+
   /// This redaction hiding these lower-case names too, unless it is ``off``.
   package func alsoHiding(_ added: Set<String>) -> Redaction {
     var extended = self

@@ -16,16 +16,20 @@ package final class ClientContext: Sendable {
   package let sensitiveHeaders: Set<String>
   /// Recognises those headers, and the names that look secret.
   package let secrets: Redaction
+  /// The further names that the client's logger hides at present, in lower case.
+  package let namesHiddenInLogs: @Sendable () -> Set<String>
   package let log: @Sendable (any Error) -> Void
 
   package init(
     id: UUID?, decoder: any BodyDecoding, clock: any TimeSource, sensitiveHeaders: Set<String>,
+    namesHiddenInLogs: @escaping @Sendable () -> Set<String> = { [] },
     log: @escaping @Sendable (any Error) -> Void
   ) {
     self.id = id
     self.decoder = decoder
     self.clock = clock
     self.sensitiveHeaders = Set(sensitiveHeaders.map { $0.lowercased() })
+    self.namesHiddenInLogs = namesHiddenInLogs
     self.log = log
     secrets = Redaction.standard.alsoHiding(self.sensitiveHeaders)
   }

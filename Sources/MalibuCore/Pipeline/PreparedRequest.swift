@@ -151,7 +151,7 @@ public struct PreparedRequest: Sendable {
     guard timeout > 0 else { throw invalid("the timeout is \(timeout), not a positive number of seconds") }
     guard method != .head || body == nil else { throw invalid("a HEAD request cannot have a body") }
     guard body?.length ?? 0 >= 0 else { throw invalid("the body's length is negative") }
-    if let body, body.isSpent { throw OneShotBody.spentError }
+    if let body, body.isSpent { throw StreamedBody.spentError }
     var size = address.path.utf8.count + (address.query?.utf8.count ?? 0)
     for (name, value) in headers {
       size += name.utf8.count + value.utf8.count + ": \r\n".utf8.count

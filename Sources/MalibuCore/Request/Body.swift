@@ -10,7 +10,7 @@ extension Request {
       case resumable(ResumableFile)
       case multipart(MultipartForm)
       case encodable(any Encodable & Sendable)
-      case stream(OneShotBody)
+      case stream(StreamedBody)
     }
 
     package let content: Content
@@ -39,7 +39,16 @@ extension Request {
     public static func stream<Chunks: AsyncSequence & Sendable>(_ chunks: Chunks, length: Int64? = nil)
       -> Body
     where Chunks.Element == Data {
-      Body(content: .stream(OneShotBody(chunks, length: length)))
+      Body(content: .stream(StreamedBody(length: length, isOneShot: true) { chunks }))
+    }
+
+    /// The chunks of an async sequence that `makeChunks` makes anew for each attempt and redirect.
+    ///
+    /// It cannot be stored offline. Without a `length` it is sent in chunks.
+    public static func stream<Chunks: AsyncSequence & Sendable>(
+      length: Int64? = nil, _ makeChunks: @escaping @Sendable () async throws -> Chunks
+    ) -> Body where Chunks.Element == Data {
+      Body(content: .stream(StreamedBody(length: length, makeSource: makeChunks)))
     }
 
     /// A model, written by the request's or the client's encoder. Under a form's content type it becomes fields.

@@ -28,7 +28,7 @@ extension Request: Equatable {
       && decompresses == other.decompresses && followsRedirects == other.followsRedirects
       && storePolicy == other.storePolicy && delivery == other.delivery && label == other.label
       && cachePolicy == other.cachePolicy && cacheKey == other.cacheKey && cacheGroup == other.cacheGroup
-      && cacheExpiration == other.cacheExpiration
+      && cacheExpiration == other.cacheExpiration && compressesBody == other.compressesBody
   }
 
   private func hasSameAttachments(as other: Request) -> Bool {

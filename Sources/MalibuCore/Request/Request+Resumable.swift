@@ -70,6 +70,11 @@ package struct ResumableFile: Sendable, Equatable {
       throw NetworkError(
         kind: .invalidRequest, reason: "a resumable upload is a POST, and its deletion cannot be stored")
     }
+    if request.compressesBody ?? false {
+      throw NetworkError(
+        kind: .invalidRequest,
+        reason: "a resumable upload cannot be compressed, since its offsets count the file's bytes")
+    }
     guard chunkSize > 0 else {
       throw NetworkError(kind: .invalidRequest, reason: "chunkSize is \(chunkSize), not a positive number")
     }

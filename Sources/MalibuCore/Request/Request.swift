@@ -38,6 +38,12 @@ public struct Request: Sendable {
   /// Each delivery of a stored request has this long again, and at least a minute.
   public var deadline: TimeInterval?
 
+  /// Whether the body is sent as gzip, which the server must accept; `nil` for the client's setting.
+  ///
+  /// An empty body is sent as it is. So is one whose headers describe its bytes, as `Content-Encoding`,
+  /// `Content-Range` or a digest does. A compressed stream is sent in chunks, and any other body with its length.
+  public var compressesBody: Bool?
+
   /// Whether `Content-Encoding` is undone. If `false`, you get the body's bytes as they came.
   public var decompresses: Bool = true
 

@@ -223,7 +223,7 @@ struct Capture: Sendable {
   private func postData(through scrubber: inout Scrubber) -> HAR.Content? {
     let type = request.headers.mediaType
     guard type?.type != "multipart",
-      let text = request.body?.data.flatMap({ String(validating: $0, as: UTF8.self) })
+      let text = request.body?.uncompressed.data.flatMap({ String(validating: $0, as: UTF8.self) })
     else { return nil }
     return HAR.Content(
       mimeType: request.headers["Content-Type"] ?? "",

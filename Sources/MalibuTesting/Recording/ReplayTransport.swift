@@ -41,9 +41,10 @@ public final class ReplayTransport: Transport {
   /// Answers as the server did.
   public func send(_ request: PreparedRequest) async throws -> Reply {
     try Task.checkCancellation()
+    let body = try await request.body?.inMemory().uncompressed.data
     let sent = NormalizedRequest(
       method: request.method.rawValue, url: request.address,
-      body: try await request.withBodyInMemory().body?.data.map { String(decoding: $0, as: UTF8.self) },
+      body: body.map { String(decoding: $0, as: UTF8.self) },
       type: request.headers["Content-Type"])
     guard let (chosen, whole) = index.withLock({ $0.take(for: sent) }) else { throw mismatch(with: sent) }
     let isConditional = request.headers["If-None-Match"] ?? request.headers["If-Modified-Since"] != nil

@@ -51,6 +51,7 @@ import Testing
       { $0.headers = ["A": "b"] }, { $0.query = ["a": 1] }, { $0.queryModel = ["a": 1] },
       { $0.queryModel = ["a": 2] }, { $0.encoder = JSONEncoder() }, { $0.encoder = PropertyListEncoder() },
       { $0.timeout = 1 }, { $0.deadline = 1 }, { $0.decompresses = false }, { $0.followsRedirects = false },
+      { $0.compressesBody = true }, { $0.compressesBody = false },
       { $0.storePolicy = .offline }, { $0.cachePolicy = .cacheOnly }, { $0.cacheKey = "a" },
       { $0.cacheGroup = "a" }, { $0.cacheExpiration = .never }, { $0.retryPolicy = RetryPolicy(count: 1) },
       { $0.validators = [Limit(size: 1)] }, { $0.validators = [Limit(size: 2)] },
@@ -90,7 +91,7 @@ import Testing
   /// `==` is written by hand, so a new stored property has to be added to it and to `variants`.
   @Test func noPropertyIsForgotten() {
     // One is left out: the default content type equals the same one written out.
-    #expect(storedPropertyCount(of: Request.self) == 28)
+    #expect(storedPropertyCount(of: Request.self) == 29)
   }
 }
 

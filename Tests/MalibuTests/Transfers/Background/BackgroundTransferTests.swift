@@ -70,6 +70,15 @@ import Testing
     #expect(try api.unfinishedTransfers().isEmpty)
   }
 
+  @Test func anUploadIsCompressedAgainWhenItIsContinued() async throws {
+    let server = try LoopbackServer(replies: [.status(503), .status(201)])
+    let upload = Request.upload(file: try folder.write("a file", to: "a"), to: "texts").compressed
+    _ = try await launch(server).request(upload).value
+    let api = launch(server)
+    _ = try await api.continueTransfer(#require(try api.unfinishedTransfers().first)).value
+    #expect(try await server.waitForRequests(2)[1].gunzipped() == Data("a file".utf8))
+  }
+
   @Test(arguments: [(200, 0), (404, 0), (422, 0), (401, 2), (429, 2), (503, 2)])
   func onlyWhatMayStillSucceedIsKept(status: Int, kept: Int) async throws {
     let server = try LoopbackServer { _ in .status(status) }
