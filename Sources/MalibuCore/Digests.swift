@@ -10,6 +10,14 @@ package enum SHA256 {
 
   package static func hex(ofBytes bytes: [UInt8]) -> String { hex(of: bytes, count: bytes.count, digits: 64) }
 
+  /// The digest of `text` in Base64's URL-safe alphabet, with no padding.
+  package static func base64URL(of text: String) -> String {
+    var digest = [UInt8](repeating: 0, count: 32)
+    malibu_sha256(text, text.utf8.count, &digest)
+    return Data(digest).base64EncodedString().filter { $0 != "=" }
+      .replacingOccurrences(of: "+", with: "-").replacingOccurrences(of: "/", with: "_")
+  }
+
   private static func hex(of bytes: UnsafePointer<UInt8>, count: Int, digits: Int) -> String {
     withUnsafeTemporaryAllocation(of: UInt8.self, capacity: 32) { digest in
       malibu_sha256(bytes, count, digest.baseAddress)

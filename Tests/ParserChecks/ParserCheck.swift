@@ -12,7 +12,7 @@ package struct ParserCheck: Sendable, CustomStringConvertible {
     headers, mediaTypes, dates, cacheControl, links, urls, cookies, events, replies, har, storedRequests,
     migratedEntries, entryNotes, logLines, maskedBodies,
     json, jsonBodies, jsonDates, forms,
-    multipart, exports, tokenReplies, signIns,
+    multipart, exports, tokenReplies, signInFlows, signIns,
     contentTypes, fileNames, bypassLists, byteEscapes,
     frames, deflateAnswers, upgradeReplies, traceparents, addresses, trailers,
   ]

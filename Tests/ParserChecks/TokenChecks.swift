@@ -31,4 +31,40 @@ extension ParserCheck {
     try require(!token.accessToken.isEmpty && token.refreshToken != "", "no token is empty")
     return true
   }
+
+  /// The input is both the device endpoint's reply and the query of a redirect.
+  static let signInFlows = ParserCheck(
+    "sign-in-flows",
+    samples: [
+      "device_code=d&user_code=AB-12&verification_uri=https%3A%2F%2Fa.example%2F%23%2Fd&interval=1e9&expires_in=9",
+      #"{"device_code":"d","user_code":"A","verification_url":"http://a.example","expires_in":"60"}"#,
+      "error=access_denied&error_description=no%0A%1B&state=&code=c",
+    ]
+  ) { data in
+    struct Shown: Error { let code: DeviceCode }
+    let api = client(over: Answering { _ in Reply(statusCode: 200, body: ByteStream(data)) })
+    let redirect = URL(string: "app://back?" + PercentEncoding.repair(String(decoding: data, as: UTF8.self)))
+    let grants: [OAuth2Grant] = [
+      .authorizationCode(authorizationUrl: "a", tokenUrl: "t", redirectUrl: "app://back", clientID: "c") {
+        redirect ?? $0
+      },
+      .deviceCode(deviceUrl: "d", tokenUrl: "t", clientID: "c") { throw Shown(code: $0) },
+    ]
+    for grant in grants {
+      do {
+        try await api.signIn(with: grant)
+      } catch let shown as Shown {
+        try require(!shown.code.userCode.utf8.contains { $0 < 0x20 }, "the code can be printed")
+        try require(
+          shown.code.verificationUrl.absoluteString.lowercased().hasPrefix("http"), "the URL is a page")
+        return true
+      } catch let error as NetworkError where error.kind == .signInRefused {
+        try require(!error.reason.utf8.contains { $0 < 0x20 }, "a refusal is one line")
+      } catch {
+        try require(error is NetworkError, "a failure is a NetworkError")
+      }
+      try require(api.authenticator == nil, "no redirect guesses the state")
+    }
+    return false
+  }
 }

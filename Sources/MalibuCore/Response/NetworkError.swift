@@ -37,6 +37,8 @@ public struct NetworkError: Error, Sendable {
     public static let emptyBody = Kind("emptyBody")
     /// The body is not the text, JSON or model that was asked for.
     public static let decoding = Kind("decoding")
+    /// The user or the OAuth 2 provider declined a sign-in.
+    public static let signInRefused = Kind("signInRefused")
     /// Only a cached reply would do, and there is none.
     public static let cacheMiss = Kind("cacheMiss")
     /// A file or database could not be read or written.

@@ -2,7 +2,6 @@ import Foundation
 
 /// What a server says about a request that it refuses, in a form that is fit for an error message or a log.
 extension Response {
-  private static let maxExplanationLength: Int = 200
   /// A larger body is not an error message, and reading it would only delay the error.
   private static let maxBodySize: Int = 64 << 10
   /// A shorter value would also match ordinary words.
@@ -13,21 +12,18 @@ extension Response {
   /// Only an error's body is quoted, since a success may carry anything.
   var explanation: String? {
     guard statusCode >= 400, data.count <= Self.maxBodySize, knowsSentSecrets else { return nil }
-    guard var words = serversWords else { return nil }
+    return serversWords.flatMap(quoting)
+  }
+
+  /// Words from this response, without the secrets of its request.
+  package func quoting(_ given: String) -> String? {
+    var words = given
     let redaction = request.redaction(extending: .standard)
     for secret in sentSecrets(hiddenBy: redaction) {
       words = words.replacingOccurrences(of: secret, with: Redaction.mask, options: .literal)
     }
     // Only now, since half of a secret would not be found.
-    words = String(words.unicodeScalars.prefix(10 * Self.maxExplanationLength))
-    // A line break or an escape sequence would let a server forge lines of a log.
-    let shown = words.unicodeScalars.split { $0.properties.isWhitespace || $0.isControl }.map { scalars in
-      let word = String(scalars)
-      return Self.hidingSecrets(in: word, by: redaction)
-    }
-    let whole = shown.joined(separator: " ").unicodeScalars
-    let start = String(whole.prefix(Self.maxExplanationLength))
-    return whole.isEmpty ? nil : start + (whole.count > Self.maxExplanationLength ? "…" : "")
+    return redaction.quoting(words)
   }
 
   /// A model's secrets are read from the body that was written for it, which has to be there and not too large.
@@ -35,12 +31,6 @@ extension Response {
     guard case .encodable? = request.call?.request.body?.content else { return true }
     guard let body = request.body?.data, body.count <= Self.maxBodySize else { return false }
     return request.headers.mediaType?.type != "multipart"
-  }
-
-  private static func hidingSecrets(in word: String, by redaction: Redaction) -> String {
-    if word.contains("://") { return redaction.apply(toText: word) }
-    if redaction.hides(segment: word) { return Redaction.mask }
-    return redaction.apply(toForm: redaction.apply(toText: word))
   }
 
   private var serversWords: String? {
@@ -118,6 +108,25 @@ extension Response {
     let (user, password) = String(decoding: bytes, as: UTF8.self).cut(at: ":")
     guard let password, !password.isEmpty else { return user }
     return password
+  }
+}
+
+extension Redaction {
+  private static let maxQuoteLength: Int = 200
+
+  /// The start of a server's words, on one line and without what looks secret, or `nil` if there are none.
+  package func quoting(_ words: String) -> String? {
+    let scalars = String(words.unicodeScalars.prefix(10 * Self.maxQuoteLength)).unicodeScalars
+    // A line break or an escape sequence would let a server forge lines of a log.
+    let shown = scalars.split { $0.properties.isWhitespace || $0.isControl }.map { apply(toWord: String($0)) }
+    let whole = shown.joined(separator: " ").unicodeScalars
+    let start = String(whole.prefix(Self.maxQuoteLength))
+    return whole.isEmpty ? nil : start + (whole.count > Self.maxQuoteLength ? "…" : "")
+  }
+
+  private func apply(toWord word: String) -> String {
+    if word.contains("://") { return apply(toText: word) }
+    return hides(segment: word) ? Self.mask : apply(toForm: apply(toText: word))
   }
 }
 

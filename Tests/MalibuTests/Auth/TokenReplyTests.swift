@@ -52,4 +52,33 @@ import Testing
     _ = try await failure(of: api(for: server).request(.get("a")))
     #expect(server.requests.map(\.path) == ["/token"])
   }
+
+  @Test func aTokenIsMadeFromAResponse() async throws {
+    let server = try LoopbackServer(replies: [.text("access_token=a&expires_in=60"), .text("error=bad_code")])
+    let clock = ManualClock()
+    let api = client(for: server.url) { $0.clock = clock }
+    let token = try await Token(response: api.send(.post("token")))
+    #expect(token == Token(accessToken: "a", expiresAt: clock.now + 60))
+    let refusal = try await api.send(.post("token"))
+    #expect(throws: NetworkError.self) { try Token(response: refusal) }
+  }
+
+  @Test(arguments: ["600", #""600""#, #"600,"expires_at":1773044130"#])
+  func decodingAReplyKeepsItsExpiry(lifetime: String) throws {
+    func reply(_ lifetime: String) -> Data {
+      Data(#"{"access_token":"a","refresh_token":"r","token_type":"Bearer","expires_in":\#(lifetime)}"#.utf8)
+    }
+    let converting = JSONDecoder()
+    converting.keyDecodingStrategy = .convertFromSnakeCase
+    for decoder in [JSONCoder(), JSONCoder(keys: .snakeCase), JSONDecoder(), converting] as [any BodyDecoding]
+    {
+      let before = Date()
+      let token = try decoder.decode(Token.self, from: reply(lifetime))
+      #expect(token.accessToken == "a" && token.refreshToken == "r" && token.tokenType == "Bearer")
+      #expect(try (before + 600...Date() + 600).contains(#require(token.expiresAt)))
+      #expect(try decoder.decode(Token.self, from: reply("0")).expiresAt == nil)
+      #expect(try decoder.decode(Token.self, from: reply("null")).expiresAt == nil)
+      #expect(throws: DecodingError.self) { try decoder.decode(Token.self, from: reply(#""1h""#)) }
+    }
+  }
 }

@@ -2,6 +2,11 @@ import Foundation
 
 /// An access token, and what is needed to renew it. Printing it shows neither secret.
 public struct Token: Sendable, Equatable, Codable {
+  /// Users' token stores hold these names.
+  enum CodingKeys: CodingKey {
+    case accessToken, refreshToken, expiresAt, tokenType, lineage, audience
+  }
+
   /// What requests are signed with.
   public var accessToken: String
 

@@ -139,12 +139,17 @@ public final class TokenAuthenticator: Authenticator {
   }
 
   /// Fetches a token unless there is one.
-  func signIn(for exchange: Exchange, next: Next) async throws {
+  @Sendable func signIn(for exchange: Exchange, next: Next) async throws {
     let seen = try loaded()
     guard seen.token == nil,
       try await refreshed(since: seen.epoch, for: exchange, next: next, wasSent: false).token == nil
     else { return }
     throw NetworkError(kind: .invalidRequest, reason: "the app signed out while it waited for a token")
+  }
+
+  /// Refreshes the token, or takes over the one that another process has saved.
+  @Sendable func renewNow(for exchange: Exchange, next: Next) async throws {
+    _ = try await refreshed(since: loaded().epoch, for: exchange, next: next, wasSent: false)
   }
 
   private static func withLineage(_ token: Token) -> Token {
