@@ -62,7 +62,7 @@ soak:
 # Runs each parser, or with ONLY=name that one, under libFuzzer for TIME seconds. Findings go in .build/fuzz.
 fuzz: FUZZ := .build/fuzz/debug/Fuzz
 fuzz:
-	@.ci/install build
+	@.ci/install all
 	swift build --product Fuzz --scratch-path .build/fuzz -Xswiftc -sanitize=fuzzer \
 	  -Xlinker --export-dynamic
 	set -e; for check in $(or $(ONLY),$$($(FUZZ))); do \

@@ -62,7 +62,9 @@ let package = Package(
     .target(name: "TestSupport", dependencies: ["MalibuTesting"], path: "Tests/TestSupport"),
     .target(
       name: "PostgresSupport", dependencies: ["MalibuPostgres", "TestSupport"], path: "Tests/PostgresSupport"),
-    .target(name: "ParserChecks", dependencies: ["OutboxExport", "TestSupport"], path: "Tests/ParserChecks"),
+    .target(
+      name: "ParserChecks", dependencies: ["MalibuPostgres", "OutboxExport", "TestSupport"],
+      path: "Tests/ParserChecks"),
     .executableTarget(name: "Fuzz", dependencies: ["ParserChecks"], path: "Tests/Fuzz"),
     .executableTarget(name: "Soak", dependencies: ["TestSupport"], path: "Tests/Soak"),
     .executableTarget(name: "Autobahn", dependencies: ["TestSupport"], path: "Tests/Autobahn"),

@@ -2,7 +2,8 @@ import Foundation
 
 /// A client's stored requests, and the controls for their delivery.
 ///
-/// Methods that throw work on the store before they return, and fail with `.storage`.
+/// Methods that throw work on the store before they return, and fail with `.storage`. In async code, call them within
+/// ``perform(_:)`` if the store is in a database server.
 public final class OfflineStore: Sendable {
   /// Something that this client did to its store.
   public struct Event: Sendable, Equatable {
@@ -55,6 +56,18 @@ public final class OfflineStore: Sendable {
   package let outbox: Outbox
 
   package init(outbox: Outbox) { self.outbox = outbox }
+
+  /// Runs `work` on a thread that may wait for the store, and suspends the caller meanwhile.
+  ///
+  ///     let failed = try await api.offlineStore.perform { try $0.failed() }
+  ///
+  /// It is not a transaction. If the task is cancelled before `work` begins, that is skipped.
+  @discardableResult
+  public func perform<Value: Sendable>(_ work: @escaping @Sendable (OfflineStore) throws -> Value)
+    async throws -> Value
+  {
+    try await outbox.blockingWork.run { try work(self) }
+  }
 
   /// The requests that wait to be delivered, oldest first. `lastFailure` says why one waits.
   /// - Parameters:

@@ -4,6 +4,9 @@ import Foundation
 package protocol SharedRequestStore: RequestStore {
   /// Hears of a client's lease. A writer that has frozen must lose the store's lock well within that time.
   func serve(leasesOf length: TimeInterval)
+
+  /// Begins to get ready for arrivals, without waiting for the server.
+  func prepare()
 }
 
 /// A transaction of a ``SharedRequestStore``.
@@ -53,7 +56,8 @@ extension Outbox {
           if !isBehind { isBehind = try transaction.admitArrivals(nextID: nextID) }
           if !isBehind { try job.run(transaction) }
         } finish: { [self] error in
-          if isBehind, error == nil { submit(job) } else { job.finish(error) }
+          guard isBehind, error == nil else { return job.finish(error) }
+          commits.withLock { $0.postponed.append(job) }
         }
       }
   }
@@ -73,8 +77,7 @@ extension Transaction {
       guard !arrivals.isEmpty else { return false }
       for var entry in arrivals {
         entry.record.id = nextID(try totals)
-        let parents = entry.notes.parents == 0 ? [] : (try? entry.archived { nil })?.request.delivery.after
-        bytes += try admit(entry, parents: parents ?? [], checksLimits: false).record.size
+        bytes += try admit(entry, parents: entry.namedParents, checksLimits: false).record.size
       }
       count += arrivals.count
     }

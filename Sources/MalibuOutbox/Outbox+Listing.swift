@@ -13,17 +13,6 @@ extension Outbox {
     return totals
   }
 
-  /// This store's totals, and the age of its oldest pending entry.
-  package func backlog() throws -> (totals: StoreTotals, oldestAge: TimeInterval) {
-    let found = try read { transaction in
-      let oldest = try transaction.page(of: .pending, after: .min, limit: 1).first.flatMap(describe)
-      return (
-        try transaction.totals, oldest.map { max(0, transaction.now - $0.date.timeIntervalSince1970) } ?? 0
-      )
-    }
-    return found ?? (StoreTotals(), 0)
-  }
-
   func entry(_ id: Entry.ID) throws -> StoredRequest? {
     let owners = client == nil ? nil : owners
     let own = try read { transaction in

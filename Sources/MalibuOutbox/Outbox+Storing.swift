@@ -20,7 +20,7 @@ package struct Submission: Sendable {
   /// Whether nothing about the request itself rules out sending it before it is stored.
   ///
   /// A resumable upload is stored first, so that it goes on after a crash, however far it had come.
-  var maySkipStore: Bool {
+  package var maySkipStore: Bool {
     let delivery = request.delivery
     return request.storePolicy == .offline && delivery.after.isEmpty && delivery.batch == nil
       && delivery.notBefore ?? date <= date && request.resumableFile == nil
@@ -81,7 +81,7 @@ extension Outbox {
     async throws -> StoredRequest
   {
     guard submission.request.files.isEmpty else {
-      return try await copiers.run { [self] in try add(submission, didStore: didStore) }
+      return try await blockingWork.run { [self] in try add(submission, didStore: didStore) }
     }
     try Task.checkCancellation()
     let job = try withEntry(for: submission) { ($0, $1) }
@@ -107,13 +107,16 @@ extension Outbox {
   /// - Returns: `false` if the request has to be stored first.
   package func beginFirstAttempt(_ submission: inout Submission, until end: Promise<Void>) throws -> Bool {
     guard submission.maySkipStore, try mayGoNow(submission) else { return false }
-    let id = try reserveID()
+    noteFirstAttempt(of: &submission, at: try reserveID(), until: end)
+    return true
+  }
+
+  func noteFirstAttempt(of submission: inout Submission, at id: Entry.ID, until end: Promise<Void>) {
     let lane = submission.lane.name
     submission.id = id
     // A handler wants the outcome, so an attempt that gives up waiting does not cancel it for the next.
     end.done { _ in }
     state.withLock { $0.firstAttempts[lane, default: [:]][id] = end }
-    return true
   }
 
   /// Call it before resolving the promise that ``beginFirstAttempt(_:until:)`` was given.
@@ -128,26 +131,32 @@ extension Outbox {
 
   /// Whether nothing in the store is ahead of the request, and nothing else holds it back.
   package func mayGoNow(_ submission: Submission) throws -> Bool {
-    let owners = owners
+    guard isFreeToGo(submission) else { return false }
+    if try readCommitted(ruleForHoldingBack(submission)) ?? false { return false }
+    return submission.request.delivery.supersedes == nil
+      || earlierOutboxes.allSatisfy { (try? $0.totals())?.isEmpty ?? true }
+  }
+
+  /// Whether nothing outside the store holds the request back.
+  package func isFreeToGo(_ submission: Submission) -> Bool {
     let hasExpired =
       submission.request.delivery.expiresAfter.map { submission.date + $0 <= clock.now } ?? false
-    guard !hasExpired, owners.contains(submission.lane.owner), state.withLock({ !$0.isPaused }) else {
-      return false
-    }
+    return !hasExpired && owners.contains(submission.lane.owner) && state.withLock { !$0.isPaused }
+  }
+
+  /// A rule that says whether something in the store is ahead of the request. It runs no user code.
+  func ruleForHoldingBack(_ submission: Submission) -> (Transaction) throws -> Bool {
     let lanes = owners.map { LaneKey(name: submission.lane.name, owner: $0) }
     let origin = LaneKey(name: "/" + origin(of: submission.request), owner: submission.lane.owner)
-    let isHeldBack = try read { transaction in
+    return { transaction in
+      // From the store, the rules know that it is later than the failed or waiting entries for its value.
+      if submission.request.delivery.supersedes != nil, try !transaction.totals.isEmpty { return true }
       try transaction.load(lanes + [origin])
       if let wait = try transaction.lane(origin)?.notes.wait, !wait.isOver(at: transaction.now) {
         return true
       }
       return try lanes.contains { try transaction.lane($0)?.record.head ?? .max < submission.id ?? .max }
     }
-    if isHeldBack ?? false { return false }
-    guard submission.request.delivery.supersedes != nil else { return true }
-    // From the store, the rules know that it is later than the failed or waiting entries for its value.
-    let totals = try totals()
-    return totals.pending + totals.setAside == 0
   }
 
   // MARK: Making entries
@@ -219,14 +228,15 @@ extension Outbox {
     return Entry.BatchOptions(name: name, group: group, size: body.count)
   }
 
-  private func admitting(
+  func admitting(
     _ new: Entry, _ request: Request, of submission: Submission, waiter: Waiter?, isInCallback: Bool,
     completion: @escaping (Result<StoredRequest, any Error>) -> Void
   ) -> Job {
     var admitted: Entry?
     // The waiter is known from within the transaction, since that may claim the entry or fail it.
     func forgetWaiter() { if let id = admitted.take()?.id { _ = state.withLock { $0.waiters.take(id) } } }
-    return Job(creates: true, startsWork: submission.failure == nil) { [self] transaction in
+    let cancellations = state.withLock { $0.cancellations }
+    var job = Job(creates: true) { [self] transaction in
       forgetWaiter()
       var entry = new
       if entry.id == 0 { entry.record.id = try nextID(after: transaction.totals) }
@@ -250,7 +260,9 @@ extension Outbox {
       }
       var notices = Notices()
       update { state in
-        if let cause = state.didStore(
+        if state.cancellations != cancellations {
+          if let waiter = state.waiters.take(entry.id) { notices.add(waiter.promise.cancel) }
+        } else if let cause = state.didStore(
           entry, isUntried: submission.failure == nil, isInCallback: isInCallback),
           let waiter = state.waiters.take(entry.id)
         {
@@ -260,6 +272,8 @@ extension Outbox {
       completion(.success(stored))
       notices.send()
     }
+    job.startsWork = { submission.failure == nil && $0.cancellations == cancellations }
+    return job
   }
 
   /// Only a parent that was superseded makes the stored request differ from the one that was given.
@@ -278,8 +292,11 @@ extension Outbox.State {
       noteFailure(.unreachable, at: entry.record.origin[...])
     } else if entry.state == .pending {
       untried[entry.lane] = max(entry.id, untried[entry.lane] ?? entry.id)
-      // It was paused when the round began.
-      if !worker.isRunning { worker.requestRun() }
+      // When the round began it was paused, or the request might have gone at once.
+      if !worker.isRunning {
+        worker.eagerLanes.insert(entry.lane)
+        worker.requestRun()
+      }
     }
     if isInCallback { return .postponed("it is sent once onDelivery has returned") }
     let isOtherUnderWay = !worker.deliveries.isEmpty || !firstAttempts.isEmpty

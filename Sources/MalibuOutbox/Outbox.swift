@@ -26,6 +26,11 @@ package final class Outbox: Sendable {
     /// For each lane, the last write of this client that has had no attempt. It gets one without being asked.
     var untried: [LaneKey: Entry.ID] = [:]
     var worker = Worker()
+    var handovers = HandoverCounts()
+    /// Resolved once the last `.offline` request that was handed over has started its attempt, or needs none.
+    var lastFirstAttempt: Promise<Void>?
+    /// How often everything was cancelled. A write from before the last time is stored, but starts nothing.
+    var cancellations: Int = 0
 
     /// Whether lanes are tried again without anyone calling `replay()`.
     var replaysAutomatically: Bool {
@@ -35,6 +40,8 @@ package final class Outbox: Sendable {
 
   /// `nil` for a client that has nowhere to store requests.
   package let store: (any RequestStore)?
+  /// Whether the store is in a server, which may take any time to answer.
+  package let isRemote: Bool
   let configuration: OfflineConfiguration
   let encoder: any StoredRequestEncoding
   let clock: any TimeSource
@@ -43,8 +50,9 @@ package final class Outbox: Sendable {
   let events = Broadcast<OfflineStore.Event>()
   let state = Locked(State())
   let commits = Locked(CommitQueue())
-  /// Copying files blocks. This many callers do it at once, and the others are suspended.
-  let copiers = JobLimiter(width: 16)
+  /// Copying files and using the store block. This many async callers do so at once, and the others are suspended.
+  let blockingWork = JobLimiter(width: 16)
+  let backlogReadings = Locked(BacklogReadings())
   /// Whether a success elsewhere could end a back-off, which spares every plain request the lock.
   let watchesSuccesses = Atomic(false)
   private let lastID = Locked<Entry.ID>(0)
@@ -62,6 +70,7 @@ package final class Outbox: Sendable {
     willRemoveCopies: @escaping @Sendable ([String]) -> Void = { _ in }
   ) {
     store = configuration.store ?? folder.map { SQLiteRequestStore(folder: EarlierStores.store(in: $0)) }
+    isRemote = store is any SharedRequestStore
     copies = store?.folder.map { FileCopies(in: $0, willRemove: willRemoveCopies) }
     self.configuration = configuration
     self.earlierStores = configuration.store == nil ? earlierStores : nil
@@ -78,10 +87,18 @@ package final class Outbox: Sendable {
   /// The owners whose entries the client may send.
   var owners: [String] { [""] + (client?.signIns ?? []).map(LaneKey.owner).sorted() }
 
-  package func attach(to client: any OutboxClient) { state.withLock { $0.client = client } }
+  package func attach(to client: any OutboxClient) {
+    state.withLock { $0.client = client }
+    (store as? any SharedRequestStore)?.prepare()
+  }
 
-  /// Has `rule` read the store. It gives `nil` if nothing was ever stored.
+  /// Has `rule` read the store, with all that this client has asked it to store. It gives `nil` if nothing was ever stored.
   package func read<Value>(_ rule: (Transaction) throws -> Value) throws -> Value? {
+    try awaitHandovers()
+    return try readCommitted(rule)
+  }
+
+  func readCommitted<Value>(_ rule: (Transaction) throws -> Value) throws -> Value? {
     var value: Value?
     var hasArrivals = false
     try store?.read { rows in
@@ -172,6 +189,7 @@ package final class Outbox: Sendable {
   package func cancelAll() {
     let (waiters, replays, deliveries) = update { state in
       state.untried = [:]
+      state.cancellations += 1
       state.worker.stop()
       return (
         state.waiters.takeAll(), exchange(&state.replays, with: []), Array(state.worker.deliveries.values)

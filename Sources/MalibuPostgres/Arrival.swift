@@ -2,7 +2,7 @@ import Foundation
 import MalibuStorage
 
 /// A row that a caller's own transaction has appended. It comes from `malibu.enqueue` if it has a `head`.
-struct Arrival {
+package struct Arrival {
   /// What `malibu.enqueue` was given, but for the body.
   private struct Head: Decodable {
     let method: String
@@ -33,10 +33,17 @@ struct Arrival {
   let head: Data?
   let body: Data?
 
+  package init(id: Int64, madeAt: TimeInterval, head: Data?, body: Data?) {
+    self.id = id
+    self.madeAt = madeAt
+    self.head = head
+    self.body = body
+  }
+
   var size: Int { (head?.count ?? 0) + (body?.count ?? 0) }
 
   /// A row that cannot be sent becomes a damaged record with the row's bytes, so that it holds up nothing.
-  var record: RequestRecord {
+  package var record: RequestRecord {
     do {
       let record = try head.map(record(describedBy:)) ?? unpacked()
       try record.checkFitsInPostgres()
@@ -52,7 +59,7 @@ struct Arrival {
   }
 
   /// The `body` of the row for a record that a client has made.
-  static func body(for record: RequestRecord) throws -> Data {
+  package static func body(for record: RequestRecord) throws -> Data {
     try record.checkFitsInPostgres()
     let columns = Columns(
       lane: record.lane.name, owner: record.lane.owner, origin: record.origin, priority: record.priority,

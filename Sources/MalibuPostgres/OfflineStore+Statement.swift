@@ -13,7 +13,8 @@ extension OfflineStore {
   /// The statement that stores `request` as `.durable`, for you to run in a transaction of your own.
   ///
   /// A worker sends the request once that commits, and never if it rolls back. The request's files are read now.
-  /// If the store has not been used yet, the first calls wait while it makes the schema.
+  /// It does not use the database. But in a client's first 5 seconds it waits until the store has looked for the schema,
+  /// unless you have awaited ``PostgresRequestStore/migrate()``.
   /// - Throws: `.invalidRequest` if the request could never be sent, or the store is no ``PostgresRequestStore``.
   public func statement(for request: Request) throws -> PostgresStatement {
     guard let store = outbox.store as? PostgresRequestStore else {
@@ -23,7 +24,7 @@ extension OfflineStore {
     }
     try store.checkQueueName()
     let body = try Arrival.body(for: outbox.record(for: request))
-    store.prepareForStatements()
+    store.awaitFirstPreparation()
     return PostgresStatement(
       text: "SELECT malibu.append($1::text, NULL, decode($2::text, 'base64'))",
       parameters: [store.queue, body.base64EncodedString()])

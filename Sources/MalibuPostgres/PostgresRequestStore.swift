@@ -3,11 +3,12 @@ import Foundation
 /// Keeps an outbox in PostgreSQL 14 or later, where any number of processes on any machine share it.
 ///
 /// It has at most three connections, and one more for each client that replays automatically. The schema `malibu`
-/// is made or migrated on first use.
+/// is made or migrated on first use, or in the background as soon as a client has the store.
 public final class PostgresRequestStore: SharedRequestStore {
   static let maxQueueLength: Int = 200
   /// How long a call goes on trying for the queue's lock.
   private static let lockLimit: Duration = .seconds(15)
+  private static let preparationLimit: DispatchTimeInterval = .seconds(5)
   /// How many dead rows are worth a vacuum.
   private static let vacuumInterval: Int = 50_000
 
@@ -17,6 +18,8 @@ public final class PostgresRequestStore: SharedRequestStore {
     var patience: TimeInterval = 5
     var deadRows: Int = 0
     var isVacuuming: Bool = false
+    /// Until when a statement waits for the schema, once its preparation has begun.
+    var preparationEnd: DispatchTime?
   }
 
   /// The queue's name. Queues with different names do not see each other.
@@ -29,8 +32,8 @@ public final class PostgresRequestStore: SharedRequestStore {
   private let migrator: Migrator
   private let keepsTime: Bool
   private let state = Locked(State())
-  /// It is locked while the first statement waits for the schema, so that no other is given before that is there.
-  private let hasGivenStatement = Locked(false)
+  /// Not empty during the first attempt to prepare the schema.
+  private let firstPreparation = DispatchGroup()
 
   /// Creates a store, without connecting.
   /// - Parameters:
@@ -123,6 +126,27 @@ public final class PostgresRequestStore: SharedRequestStore {
     state.withLock { $0.patience = min($0.patience, max(1, length / 6)) }
   }
 
+  /// Makes the schema on a thread of its own, which tries again until it succeeds or the store is released.
+  package func prepare() {
+    let isFirst = state.withLock { state in
+      guard state.preparationEnd == nil, !state.isMigrated else { return false }
+      state.preparationEnd = .now() + Self.preparationLimit
+      firstPreparation.enter()
+      return true
+    }
+    guard isFirst else { return }
+    Thread.detachNewThread { [weak self, firstPreparation] in
+      var isDone = self?.migrateUnlessDone() ?? true
+      firstPreparation.leave()
+      var pause: TimeInterval = 0.25
+      while !isDone {
+        Thread.sleep(forTimeInterval: pause)
+        pause = min(2 * pause, 10)
+        isDone = self?.migrateUnlessDone() ?? true
+      }
+    }
+  }
+
   func checkQueueName() throws {
     guard (1...Self.maxQueueLength).contains(queue.utf8.count), !queue.utf8.contains(0) else {
       throw NetworkError.postgres("the queue needs a name of 1 to \(Self.maxQueueLength) bytes, with no NUL")
@@ -131,13 +155,14 @@ public final class PostgresRequestStore: SharedRequestStore {
 
   /// A statement runs on the caller's connection, which may work where the store's does not, and reports a missing
   /// schema itself. So a failure here is no reason to withhold it, or to make later callers wait.
-  func prepareForStatements() {
-    guard !state.withLock({ $0.isMigrated }) else { return }
-    hasGivenStatement.withLock { (hasGiven: inout Bool) -> Void in
-      guard !hasGiven else { return }
-      hasGiven = true
-      _ = try? migrateNow()
-    }
+  func awaitFirstPreparation() {
+    guard let end = state.withLock({ $0.isMigrated ? nil : $0.preparationEnd }) else { return }
+    _ = firstPreparation.wait(timeout: end)
+  }
+
+  /// Gives whether the schema is there.
+  private func migrateUnlessDone() -> Bool {
+    state.withLock { $0.isMigrated } || (try? withSession { _ in }) != nil
   }
 
   private func begin(on session: Session, patience: TimeInterval?) throws -> PostgresTransaction {

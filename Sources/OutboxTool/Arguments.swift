@@ -20,7 +20,7 @@ struct Arguments {
       remove FOLDER ID...   Removes entries. Those that wait for them move to the failed list.
       export FOLDER FILE    Writes everything, secrets included, to a new file of mode 0600.
       import FOLDER FILE    Adds the entries of an export, and creates the store if there is none.
-      check FOLDER          Checks the database, its totals, and every record and file. Changes nothing.
+      check FOLDER          Checks the database, its totals, and every record and file. Repairs nothing.
       migrate URL           Makes the PostgreSQL schema, or brings it up to date.
 
     Options:

@@ -3,9 +3,10 @@ import Malibu
 import MalibuStorage
 import OutboxExport
 
-/// Adds the entries of an export to a store, all or none.
+/// Adds the entries of an export to a store.
 ///
-/// It reads the file to verify it, again to copy attached files, and again in the one transaction.
+/// It reads the file to verify it, again to copy attached files, and again to add the entries. A local store gets all
+/// or none. A remote one gets them page by page, since a fleet would lose its leases while it waited for the lock.
 struct Importer {
   struct Tally {
     var added: Int = 0
@@ -25,7 +26,11 @@ struct Importer {
     var present: Set<Int64> = []
     var conflicts: Set<Int64> = []
 
+    var pages = ImportPages()
+
     var mark: String { "import/" + digest }
+    /// Its value is `Int64.max` less the last id that an unfinished import has committed.
+    var progressMark: String { "importing/" + digest }
     var repeated: Tally { Tally(present: count, wasImportedBefore: true) }
 
     func adds(_ id: Int64) -> Bool { !present.contains(id) && !conflicts.contains(id) }
@@ -42,9 +47,13 @@ struct Importer {
     // One descriptor, so that each reading is of the same file even if it is replaced.
     let file = try File.toSend(url)
     do {
-      let plan = try verify(file)
+      var plan = try verify(file)
       if try store.outbox.read({ try isRepeat(plan, in: $0) }) ?? false { return plan.repeated }
+      // The app may have edited what an earlier run has added.
+      let progress = try store.outbox.read { try lastImported(by: plan, in: $0) } ?? 0
+      plan.conflicts = plan.conflicts.filter { $0 > progress }
       try refuse(conflicts: plan.conflicts)
+      if store.outbox.isRemote { return try addInPages(file, by: plan) }
       let lock = try store.copies.flatMap { plan.hasFiles ? try copyFiles(in: file, to: $0, by: plan) : nil }
       defer { lock?.unlock() }
       return try store.outbox.write(creating: true) { try add(file, by: plan, in: $0) } ?? Tally()
@@ -69,6 +78,7 @@ struct Importer {
     var bytes = totals.bytes
     while let record = try nextEntry(of: &reader)?.record {
       plan.count += 1
+      if store.outbox.isRemote { plan.pages.note(Entry(record), digest: reader.digest) }
       if record.id <= totals.lastID, let existing = try store.current(record.id)?.record {
         if existing.content == record.content {
           plan.present.insert(record.id)
@@ -101,14 +111,74 @@ struct Importer {
   private func add(_ file: File, by plan: Plan, in transaction: Transaction) throws -> Tally {
     // Another import of the same file may have finished meanwhile.
     if try isRepeat(plan, in: transaction) { return plan.repeated }
-    let skipsDelivered = try !importsAgain && !transaction.marks([Exporter.mark(for: plan.digest)]).isEmpty
     var reader = try reader(of: file)
-    var tally = Tally(present: plan.present.count, conflicts: plan.conflicts.count)
+    var tally = Tally()
+    while case let page = try nextPage(of: &reader, by: plan), !page.isEmpty {
+      try add(page, by: plan, in: transaction, counting: &tally)
+      try transaction.checkpoint()
+    }
+    guard reader.digest == plan.digest else {
+      throw ToolError("\(file.url.path) changed while it was being read; nothing was imported")
+    }
+    finish(plan, in: transaction)
+    return tally
+  }
+
+  private func addInPages(_ file: File, by plan: Plan) throws -> Tally {
+    var reader = try reader(of: file)
+    var tally = Tally()
+    var count = 0
+    do {
+      while case let page = try nextPage(of: &reader, by: plan), let last = page.last?.record.id {
+        count += page.count
+        guard plan.pages.agrees(with: reader.digest, after: count) else {
+          throw ToolError("\(file.url.path) changed while it was being read; nothing was changed")
+        }
+        let total = try store.outbox.write(creating: true) { [tally, count] transaction in
+          let progress = try isRepeat(plan, in: transaction) ? .max : lastImported(by: plan, in: transaction)
+          let rest = page.filter { $0.record.id > progress }
+          var total = tally
+          total.present += page.count - rest.count
+          try add(rest, by: plan, in: transaction, counting: &total)
+          if last > progress { transaction.mark(plan.progressMark, .max - last) }
+          if count == plan.count { finish(plan, in: transaction) }
+          return total
+        }
+        tally = total ?? tally
+      }
+    } catch  where tally.added > 0 {
+      throw ToolError(
+        "\(tally.added) entries were imported, and running this again adds the rest; at the next page: \(error.text)"
+      )
+    }
+    return tally
+  }
+
+  private func nextPage(of reader: inout ExportReader, by plan: Plan) throws -> [ExportedEntry] {
+    var page: [ExportedEntry] = []
     var bytes = 0
-    let lastID = try transaction.totals.lastID
+    var reach: Int64 = 0
     while let exported = try nextEntry(of: &reader) {
+      let record = exported.record
+      page.append(exported)
+      bytes += max(Self.pageBytes / 1000, (record.content?.count ?? 0) + (record.notes?.count ?? 0))
+      reach = max(reach, plan.pages.reach(of: record.id))
+      if bytes >= Self.pageBytes, record.id >= reach { break }
+    }
+    return page
+  }
+
+  private func add(
+    _ page: [ExportedEntry], by plan: Plan, in transaction: Transaction, counting tally: inout Tally
+  ) throws {
+    let skipsDelivered = try !importsAgain && !transaction.marks([Exporter.mark(for: plan.digest)]).isEmpty
+    let lastID = try transaction.totals.lastID
+    for exported in page {
       let entry = Entry(exported.record)
-      guard plan.adds(entry.id) else { continue }
+      guard plan.adds(entry.id) else {
+        if plan.present.contains(entry.id) { tally.present += 1 } else { tally.conflicts += 1 }
+        continue
+      }
       if entry.id <= lastID, let existing = try transaction.entry(entry.id, withContent: true) {
         let isSame = existing.record.content == entry.record.content
         try refuse(conflicts: isSame ? [] : [entry.id])
@@ -125,18 +195,17 @@ struct Importer {
         transaction.mark(tag, max(lastSent, try transaction.marks([tag])[tag] ?? .min))
       }
       tally.added += 1
-      bytes += max(
-        Self.pageBytes / 1000, (entry.record.content?.count ?? 0) + (entry.record.notes?.count ?? 0))
-      guard bytes >= Self.pageBytes else { continue }
-      try transaction.checkpoint()
-      bytes = 0
     }
-    guard reader.digest == plan.digest else {
-      throw ToolError("\(file.url.path) changed while it was being read; nothing was imported")
-    }
+  }
+
+  private func lastImported(by plan: Plan, in transaction: Transaction) throws -> Int64 {
+    try .max - max(0, transaction.marks([plan.progressMark])[plan.progressMark] ?? .max)
+  }
+
+  private func finish(_ plan: Plan, in transaction: Transaction) {
     // A store forgets its lowest marks first.
     transaction.mark(plan.mark, .max)
-    return tally
+    if store.outbox.isRemote { transaction.mark(plan.progressMark, .max) }
   }
 
   // MARK: Attached files

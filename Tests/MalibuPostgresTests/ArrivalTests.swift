@@ -131,6 +131,9 @@ import Testing
       ("'POST', '/hook'", "URL"), ("'POST', 'ftp://127.0.0.1/'", "URL"), ("'POST', 'http:///hook'", "host"),
       ("'POST', 'http://127.0.0.1:99999/'", "port"), ("'POST', 'http://127.0.0.1/a b'", "space"),
       ("'POST', 'http://[::1/'", "host"), ("'GET', 'http://127.0.0.1/', 'x'", "body"),
+      ("'POST', 'http://\u{3002}/'", "host"), ("'POST', 'http://é..a/'", "host"),
+      ("'POST', 'http://é\u{FF0F}a/'", "host"),
+      ("'POST', 'http://' || repeat('é', 70)", "xn--"), ("'POST', 'http://' || repeat('a', 256)", "host"),
       ("'POST', 'http://[:::]/'", "host"), ("'POST', 'http://[127.0.0.1]/'", "host"),
       (good + ", headers => '[]'", "object"), (good + #", headers => '{"a b": "c"}'"#, "name"),
       (good + #", headers => '{"a": "b\r\nc: d"}'"#, "control"),
@@ -150,11 +153,30 @@ import Testing
     #expect(try fleet.producer().offlineStore.pending().count == 3)
   }
 
+  @Test func anInternationalHostThatSQLTakesCanBeSentTo() throws {
+    var random = SeededGenerator(seed: 26)
+    let scripts: [ClosedRange<UInt32>] = [
+      0x80...0x24F, 0x370...0x47F, 0x3000...0x30FF, 0x4E00...0x9FFF, 0xAC00...0xD7FF,
+    ]
+    var taken = 0
+    for round in 0..<500 {
+      let letters = (0..<Int.random(in: 1...16, using: &random)).compactMap { index in
+        Unicode.Scalar(
+          UInt32.random(in: scripts[(round + (round % 2) * index) % scripts.count], using: &random))
+      }
+      let url = "http://\(String(String.UnicodeScalarView(letters))).invalid/"
+      if (try? sql.run("select malibu.enqueue($1, 'POST', $2)", [fleet.queue, url])) != nil { taken += 1 }
+    }
+    let totals = try fleet.producer().offlineStore.totals()
+    #expect(taken > 50 && totals.pending == taken && totals.setAside == 0)
+  }
+
   @Test func aRowThatCannotBeReadIsSetAsideAndHoldsUpNothing() async throws {
     for (head, body) in [("NULL", "NULL"), ("NULL", "'junk'"), ("'{'", "'kept'")] {
       try sql.run("select malibu.append($1, \(head), \(body))", [fleet.queue])
     }
-    try sql.run("select malibu.enqueue($1, 'POST', 'http://\u{3002}/')", [fleet.queue])
+    let head = #"{"method": "POST", "url": "http://a b/", "key": "k", "hasOwnKey": false}"#
+    try sql.run("select malibu.append($1, convert_to($2, 'UTF8'), NULL)", [fleet.queue, head])
     try enqueue("good")
     let api = fleet.client()
     #expect(try await api.replay().value.remaining == 0)

@@ -35,6 +35,17 @@ import Testing
     #expect(try store.totals().pending == 6)
   }
 
+  @Test func aStoreThatCouldNotMakeItTriesAgainByItself() async throws {
+    let cluster = try await Postgres.shared()
+    let name = "late_\(UInt64.random(in: .min ... .max))"
+    let store = Fleet(url: cluster.url(database: name)).producer().offlineStore
+    let statement = try store.statement(for: .post("http://127.0.0.1/"))
+    try SQLConnection(cluster.url).run("CREATE DATABASE \(name)")
+    let sql = try SQLConnection(cluster.url(database: name))
+    try await eventually { (try? sql.run(statement)) != nil }
+    #expect(try store.totals().pending == 1)
+  }
+
   @Test func migratesBesideLiveWorkersWhichThenRefuseTheNewerSchema() async throws {
     let fleet = try await Fleet(ownDatabase: true)
     let server = try LoopbackServer { _ in .status(204) }

@@ -155,6 +155,25 @@ import Testing
     #expect(runs == 1)
   }
 
+  @Test func aConnectionToAStandbyIsRefusedOrMadeAgain() async throws {
+    let cluster = try await Postgres.shared()
+    let name = try cluster.makeDatabase()
+    let fleet = Fleet(url: cluster.url(database: name))
+    let admin = try await fleet.connect()
+    try admin.run("ALTER DATABASE \(name) SET default_transaction_read_only = on")
+    let error = try await storageError { try await fleet.store().migrate() }
+    #expect(error.reason.contains("read-only"))
+
+    // Only the connections that are made by now stay read-only.
+    let lenient = Fleet(url: fleet.url + "&target_session_attrs=any")
+    let store = lenient.store()
+    try await store.migrate()
+    try admin.run("ALTER DATABASE \(name) RESET default_transaction_read_only")
+    let api = lenient.producer { $0.offline.store = store }
+    try await api.enqueue(.post("http://127.0.0.1/"))
+    #expect(try api.offlineStore.totals().pending == 1)
+  }
+
   @Test func listenersHearCommitsOfTheirQueueAndLetGoOfTheirConnection() async throws {
     let fleet = try await Fleet(ownDatabase: true)
     let sql = try await fleet.connect()

@@ -41,6 +41,32 @@ import Testing
     #expect(rig.server.requests.map { $0.headers["Idempotency-Key"] } == keys)
   }
 
+  @Test func anImportCommitsPagesThatKeepFamiliesTogetherAndASecondRunFinishesIt() async throws {
+    let rig = try ToolRig()
+    // Each fills half a page.
+    var large = Request.post("large")
+    large.body = .data(Data(count: 2 << 20))
+    let parent = try await rig.add(large)
+    try await rig.add(large)
+    try await rig.add(.post("child")) { $0.delivery.after = [parent] }
+    let last = try await rig.add(.post("last"))
+    let file = rig.scratch.file("export").path
+    try await output("export", rig.folder, file)
+    try await output("migrate", url)
+    let sql = try SQLConnection(url)
+    try sql.run("ALTER TABLE malibu.entries ADD CONSTRAINT broken CHECK (id <> \(last))")
+    try await expectFailure("import", url, file, saying: "3 entries were imported")
+
+    var settings = SessionConfiguration.ephemeral
+    settings.offline.store = PostgresRequestStore(url: url)
+    let api = Networking<Request>(sessionConfiguration: settings)
+    #expect(try await api.replay().value.delivered.count == 3)
+    try sql.run("ALTER TABLE malibu.entries DROP CONSTRAINT broken")
+    #expect(try await json("import", url, file)["imported"] as? Int == 1)
+    #expect(try api.offlineStore.pending().map(\.id) == [last])
+    #expect(try await json("import", url, file, "--again")["imported"] as? Int == 3)
+  }
+
   @Test func migratesAndThenSeesWhatNoWorkerHasAdmitted() async throws {
     try await expectFailure("list", url, saying: "no queue \"default\"")
     let sql = try SQLConnection(url)

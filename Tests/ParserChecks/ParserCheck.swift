@@ -10,7 +10,7 @@ package struct ParserCheck: Sendable, CustomStringConvertible {
 
   package static let all: [ParserCheck] = [
     headers, mediaTypes, dates, cacheControl, links, urls, cookies, events, replies, har, storedRequests,
-    migratedEntries, entryNotes, logLines, maskedBodies,
+    migratedEntries, entryNotes, enqueuedRows, statementRows, logLines, maskedBodies,
     json, jsonBodies, jsonDates, forms,
     multipart, exports, tokenReplies, signInFlows, signIns,
     contentTypes, fileNames, bypassLists, byteEscapes,

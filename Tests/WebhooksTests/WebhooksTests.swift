@@ -60,6 +60,7 @@ import Testing
       }
     }
     #expect(try webhooks.outbox.pending().map(\.request.delivery.lane) == ["down"])
+    await webhooks.metrics.refresh()
     let text = webhooks.metrics.prometheusText()
     #expect(text.contains(/duration_seconds_count\{.*url_template="webhook".*"204"\} 6/))
     #expect(text.contains(/malibu_outbox_pending_requests\{client="webhooks"\} 1/))

@@ -38,7 +38,7 @@ import TestSupport
     workers[0].kill()
     print("Three workers were sending, and one is killed. The others take over its lanes after 3 s.")
     gate.open()
-    for _ in 0..<1200 where try webhooks.outbox.totals().pending > 0 {
+    for _ in 0..<1200 where try await webhooks.outbox.perform({ try $0.totals() }).pending > 0 {
       try await Task.sleep(for: .seconds(0.1))
     }
 

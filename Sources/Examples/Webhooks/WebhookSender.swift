@@ -17,7 +17,7 @@ struct Event<Details: Encodable & Sendable>: Encodable, Sendable {
 /// Delivers events to subscribers: signed, in order for each of them, and at least once. Every replica of a service
 /// has one, and they share the work.
 struct WebhookSender: Sendable {
-  /// Its `prometheusText()` is for the service's `/metrics` route.
+  /// The service's `/metrics` route awaits its `refresh()`, and serves its `prometheusText()`.
   let metrics = MetricsRecorder()
   private let api: Networking<Request>
 

@@ -8,11 +8,9 @@ extension Dispatcher {
     promise.onSettle { _ in call.progress?.close() }
     do {
       try call.request.checkPreconditions()
-      var submission = try outbox.accept(call.request, signIn: signIn, trace: call.trace)
-      let end = Promise<Void>()
-      let goesAtOnce = try outbox.beginFirstAttempt(&submission, until: end)
+      let submission = try outbox.accept(call.request, signIn: signIn, trace: call.trace)
       let stored = StoredCall(submission: submission, call: call, promise: promise, dispatcher: self)
-      if goesAtOnce { stored.makeFirstAttempt(resolving: end) } else { try stored.queue() }
+      if outbox.isRemote { try stored.handOver() } else { try stored.begin() }
     } catch {
       promise.reject(error.about(encoder.subject(of: call.request)))
     }
@@ -53,16 +51,62 @@ private struct StoredCall: CallRecord {
   /// Ends a first attempt whose request was stored behind others instead, so that it frees its slot.
   private struct Queued: Error {}
 
-  let submission: Submission
+  var submission: Submission
   let call: Call
   let promise: NetworkPromise
   let dispatcher: Dispatcher
   /// Set beside ``Queued``, which a deadline that passes during the commit replaces with its own error.
   let isQueued = Locked(false)
+  /// Whether the store has only just said that nothing is ahead of it, so that it need not be asked again.
+  var isCleared: Bool = false
 
   private var outbox: Outbox { dispatcher.outbox }
 
-  func makeFirstAttempt(resolving end: Promise<Void>) {
+  /// Sends or stores the request, and blocks while it uses the store.
+  func begin() throws {
+    var placed = self
+    let end = Promise<Void>()
+    guard try outbox.beginFirstAttempt(&placed.submission, until: end) else { return try queue() }
+    placed.makeFirstAttempt(resolving: end)
+  }
+
+  /// Does the same without waiting for the store. Cancelling the call does not keep it from being stored.
+  func handOver() throws {
+    let end = Promise<Void>()
+    let outcome = try outbox.handOver(submission, waiter: makeWaiter(), firstAttemptUntil: end) { [call] in
+      call.monitor?.noteStored(as: $0)
+    }
+    // First attempts start in the order of their calls.
+    let start = Promise<Void>()
+    let earlier = submission.maySkipStore ? outbox.lineUp(firstAttempt: start) : nil
+    Workers.startTask(inheritsTaskLocals: true) {
+      defer { start.resolve() }
+      try? await earlier?.value
+      do {
+        switch try await outcome.value {
+        case .stored(let id): keepDeadline(for: id)
+        case .goesAtOnce(let placed): resume(as: placed, resolving: end)
+        }
+      } catch {
+        let error = error.about(dispatcher.encoder.subject(of: call.request))
+        // Whoever has cancelled the call takes the request for stored.
+        if promise.result == nil { promise.reject(error) } else { dispatcher.log(error) }
+      }
+    }
+  }
+
+  private func resume(as placed: Submission, resolving end: Promise<Void>) {
+    guard promise.result == nil else {
+      outbox.endFirstAttempt(placed)
+      return end.resolve()
+    }
+    var first = self
+    first.submission = placed
+    first.isCleared = dispatcher.queue.startsCallsAtOnce && dispatcher.hooks.middleware == nil
+    first.makeFirstAttempt(resolving: end)
+  }
+
+  private func makeFirstAttempt(resolving end: Promise<Void>) {
     let first = call.revised(request: submission.request) { options in
       options.bind(to: submission.signIn)
       options.sendCondition = outbox.condition(forSendingAs: submission.signIn)
@@ -82,17 +126,25 @@ private struct StoredCall: CallRecord {
   }
 
   /// Stores the request, and has its promise wait for its turn unless it is known that the turn is not soon.
-  func queue() throws {
+  private func queue() throws {
+    let stored = try outbox.add(submission, waiter: makeWaiter()) { [call] in call.monitor?.noteStored(as: $0)
+    }
+    keepDeadline(for: stored.id)
+  }
+
+  private func makeWaiter() -> Waiter {
     let context = dispatcher.callerContext(for: call)
-    let waiter = Waiter(promise: promise, isPartOfRefresh: call.options.isPartOfRefresh) {
+    return Waiter(promise: promise, isPartOfRefresh: call.options.isPartOfRefresh) {
       [dispatcher, call] in
       dispatcher.encoder.subject(of: call.request)
     } send: { [dispatcher, call] in
       await dispatcher.send($0, for: call, in: context)
     }
-    let id = try outbox.add(submission, waiter: waiter) { [call] in call.monitor?.noteStored(as: $0) }.id
+  }
+
+  /// The deadline ends the caller's wait, and the entry stays.
+  private func keepDeadline(for id: StoredRequest.ID) {
     guard let deadline = call.deadline else { return }
-    // The deadline ends the caller's wait, and the entry stays.
     deadline.watch(promise) { [outbox] in
       // An attempt may be under way, here or in another process.
       var error = deadline.error(wasSent: true)
@@ -102,7 +154,8 @@ private struct StoredCall: CallRecord {
   }
 
   func willSend() throws {
-    guard try !outbox.mayGoNow(submission) else { return }
+    let mayGo = try isCleared ? outbox.isFreeToGo(submission) : outbox.mayGoNow(submission)
+    guard !mayGo else { return }
     try queue()
     isQueued.withLock { $0 = true }
     throw Queued()

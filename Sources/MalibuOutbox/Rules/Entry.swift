@@ -113,6 +113,14 @@ package struct Entry: Sendable {
     return failure.status
   }
 
+  /// The ids in its `delivery.after`, if it has its content and still waits for any of them.
+  package var namedParents: [ID] {
+    guard notes.parents != 0, let archived = try? archived(files: { URL(fileURLWithPath: "/") }) else {
+      return []
+    }
+    return archived.request.delivery.after
+  }
+
   func hasExpired(at now: TimeInterval) -> Bool { notes.expiry.map { $0 <= now } ?? false }
 
   /// Decodes the request, whose files are in the folder that `files` gives.

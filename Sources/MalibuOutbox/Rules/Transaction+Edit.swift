@@ -32,10 +32,7 @@ extension Transaction {
     if try entry.id <= totals.lastID, try !marks([removal]).isEmpty { mark(removal, 0) }
     // Its children set this again as they come.
     entry.notes.hasChildren = false
-    let parents =
-      entry.notes.parents == 0
-      ? [] : (try? entry.archived { URL(fileURLWithPath: "/") })?.request.delivery.after
-    try insert(&entry, parents: parents ?? [])
+    try insert(&entry, parents: entry.namedParents)
   }
 
   /// Records that the attempt before an entry was stored could not reach its origin.

@@ -160,6 +160,8 @@ public struct StoreTotals: Sendable, Equatable {
   /// How often the store has found its files deleted, and has begun again.
   var generation: Int = 0
 
+  var isEmpty: Bool { pending + setAside == 0 }
+
   /// Creates the totals of an empty store.
   public init() {}
 }

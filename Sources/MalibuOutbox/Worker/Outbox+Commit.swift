@@ -5,7 +5,7 @@ struct Job: @unchecked Sendable {
   /// Whether it may add an entry.
   var creates: Bool = false
   /// Whether it stores a write that is to get an attempt.
-  var startsWork: Bool = false
+  var startsWork: (Outbox.State) -> Bool = { _ in false }
   /// Picks the attempts of this client that must not make the job too late, if they have sent nothing yet.
   var withdraws: ((Claim) -> Bool)?
   /// It may be run again, and is not run at all in a store that does not exist unless it `creates` that.
@@ -17,6 +17,8 @@ struct Job: @unchecked Sendable {
 /// The jobs that wait. One thread at a time commits, for all of them together, since flushing is most of the cost.
 struct CommitQueue {
   var jobs = Deque<Job>()
+  /// Those that the last round has not come to. They go first in the next.
+  var postponed: [Job] = []
   /// Whether the worker may have a step to make.
   var isRequested: Bool = false
   var isCommitting: Bool = false
@@ -85,7 +87,7 @@ extension Outbox {
 
   private func finishUnlessRequested() -> Bool {
     commits.withLock { queue in
-      queue.isCommitting = queue.isRequested || !queue.jobs.isEmpty
+      queue.isCommitting = queue.isRequested || !queue.jobs.isEmpty || !queue.postponed.isEmpty
       return !queue.isCommitting
     }
   }
@@ -94,6 +96,7 @@ extension Outbox {
     var jobs: [Job] = []
     commits.withLock { queue in
       queue.isRequested = false
+      jobs = exchange(&queue.postponed, with: [])
       while jobs.count < Self.maxJobs, let job = queue.jobs.popFirst() { jobs.append(job) }
     }
     // Within the round, so that no claim comes between the end of an attempt and the job.

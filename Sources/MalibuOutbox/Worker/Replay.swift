@@ -9,7 +9,9 @@ struct Replay {
   let deadline: TimeInterval?
   /// Whether the worker was at rest, so that its run may end when this does.
   let hasStartedWorker: Bool
-  /// Whether a step has begun since it was asked for.
+  /// How many requests had been handed over when it was asked for.
+  let handovers: Int
+  /// Whether a step has begun since it was asked for, and since those requests were stored.
   var hasBegun: Bool = false
   var report = ReplayReport()
 }
@@ -29,7 +31,9 @@ extension Outbox {
     update { state in
       let isAtRest = !state.worker.isRunning || state.replays.contains(where: \.hasStartedWorker)
       state.replays.append(
-        Replay(promise: promise, send: send, deadline: deadline, hasStartedWorker: isAtRest))
+        Replay(
+          promise: promise, send: send, deadline: deadline, hasStartedWorker: isAtRest,
+          handovers: state.handovers.begun))
       state.busyClient = client
       state.requestExpedite(restarting: timeout != nil)
       for delivery in state.worker.deliveries.values { delivery.repeatAtOnceIfItFails() }

@@ -33,6 +33,7 @@ final class Step {
   let room: Int?
   let expedite: Worker.Expedite?
   let successes: Set<String>?
+  let eagerLanes: Set<LaneKey>
   let renews: Bool
   let isPaused: Bool
   /// Whether a report or the log is to say why entries are left.
@@ -51,13 +52,16 @@ final class Step {
     room = isRunning ? max(0, width - deliveries.count) : nil
     expedite = isRunning ? state.worker.expedite : nil
     successes = state.worker.successes.take()
+    eagerLanes = exchange(&state.worker.eagerLanes, with: [])
     renews = exchange(&state.worker.needsRenewal, with: false)
     isPaused = state.isPaused
     explains = !state.replays.isEmpty || (isRunning && !state.worker.hasWarned)
     state.worker.expedite = nil
     state.worker.hasNewReason = false
     if isRunning { state.worker.isWoken = false }
-    for index in state.replays.indices { state.replays[index].hasBegun = true }
+    for index in state.replays.indices where state.replays[index].handovers <= state.handovers.ended {
+      state.replays[index].hasBegun = true
+    }
   }
 }
 
@@ -69,7 +73,7 @@ extension Outbox {
     let isWanted = state.withLock { state in
       let needsStep = exchange(&state.worker.needsStep, with: false)
       guard let client = state.client else { return false }
-      let hasWork = !state.isPaused && jobs.contains(where: \.startsWork)
+      let hasWork = !state.isPaused && jobs.contains { [state] in $0.startsWork(state) }
       if hasWork || (state.replaysAutomatically && !jobs.isEmpty) { state.worker.isRunning = true }
       guard needsStep || (state.worker.isRunning && !jobs.isEmpty) else { return false }
       state.busyClient = client
@@ -115,6 +119,8 @@ extension Outbox {
     if step.renews { try renew() }
     if let room = step.room {
       try join(step.claimant.id, generation: transaction.totals.generation)
+      transaction.eagerLanes.formUnion(step.eagerLanes)
+      transaction.staleLanes.formUnion(step.eagerLanes)
       if let expedite = step.expedite {
         try transaction.expedite(for: step.claimant, restarting: expedite.restarts)
       }

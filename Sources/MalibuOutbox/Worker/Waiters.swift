@@ -173,15 +173,17 @@ extension Outbox.State {
     let gone = Dictionary(
       uniqueKeysWithValues: step.findings.lanes == nil
         ? waiters.lanes.map { ($0, LaneStanding(head: .max)) } : [])
+    func reject(_ waiter: Waiter, unlessDeleted cause: NetworkError) {
+      let isDeleted = step.findings.lanes == nil || waiter.generation != step.findings.totals.generation
+      let reason = "the offline store at \(folder?.path ?? "") was deleted with the request in it"
+      notices.reject(waiter, isDeleted ? NetworkError(kind: .storage, reason: reason, wasSent: true) : cause)
+    }
     for (lane, standing) in step.findings.lanes ?? gone {
       for waiter in standing.head.map({ waiters.take(in: lane, below: $0) }) ?? [] {
-        let isDeleted = step.findings.lanes == nil || waiter.generation != step.findings.totals.generation
-        let reason = "the offline store at \(folder?.path ?? "") was deleted with the request in it"
-        notices.reject(
-          waiter, isDeleted ? NetworkError(kind: .storage, reason: reason, wasSent: true) : .sentByOthers)
+        reject(waiter, unlessDeleted: .sentByOthers)
       }
       guard let obstacle = standing.obstacle else { continue }
-      for waiter in waiters.take(in: lane) { notices.reject(waiter, obstacle) }
+      for waiter in waiters.take(in: lane) { reject(waiter, unlessDeleted: obstacle) }
     }
   }
 

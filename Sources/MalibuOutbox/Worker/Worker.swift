@@ -22,6 +22,8 @@ struct Worker {
   var isWoken: Bool = false
   var needsRenewal: Bool = false
   var expedite: Expedite?
+  /// The lanes that got a write while it was not running, which may earn them an early attempt.
+  var eagerLanes: Set<LaneKey> = []
   /// The origins at which other requests have succeeded, if any have.
   var successes: Set<String>?
   /// The origins that it could not reach, and whether it has begun a back-off that a success may cut short.

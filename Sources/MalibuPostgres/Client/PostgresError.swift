@@ -20,14 +20,16 @@ struct PostgresError: Error, CustomStringConvertible {
   /// Whether libpq or a pooler made it up, so that it does not say how far the server came.
   var isAboutConnection: Bool { code.hasPrefix("08") }
 
-  /// Whether the session has ended, as in a restart or after a transaction stood idle, or has lost a deadlock.
+  /// Whether the session has ended, as in a restart or after a transaction stood idle, has lost a deadlock, or
+  /// is on a standby.
   var isWorthRepeating: Bool {
-    (isAboutConnection && code != Self.unreachable)
+    (isAboutConnection && code != Self.unreachable) || isReadOnly
       || ["57P01", "57P02", "57P05", "25P03", "40P01"].contains(code)
   }
 
   /// Whether the server had ended the transaction before it read the statements.
   var isIdleTimeout: Bool { code == "25P03" }
+  var isReadOnly: Bool { code == "25006" }
   var isLockTimeout: Bool { code == "55P03" }
   var isMissingObject: Bool { ["3F000", "42883", "42P01"].contains(code) }
   var isLackOfPrivilege: Bool { code == "42501" }

@@ -9,11 +9,13 @@ final class Session {
   /// The URL comes after these, so it overrides them.
   private static let defaults: KeyValuePairs<String, String> = [
     "connect_timeout": "5", "fallback_application_name": "malibu", "keepalives_idle": "10",
-    "keepalives_interval": "5", "keepalives_count": "3",
+    "keepalives_interval": "5", "keepalives_count": "3", "target_session_attrs": "read-write",
   ]
 
   private let handle: OpaquePointer
   private var owesAnswers: Bool = false
+  /// Whether the server has refused a write. After a failover, a new connection may reach the new primary.
+  private var isReadOnly: Bool = false
 
   init(url: String) throws {
     try Self.check(url)
@@ -40,7 +42,7 @@ final class Session {
   var announcedProcess: Int64 { Int64(PQbackendPID(handle)) }
 
   var isInTransaction: Bool { isResponsive && PQtransactionStatus(handle) != PQTRANS_IDLE }
-  var isReusable: Bool { isResponsive && PQtransactionStatus(handle) == PQTRANS_IDLE }
+  var isReusable: Bool { isResponsive && !isReadOnly && PQtransactionStatus(handle) == PQTRANS_IDLE }
   private var isResponsive: Bool { !owesAnswers && PQstatus(handle) == CONNECTION_OK }
 
   /// Sends the queries in one round trip, and gives the last one's rows. None is run after one that fails.
@@ -67,7 +69,10 @@ final class Session {
       // A server that ends the session says why first.
       throw error ?? lost
     }
-    if let error { throw error }
+    if let error {
+      isReadOnly = isReadOnly || error.isReadOnly
+      throw error
+    }
     guard let last, !owesAnswers else { throw failure() }
     return last
   }

@@ -1,4 +1,10 @@
 extension SchemaV1 {
+  /// SQL cannot apply IDNA. So `malibu.enqueue` takes an international host only if that is sure to accept it: short
+  /// labels of common Latin, Greek, Cyrillic, Japanese, Chinese and Korean letters.
+  private static let letter: String =
+    #"[0-9A-Za-z\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u012f\u0131\u0134-\u013e\u0141-\u0148\u014a-\u017e\u0218-\u021b"#
+    + #"\u03ac-\u03ce\u0400-\u045f\u3041-\u3096\u30a1-\u30fa\u30fc\u4e00-\u9fa5\uac00-\ud7a3]"#
+
   /// What a caller's own transaction runs. It appends a row and notifies, and takes no lock that others wait for.
   ///
   /// Errors do not quote the arguments, since a URL or a header may hold a secret. The patterns are in dollar
@@ -28,6 +34,7 @@ extension SchemaV1 {
     DECLARE
       authority text := regexp_replace(substring(url FROM '^[^/]*//([^/?#]*)'), '^.*@', '');
       port text := substring(authority FROM ':([0-9]{1,5})$');
+      host text := regexp_replace(authority, ':[0-9]{1,5}$', '');
       own_key text := key;
       field record;
     BEGIN
@@ -38,8 +45,15 @@ extension SchemaV1 {
       PERFORM malibu.require(url !~ $p$[\x01-\x20\x7f]$p$, 'the URL has a space or a control character');
       PERFORM malibu.require(
         authority ~ $p$^(\[[0-9A-Fa-f:.]+\]|([-_0-9A-Za-z]|[^\x01-\x7f])([-_.0-9A-Za-z]|[^\x01-\x7f])*)(:[0-9]{1,5})?$$p$
-          AND octet_length(authority) <= 260 AND coalesce(port::integer, 1) BETWEEN 1 AND 65535,
+          AND octet_length(host) <= 255 AND coalesce(port::integer, 1) BETWEEN 1 AND 65535,
         'the URL has no valid host and port');
+      IF host ~ $p$[^\x01-\x7f]$p$ THEN
+        PERFORM malibu.require(
+          getdatabaseencoding() = 'UTF8' AND octet_length(host) <= 80 AND (
+            SELECT bool_and(octet_length(label) <= 32 AND label ~ $p$^\#(letter)+(-\#(letter)+)*$$p$)
+            FROM unnest(string_to_array(regexp_replace(host, '[.]$', ''), '.')) AS label),
+          'the URL has an international host that is not valid, or has to be given in its xn-- form');
+      END IF;
       IF authority LIKE '[%' THEN
         BEGIN
           PERFORM malibu.require(family(substring(authority FROM '[0-9A-Fa-f:.]+')::inet) = 6,

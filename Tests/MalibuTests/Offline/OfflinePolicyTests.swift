@@ -40,12 +40,14 @@ import Testing
     #expect(try rig.pending == (isStored ? ["a"] : []))
   }
 
-  @Test func aDurableRequestIsCommittedBeforeTheCallReturns() async throws {
+  @Test func aDurableRequestIsCommittedToALocalStoreBeforeTheCallReturns() async throws {
     let rig = try OfflineRig()
     let server = try rig.serve { _ in .text("made", status: 201) }
     rig.api.suspend()
     let promise = rig.post("a", .durable)
-    #expect(try rig.anotherClient().offlineStore.pending().count == 1)
+    // A remote store has it by the time that the same client looks.
+    let reader = rig.store.outbox.isRemote ? rig.api : rig.anotherClient()
+    #expect(try reader.offlineStore.pending().count == 1)
     rig.api.resume()
     #expect(try await promise.toString().value == "made")
     #expect(try rig.pending.isEmpty && server.requests.count == 1)
@@ -77,6 +79,7 @@ import Testing
     let (server, gate) = (try rig.serve(), Promise<Promise<Void>>())
     rig.api.middleware = { gate.resolve($0) }
     let create = rig.post("create")
+    _ = try await gate.value
     rig.api.middleware = nil
     let delete = rig.post("delete", .durable)
     _ = try await rig.api.request(.get("other")).value

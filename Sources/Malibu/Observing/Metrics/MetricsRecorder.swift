@@ -24,12 +24,19 @@ public final class MetricsRecorder: CallObserver, EventSink {
   /// Counts the event.
   public func observe(_ event: CallEvent) { table.withLock { $0.record(event) } }
 
-  /// The current figures, in Prometheus's text exposition format. It reads the clients' offline stores.
+  /// The current figures, in Prometheus's text exposition format. It reads the clients' local offline stores.
+  ///
+  /// It never waits for a store in PostgreSQL, whose gauges are as of the previous call or of ``refresh()``.
   public func prometheusText() -> String {
     var page = PrometheusText()
     table.value.write(to: &page)
     writeOutboxes(to: &page)
     return page.text
+  }
+
+  /// Reads the offline stores that are in PostgreSQL. One that fails, or takes more than 5 seconds, has no gauges.
+  public func refresh() async {
+    _ = try? await when(outboxes.value.compactMap { $0.outbox?.refreshBacklog() }).value
   }
 
   package func acceptsCall() -> Bool { true }
@@ -48,8 +55,8 @@ public final class MetricsRecorder: CallObserver, EventSink {
     let watched = outboxes.value.compactMap { entry in entry.outbox.map { (entry.client, $0) } }
     for (client, outbox) in watched where seen.insert([client, outbox.storeIdentity]).inserted {
       // A store that cannot be read has no figures, rather than false ones.
-      guard outbox.store != nil, let (totals, oldestAge) = try? outbox.backlog() else { continue }
-      backlogs[client, default: Backlog()].add(totals, oldestAge: oldestAge)
+      guard let backlog = outbox.backlog() else { continue }
+      backlogs[client, default: Backlog()].add(backlog.totals, oldestAge: backlog.oldestAge)
     }
     let stores = backlogs.sorted { $0.key < $1.key }.map { (labels: [("client", $0)], backlog: $1) }
     page.add(
