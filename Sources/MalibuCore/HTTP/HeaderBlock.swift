@@ -57,14 +57,31 @@ package struct HeaderBlock: Sendable {
     }
   }
 
-  func forEachValue(for name: String, _ body: (String) -> Void) {
+  private func forEachSpan(named name: String, _ body: (Span) -> Void) {
     let length = name.utf8.count
     forEachSpan { span in
       guard span.colon - span.start == length else { return }
       if bytes.withUnsafeBufferPointer({ $0[span.start..<span.colon].equalsIgnoringCase(name.utf8) }) {
-        body(value(in: span))
+        body(span)
       }
     }
+  }
+
+  func forEachValue(for name: String, _ body: (String) -> Void) {
+    forEachSpan(named: name) { body(value(in: $0)) }
+  }
+
+  func has(_ name: String, among values: [String]) -> Bool {
+    var lines = 0
+    var isAmong = false
+    forEachSpan(named: name) { span in
+      lines += 1
+      isAmong = bytes.withUnsafeBufferPointer { bytes in
+        let value = bytes[span.colon..<span.end].withoutBlanks
+        return values.contains { $0.utf8.elementsEqual(value) }
+      }
+    }
+    return lines == 1 && isAmong
   }
 
   var fields: [Headers.Element] {

@@ -100,6 +100,12 @@ public struct Headers: Sendable {
     return found
   }
 
+  /// Whether the field has one line, which is exactly one of `values`. It makes no string of a reply's bytes.
+  package func has(_ name: String, among values: [String]) -> Bool {
+    guard case .received(let block) = storage else { return self[name].map(values.contains) ?? false }
+    return block.has(name, among: values)
+  }
+
   /// Whether `token` is among the comma-separated values of `name`.
   package func lists(_ token: String, in name: String) -> Bool {
     members(of: name).contains { $0.equalsIgnoringCase(token) }

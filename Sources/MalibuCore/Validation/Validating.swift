@@ -74,9 +74,7 @@ public struct DefaultValidator: Validating {
     try StatusCodeValidator.success.validate(response)
     guard let accept = response.request.headers["Accept"], !accept.isEmpty else { return }
     // The commonest case is settled without parsing either header.
-    if accept == "application/json", response.headers["Content-Type"].map(Self.plainJSON.contains) ?? false {
-      return
-    }
+    if accept == "application/json", response.headers.has("Content-Type", among: Self.plainJSON) { return }
     try ContentTypeValidator(accepting: [accept], allowsSameSyntax: true).validate(response)
   }
 }

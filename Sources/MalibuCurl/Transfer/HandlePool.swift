@@ -26,23 +26,38 @@ struct HandlePool {
     }
   }
 
+  /// A class, since changing an array in a dictionary would allocate frames for the dictionary's accessors.
+  private final class Stack {
+    @exclusivity(unchecked) var handles: [Easy] = []
+  }
+
   private static let maxHandles: Int = 256
 
-  private var idle: [Shape: [Easy]] = [:]
+  private var idle: [Shape: Stack] = [:]
+  /// One shape usually follows itself, and comparing costs less than hashing.
+  private var latest: (shape: Shape, stack: Stack)?
   private var count: Int = 0
 
   mutating func take(_ shape: Shape) -> Easy? {
-    // Changing `idle[shape]?` in place would allocate three frames for the dictionary's accessors.
-    guard idle.keys.contains(shape), let easy = idle[shape, default: []].popLast() else { return nil }
+    guard let easy = stack(for: shape).handles.popLast() else { return nil }
     count -= 1
     return easy
   }
 
   mutating func keep(_ easy: Easy, for shape: Shape) {
     guard !easy.isSingleUse else { return }
-    // Starting afresh drops the shapes that are no longer used, with no need to track which they are.
-    if count >= Self.maxHandles || idle.count >= Self.maxHandles { self = HandlePool() }
-    idle[shape, default: []].append(easy)
+    if count >= Self.maxHandles { self = HandlePool() }
+    stack(for: shape).handles.append(easy)
     count += 1
+  }
+
+  private mutating func stack(for shape: Shape) -> Stack {
+    if let latest, latest.shape == shape { return latest.stack }
+    // Starting afresh drops the shapes that are no longer used, with no need to track which they are.
+    if idle.count >= Self.maxHandles { self = HandlePool() }
+    let stack = idle[shape] ?? Stack()
+    idle[shape] = stack
+    latest = (shape, stack)
+    return stack
   }
 }
