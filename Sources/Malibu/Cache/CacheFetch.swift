@@ -8,16 +8,24 @@ struct CacheFetch: Sendable {
 
   /// Sends the request as it is. Its key is worked out only if the reply matters to the cache, as most do not.
   static func send(_ exchange: Exchange, replacing entry: CacheEntry?, in cache: ClientCache) -> Action {
-    .proceed(exchange) { [checkpoint = cache.checkpoint()] result, sent in
-      let reply = try result.get()
-      guard entry != nil || Storability.allows(status: reply.statusCode, headers: reply.headers) else {
-        return .reply(reply)
-      }
-      return cache.perform {
-        CacheFetch(cache: cache, lookup: cache.lookup(for: sent), entry: entry)
-          .updateEntry(from: reply, to: sent, since: checkpoint)
-        return .reply(reply)
-      }
+    var exchange = exchange
+    exchange.cacheCheckpoint = cache.checkpoint()
+    // A closure that holds one object needs no allocation.
+    guard let entry else { return .proceed(exchange) { try receive($0, to: $1, replacing: nil, in: cache) } }
+    return .proceed(exchange) { try receive($0, to: $1, replacing: entry, in: cache) }
+  }
+
+  private static func receive(
+    _ result: Result<Reply, any Error>, to sent: Exchange, replacing entry: CacheEntry?, in cache: ClientCache
+  ) throws -> Action {
+    let reply = try result.get()
+    guard entry != nil || Storability.allows(status: reply.statusCode, headers: reply.headers),
+      let checkpoint = sent.cacheCheckpoint
+    else { return .reply(reply) }
+    return cache.perform {
+      CacheFetch(cache: cache, lookup: cache.lookup(for: sent), entry: entry)
+        .updateEntry(from: reply, to: sent, since: checkpoint)
+      return .reply(reply)
     }
   }
 
@@ -47,7 +55,7 @@ struct CacheFetch: Sendable {
   }
 
   /// Stores the reply if that is allowed. The entry is out of date in either case.
-  func keep(_ reply: Reply, to exchange: Exchange, since checkpoint: ClientCache.Checkpoint) {
+  func keep(_ reply: Reply, to exchange: Exchange, since checkpoint: CacheCheckpoint) {
     guard reply.source != .mock, !reply.isPrivate, reply.body.whole != nil else { return }
     // §4.3.3: a failure, even one that may be stored, must not displace what could stand in for it.
     if let entry, entry.statusCode < 500, reply.statusCode >= 500 { return }
@@ -66,14 +74,14 @@ struct CacheFetch: Sendable {
   }
 
   /// §4: whether a request that left later has been answered already. An entry from the future is not one.
-  private func isSuperseded(since checkpoint: ClientCache.Checkpoint) -> Bool {
+  private func isSuperseded(since checkpoint: CacheCheckpoint) -> Bool {
+    guard !cache.isKnownToLackEntry(in: lookup) else { return false }
     let now = cache.now
     return cache.entry(in: lookup, among: [.http]) { $0.requested > checkpoint.date && $0.requested <= now }
       != nil
   }
 
-  private func updateEntry(from reply: Reply, to exchange: Exchange, since checkpoint: ClientCache.Checkpoint)
-  {
+  private func updateEntry(from reply: Reply, to exchange: Exchange, since checkpoint: CacheCheckpoint) {
     guard exchange.request.method == .head || [206, 304].contains(reply.statusCode) else {
       return keep(reply, to: exchange, since: checkpoint)
     }
@@ -92,7 +100,7 @@ struct CacheFetch: Sendable {
   /// The entry as the caller should see it, with fields such as new cookies that are not stored.
   @discardableResult
   private func renew(
-    _ entry: CacheEntry, by reply: Reply, to exchange: Exchange, since checkpoint: ClientCache.Checkpoint
+    _ entry: CacheEntry, by reply: Reply, to exchange: Exchange, since checkpoint: CacheCheckpoint
   ) -> CacheEntry {
     var renewed = entry
     renewed.headers = Storability.fields(entry.headers, updatedBy: reply.headers)

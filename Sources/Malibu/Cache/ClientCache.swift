@@ -9,12 +9,6 @@ final class ClientCache: Sendable {
     case appHead = "m"
   }
 
-  /// When a request was sent, and how many removals there had been by then.
-  struct Checkpoint: Sendable {
-    let date: Date
-    let removals: Int
-  }
-
   private struct State {
     var removals: Int = 0
     /// The latest removals. A reply that one of them covers, and that was asked for before it, is out of date.
@@ -75,7 +69,13 @@ final class ClientCache: Sendable {
 
   /// Whether it is known, with no I/O, that there is no entry.
   func isKnownToLackEntry(for exchange: Exchange) -> Bool {
-    memory?.isEmpty ?? disk?.isKnownToLack { CacheLookup.resource(of: exchange) } ?? false
+    isKnownToLack { CacheLookup.resource(of: exchange) }
+  }
+
+  func isKnownToLackEntry(in lookup: CacheLookup) -> Bool { isKnownToLack { lookup.key.resource } }
+
+  private func isKnownToLack(_ resource: () -> String) -> Bool {
+    memory?.isEmpty ?? disk?.isKnownToLack(resource) ?? false
   }
 
   func lookup(for exchange: Exchange) -> CacheLookup {
@@ -86,7 +86,9 @@ final class ClientCache: Sendable {
       accountHeaders: accountHeaders)
   }
 
-  func checkpoint() -> Checkpoint { Checkpoint(date: now, removals: state.withLock { $0.removals }) }
+  func checkpoint() -> CacheCheckpoint {
+    CacheCheckpoint(time: now.timeIntervalSinceReferenceDate, removals: state.withLock { $0.removals })
+  }
 
   /// The entries in these partitions that suit the request. RFC 9111 §4.1 prefers the latest.
   func entry(
@@ -104,7 +106,7 @@ final class ClientCache: Sendable {
   }
 
   func entry(
-    for reply: Reply, to exchange: Exchange, since checkpoint: Checkpoint, in lookup: CacheLookup,
+    for reply: Reply, to exchange: Exchange, since checkpoint: CacheCheckpoint, in lookup: CacheLookup,
     partition: Partition
   ) -> CacheEntry {
     let received = now
@@ -120,7 +122,7 @@ final class ClientCache: Sendable {
   }
 
   /// Stores the entry, unless a write has made it out of date while its request was on the way.
-  func store(_ entry: CacheEntry, in lookup: CacheLookup, since checkpoint: Checkpoint) {
+  func store(_ entry: CacheEntry, in lookup: CacheLookup, since checkpoint: CacheCheckpoint) {
     guard !isInvalidated(entry, lookup, since: checkpoint) else { return }
     if entry.variant.utf8.count > 1 {
       let others = ((try? storage.entries(for: lookup.key)) ?? []).sorted {
@@ -166,7 +168,8 @@ final class ClientCache: Sendable {
     partition.rawValue + lookup.variantPrefix + Variants.name(of: lookup.headers, varyingAs: reply)
   }
 
-  private func isInvalidated(_ entry: CacheEntry, _ lookup: CacheLookup, since checkpoint: Checkpoint) -> Bool
+  private func isInvalidated(_ entry: CacheEntry, _ lookup: CacheLookup, since checkpoint: CacheCheckpoint)
+    -> Bool
   {
     state.withLock { state in
       let missed = state.removals - checkpoint.removals

@@ -18,6 +18,7 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
     /// `nil` once the call has ended or has been cancelled.
     var promise: NetworkPromise?
     var task: Task<Void, Never>?
+    /// It stays after the call's end, to be freed with the operation.
     var transfer: CurlTransport.Handle?
     var alarm: Deadline.Alarm?
     /// The deadline that has stopped the work, if one has.
@@ -41,6 +42,7 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
   /// The pipeline that a call with no task runs on, and how far it has got.
   @exclusivity(unchecked) private var pipeline: Pipeline?
   @exclusivity(unchecked) private var driver: PipelineDriver?
+  @exclusivity(unchecked) private(set) var beganAtOnce: Bool = false
 
   init(_ call: Call, record: (any CallRecord)?, dispatcher: Dispatcher) {
     self.call = call
@@ -69,6 +71,7 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
   /// that serves the queue.
   /// - Returns: Whether it has to hold the slot, as it has unless a step has answered it.
   func beginAtOnce(on pipeline: Pipeline) -> Bool {
+    beganAtOnce = true
     state.withLock { $0.hasBegun = true }
     keep(call.deadline)
     begin(on: pipeline)
@@ -280,7 +283,6 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
     let (promise, alarm, holdsSlot) = state.withLock { state in
       state.hasEnded = true
       state.task = nil
-      state.transfer = nil
       return (state.promise.take(), state.alarm.take(), state.stage == .executing)
     }
     alarm?.cancel()
@@ -298,9 +300,13 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
   /// The start of a cancelled call can meet the end of its transfer, and only the first of them frees the slot.
   private func releaseSlot() {
     guard !state.withLock({ exchange(&$0.hasReleasedSlot, with: true) }) else { return }
+    dispatcher.queue.releaseSlot(of: self)
+  }
+
+  /// Takes the operation out of its queue.
+  func finish() {
     willChangeValue(forKey: "isFinished")
     state.withLock { $0.stage = .finished }
     didChangeValue(forKey: "isFinished")
-    dispatcher.queue.didReleaseSlot()
   }
 }

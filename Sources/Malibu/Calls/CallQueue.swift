@@ -28,12 +28,13 @@ final class CallQueue: Sendable {
   /// If libcurl is the transport, operations start on the queue of its event loop.
   private let curl: CurlTransport?
   private let state = Lock(State())
+  private let ended = EndedOperations()
   private let isHeld = Atomic(false)
   private let isWatchingStarter = Atomic(false)
   /// How many blocks have been put on `starter` to see that it runs, and how many of them it has run.
   private let starterChecks = Atomic(0)
   private let passedStarterChecks = Atomic(0)
-  /// The operations that have been added and have not finished.
+  /// The operations that have been added and have not released their slots.
   private let unfinished = Atomic(0)
   private let tracked = Locked<[ObjectIdentifier: @Sendable () -> Void]>([:])
   /// The operations that may be in no queue: those in middleware, refused ones and those of a token refresh.
@@ -81,10 +82,12 @@ final class CallQueue: Sendable {
   func addBegun(_ operation: CallOperation) {
     unfinished.add(1, ordering: .relaxed)
     operations.addOperation(operation)
+    ended.finishOne()
   }
 
-  /// Call it when an operation has finished, which may have let another start.
-  func didReleaseSlot() {
+  /// Finishes an operation, which may let another start. One from ``addBegun(_:)`` keeps no other waiting.
+  func releaseSlot(of operation: CallOperation) {
+    if operation.beganAtOnce { ended.add(operation) } else { operation.finish() }
     if unfinished.subtract(1, ordering: .relaxed).newValue >= hostQueueWidth ?? 1 { expectStarts() }
   }
 

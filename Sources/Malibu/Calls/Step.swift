@@ -86,6 +86,8 @@ struct Exchange: Sendable {
   var credentialArea: Boxed<HTTPURL>?
   /// Set by a step that has to know of the cookies that every try and hop below it receives.
   var cookieLog: CookieLog?
+  /// The cache's own note of when it passed the request down. A closure that held it would cost an allocation.
+  var cacheCheckpoint: CacheCheckpoint?
 
   init(_ request: PreparedRequest, in call: Call) {
     self.call = call

@@ -68,19 +68,14 @@ struct CacheFile: Sendable {
     let writes = uses.map { Write.use($0.key, $0.value) } + changes.map(Write.change)
     func write(to database: Database) throws {
       let log = CacheLog(of: database, slack: Self.slack(for: limit ?? maxSize))
-      try log.write(writes, cost: \.cost) { write, hasRoom in
-        switch write {
-        case .use(let key, let time):
-          guard hasRoom else { return }
-          try database.run(
-            "UPDATE entries SET used = ?1 WHERE resource = ?2 AND account = ?3 AND used <> ?1", .real(time),
-            .text(key.resource), .text(key.account))
-        case .change(.store(let entry, let key, _, _)) where !hasRoom:
-          try Self.apply(.remove(.variant(entry.variant, of: key)), uses: uses, to: database)
-        case .change(let change):
-          try Self.apply(change, uses: uses, to: database)
-          // The file never shrinks, so each entry frees pages for the next.
-          if case .store = change, let limit { try Self.evict(downTo: limit, in: database) }
+      try log.write(writes, cost: \.cost) { batch, hasRoom in
+        var spare = 0
+        for write in batch {
+          try Self.perform(write, hasRoom: hasRoom, uses: uses, in: database)
+          guard hasRoom, case .change(.store) = write, let limit else { continue }
+          // The file never shrinks, so each entry frees pages for the next. It is measured only when it may be full.
+          spare -= 4 * write.cost
+          if spare < 0 { spare = try Self.evict(downTo: limit, in: database) }
         }
       }
     }
@@ -98,6 +93,22 @@ struct CacheFile: Sendable {
     } catch let error as NetworkError where error.underlyingError is Database.Damage {
       Connection.destroy(reader, writer)
       return try work()
+    }
+  }
+
+  private static func perform(
+    _ write: Write, hasRoom: Bool, uses: [CacheKey: TimeInterval], in database: Database
+  ) throws {
+    switch write {
+    case .use(let key, let time):
+      guard hasRoom else { return }
+      try database.run(
+        "UPDATE entries SET used = ?1 WHERE resource = ?2 AND account = ?3 AND used <> ?1", .real(time),
+        .text(key.resource), .text(key.account))
+    case .change(.store(let entry, let key, _, _)) where !hasRoom:
+      try apply(.remove(.variant(entry.variant, of: key)), uses: uses, to: database)
+    case .change(let change):
+      try apply(change, uses: uses, to: database)
     }
   }
 
@@ -128,17 +139,17 @@ struct CacheFile: Sendable {
     }
   }
 
-  private static func evict(downTo limit: Int, in database: Database) throws {
-    // Entries that fill their pages badly can take twice their size.
-    func hasTooManyPages() throws -> Bool {
+  /// Gives how many more bytes the file may then take.
+  private static func evict(downTo limit: Int, in database: Database) throws -> Int {
+    while true {
+      // Entries that fill their pages badly can take twice their size.
       let (total, free) = try database.sizes()
-      return total - free - Int64(slack(for: limit)) > limit
-    }
-    while try size(in: database) > limit || hasTooManyPages() {
+      let spare = try limit - max(size(in: database), Int(total - free) - slack(for: limit))
+      guard spare < 0 else { return spare }
       let oldest = try database.query("SELECT rowid FROM entries ORDER BY used LIMIT 1") {
         $0.integer(0)
       }
-      guard let row = oldest.first else { return }
+      guard let row = oldest.first else { return 0 }
       try database.run("DELETE FROM entries WHERE rowid = ?", .integer(row))
     }
   }

@@ -17,11 +17,13 @@ struct CacheLog {
     self.slack = slack
   }
 
-  /// Calls `perform` for each item in turn, in transactions, and stops early at the ``ExitDeadline``.
+  /// Calls `perform` with the items in order, a transaction's worth at a time, and stops early at the ``ExitDeadline``.
   ///
   /// Its second argument is `false` if a long read elsewhere keeps the log full, so that only what is needed
   /// for correctness should be written.
-  func write<Item>(_ items: [Item], cost: (Item) -> Int, perform: (Item, Bool) throws -> Void) throws {
+  func write<Item>(_ items: [Item], cost: (Item) -> Int, perform: (ArraySlice<Item>, Bool) throws -> Void)
+    throws
+  {
     var rest = items[...]
     var lastProgress = Instant.now
     repeat {
@@ -29,11 +31,10 @@ struct CacheLog {
       // The size is read under the write lock, so that several processes cannot all take the same room.
       let hadRoom = try database.transaction {
         let hasRoom = database.logSize <= slack
+        let start = rest.startIndex
         var spent = 0
-        while hasRoom ? spent < slack / 2 : isStuck, let item = rest.popFirst() {
-          try perform(item, hasRoom)
-          spent += cost(item)
-        }
+        while hasRoom ? spent < slack / 2 : isStuck, let item = rest.popFirst() { spent += cost(item) }
+        try perform(items[start..<rest.startIndex], hasRoom)
         return hasRoom
       }
       if hadRoom { lastProgress = .now }
