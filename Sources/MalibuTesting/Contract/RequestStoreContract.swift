@@ -11,27 +11,27 @@ public struct RequestStoreContract: Sendable {
     public let description: String
 
     /// A new store has no rows, no arrivals and totals of zero.
-    public static let empty = Rule(description: "empty")
+    package static let empty = Rule(description: "empty")
     /// `folder` is `nil`, or a file URL that stays the same, can be written to, and is not another store's.
-    public static let folder = Rule(description: "folder")
+    package static let folder = Rule(description: "folder")
     /// Entries, lanes, marks and totals come back exactly as they were applied.
-    public static let roundTrip = Rule(description: "roundTrip")
+    package static let roundTrip = Rule(description: "roundTrip")
     /// Rows are replaced and removed in the stated order, and an entry without `content` keeps what it has.
-    public static let changes = Rule(description: "changes")
+    package static let changes = Rule(description: "changes")
     /// Each `EntryQuery` has the stated selection, order and limit. A limit of 0 or less selects nothing.
-    public static let entryQueries = Rule(description: "entryQueries")
+    package static let entryQueries = Rule(description: "entryQueries")
     /// So has each `LaneQuery`.
-    public static let laneQueries = Rule(description: "laneQueries")
+    package static let laneQueries = Rule(description: "laneQueries")
     /// Links are matched exactly, stay when their entry is replaced, and go when it is removed.
-    public static let links = Rule(description: "links")
+    package static let links = Rule(description: "links")
     /// A query sees what its transaction has applied, and nothing changes if the body throws.
-    public static let transactions = Rule(description: "transactions")
+    package static let transactions = Rule(description: "transactions")
     /// Writes from many threads run one at a time.
-    public static let serialWrites = Rule(description: "serialWrites")
+    package static let serialWrites = Rule(description: "serialWrites")
     /// `hasWork` is `true` if one of the lines has a lane that is due.
-    public static let hasWork = Rule(description: "hasWork")
+    package static let hasWork = Rule(description: "hasWork")
     /// A worker that has joined has not left, until it lets go of what `join` gave it.
-    public static let workers = Rule(description: "workers")
+    package static let workers = Rule(description: "workers")
   }
 
   /// A rule that a store has broken.
