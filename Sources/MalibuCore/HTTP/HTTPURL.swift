@@ -69,8 +69,10 @@ package struct HTTPURL: Hashable, Sendable {
     }
     self.origin = origin
     userInfo = at.map { PercentEncoding.unescape(String(decoding: authority[..<$0], as: UTF8.self)) }
-    (path, query) = try Self.pathAndQuery(of: String(decoding: rest[authority.endIndex...], as: UTF8.self))
-    path = Self.removingDotSegments(from: path)
+    let target = String(decoding: rest[authority.endIndex...], as: UTF8.self)
+    let (path, query) = try Self.pathAndQuery(of: target)
+    self.path = Self.removingDotSegments(from: path)
+    self.query = query
   }
 
   /// Reads the same, but is spared reading the origin, which is most of the work, if the text starts with `guess`.

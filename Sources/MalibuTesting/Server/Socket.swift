@@ -120,7 +120,9 @@ final class Latch: Sendable {
   private let trigger: Socket
 
   init() throws {
-    (socket, trigger) = try Socket.pair()
+    let (reading, writing) = try Socket.pair()
+    socket = reading
+    trigger = writing
   }
 
   deinit {

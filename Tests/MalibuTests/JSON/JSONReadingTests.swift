@@ -97,12 +97,8 @@ import Testing
 
   @Test func theDeepestValueIsReadPrintedAndFreedOnASmallStack() async throws {
     let reply = try response(String(repeating: #"{"a":["#, count: 64) + String(repeating: "]}", count: 64))
-    let text: String? = await withCheckedContinuation { continuation in
-      let thread = Thread { continuation.resume(returning: try? "\(reply.toJsonDictionary())") }
-      thread.stackSize = 512 << 10
-      thread.start()
-    }
-    #expect(text?.count { $0 == "a" } == 64)
+    let text = try await onThread(stackSize: 512 << 10) { try "\(reply.toJsonDictionary())" }.value
+    #expect(text.count { $0 == "a" } == 64)
   }
 
   /// Each would take minutes if a key or a coding path were searched for from the start.

@@ -2,6 +2,7 @@ import Foundation
 import Malibu
 import MalibuStorage
 import MalibuTesting
+import TestSupport
 import Testing
 
 @Suite(
@@ -39,13 +40,9 @@ struct DeepParameterTests {
   private func onSmallStack<Value: Sendable>(_ body: @escaping @Sendable () throws -> Value) async throws
     -> Value
   {
-    try await withCheckedThrowingContinuation { continuation in
-      let thread = Thread { continuation.resume(with: Result(catching: body)) }
-      // Address Sanitizer makes each frame several times as large.
-      let margin = Environment.value(of: "ASAN_OPTIONS") == nil ? 1 : 4
-      thread.stackSize = margin * (1 << 20)
-      thread.start()
-    }
+    // Address Sanitizer makes each frame several times as large.
+    let margin = Environment.value(of: "ASAN_OPTIONS") == nil ? 1 : 4
+    return try await onThread(stackSize: margin << 20, body).value
   }
 
   @Test(arguments: Nesting.allCases) func aRequestIsRefusedWithTheKey(nesting: Nesting) async throws {

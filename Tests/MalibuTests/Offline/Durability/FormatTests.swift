@@ -55,17 +55,28 @@ import Testing
         "name=\"text\"; filename=\"text.txt\"\r\nContent-Type: text/plain\r\n\r\na file\n\r\n"))
   }
 
+  /// When the fixtures of versions 2 and 3 were made.
+  private let written = Date(timeIntervalSince1970: 1_800_000_000)
+
+  /// A client with the settings that those fixtures were made with.
+  private func open(copyOf name: String, in folder: TemporaryFolder, clock: ManualClock, transport: Recorder)
+    throws -> Networking<Request>
+  {
+    try FileManager.default.copyItem(at: fixture(name), to: folder.file("copy"))
+    var settings = SessionConfiguration.ephemeral
+    settings.directory = folder.file("copy")
+    settings.clock = clock
+    settings.baseUrl = "http://127.0.0.1:8080/v1"
+    settings.offline.batching["events"] = .jsonArray(maxCount: 10)
+    return Networking(sessionConfiguration: settings, transport: transport)
+  }
+
   @Test func versionTwoOpensAndReplays() async throws {
     let folder = try TemporaryFolder()
     defer { folder.remove() }
-    try FileManager.default.copyItem(at: fixture("offline-v2"), to: folder.file("copy"))
-    let (written, recorder) = (Date(timeIntervalSince1970: 1_800_000_000), Recorder())
     let clock = ManualClock(now: written)
-    var settings = SessionConfiguration.ephemeral
-    (settings.directory, settings.clock) = (folder.file("copy"), clock)
-    settings.baseUrl = "http://127.0.0.1:8080/v1"
-    settings.offline.batching["events"] = .jsonArray(maxCount: 10)
-    let api = Networking<Request>(sessionConfiguration: settings, transport: recorder)
+    let recorder = Recorder()
+    let api = try open(copyOf: "offline-v2", in: folder, clock: clock, transport: recorder)
     let store = api.offlineStore
 
     let pending = try store.pending()
@@ -111,14 +122,9 @@ import Testing
   @Test func versionThreeOpensAndReplays() async throws {
     let folder = try TemporaryFolder()
     defer { folder.remove() }
-    try FileManager.default.copyItem(at: fixture("offline-v3"), to: folder.file("copy"))
-    let (clock, recorder) = (ManualClock(now: Date(timeIntervalSince1970: 1_800_000_000)), Recorder())
-    var settings = SessionConfiguration.ephemeral
-    settings.directory = folder.file("copy")
-    settings.clock = clock
-    settings.baseUrl = "http://127.0.0.1:8080/v1"
-    settings.offline.batching["events"] = .jsonArray(maxCount: 10)
-    let api = Networking<Request>(sessionConfiguration: settings, transport: recorder)
+    let clock = ManualClock(now: written)
+    let recorder = Recorder()
+    let api = try open(copyOf: "offline-v3", in: folder, clock: clock, transport: recorder)
     let store = api.offlineStore
 
     let pending = try store.pending()
