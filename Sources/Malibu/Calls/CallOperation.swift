@@ -254,7 +254,7 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
       } catch {
         // Read only now that the work has ended, and so can send nothing more.
         let deadline = state.withLock { $0.passedDeadline }
-        result = .failure(deadline?.error(ending: call, with: error) ?? error)
+        result = .failure(deadline?.error(wasSent: call.wasSent) ?? error)
       }
       if let record { result = record.didFinish(call, with: result, wasCancelled: !isOpen) }
       await call.progress?.flush()

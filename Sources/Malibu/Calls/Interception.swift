@@ -1,6 +1,7 @@
 /// One use of a user's interceptor or authenticator, for which it is the `next`.
 ///
-/// User code may build a new reply, so what the steps below have said about theirs is carried across it.
+/// User code may build a new reply, so what the steps below have said about theirs is carried across it. It may
+/// also throw an error of its own, so theirs goes on the call's receipt.
 final class Interception: Transport {
   private struct Carried {
     var wasValidated: Bool = false
@@ -30,10 +31,13 @@ final class Interception: Transport {
     self.isPrivate = isPrivate
   }
 
+  private var receipt: Receipt? { exchange.call.options.receipt }
+
   func run(_ interceptor: any Interceptor) async throws -> Reply {
     // The interceptor may have kept this object, which must not keep a connection open.
     defer { _ = self.carried.withLock { $0.upgrade.take() } }
     var reply: Reply
+    receipt?.forgetInterceptedFailure()
     do {
       reply = try await interceptor.intercept(exchange.request, next: self)
     } catch {
@@ -42,6 +46,7 @@ final class Interception: Transport {
       refused.rejection = error
       return refused
     }
+    receipt?.forgetInterceptedFailure()
     let carried = self.carried.value
     reply.wasValidated = carried.wasValidated
     reply.isInterim = carried.interim != nil
@@ -52,7 +57,14 @@ final class Interception: Transport {
 
   func send(_ request: PreparedRequest) async throws -> Reply {
     let sent = makeExchange?(request) ?? exchange.replacingRequest(with: request)
-    let reply = try await next.send(sent)
+    let reply: Reply
+    receipt?.forgetInterceptedFailure()
+    do {
+      reply = try await next.send(sent)
+    } catch {
+      receipt?.noteIntercepted(error)
+      throw error
+    }
     let isPrivate = isPrivate?(reply, sent) ?? false
     carried.withLock { carried in
       if reply.wasValidated { carried.wasValidated = true }

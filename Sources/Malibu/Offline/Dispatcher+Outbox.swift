@@ -64,7 +64,8 @@ extension Dispatcher: OutboxClient {
       options: options)
   }
 
-  private func attempt(of call: Call, _ result: Result<Response, any Error>) -> Attempt {
+  private func attempt(of call: Call, _ outcome: Result<Response, any Error>) -> Attempt {
+    let result = outcome.mapError(call.failure(behind:))
     let receipt = call.receiptSummary
     var attempt = Attempt(result)
     attempt.sends = call.sendCount - receipt.declinedSends
@@ -72,7 +73,7 @@ extension Dispatcher: OutboxClient {
     attempt.finishedUpload = receipt.finishedUpload
     guard case .failure(let error) = result, !(error is CancellationError) else { return attempt }
     let known = error.asNetworkError
-    attempt.isForToken = receipt.lackedToken || known?.isFromRefresh ?? false
+    attempt.isForToken = call.lacksToken
     attempt.isUnsendable =
       !attempt.isForToken && (known?.kind == .invalidRequest || receipt.couldNotBeEncoded)
     attempt.unreadHead = receipt.unreadHead

@@ -165,7 +165,7 @@ private struct StoredCall: CallRecord {
     Response, any Error
   > {
     guard !isQueued.value else { return .failure(Queued()) }
-    guard !wasCancelled, var cause = Self.reasonToStore(after: result) else {
+    guard !wasCancelled, var cause = Self.reasonToStore(first, after: result) else {
       return result.mapError(\.asNotStored)
     }
     var failed = submission
@@ -179,7 +179,8 @@ private struct StoredCall: CallRecord {
   }
 
   /// Gives `nil` unless the request has certainly not been acted on by its server.
-  private static func reasonToStore(after result: Result<Response, any Error>) -> NetworkError? {
+  private static func reasonToStore(_ call: Call, after result: Result<Response, any Error>) -> NetworkError?
+  {
     switch result {
     case .success(let response):
       guard response.isFromCaptivePortal else { return nil }
@@ -187,12 +188,21 @@ private struct StoredCall: CallRecord {
         kind: .unreachable,
         reason: "a captive portal seems to have answered, with status \(response.statusCode)",
         response: response)
-    case .failure(let error) where error.isSignInChange:
-      return .waitsForSignIn
-    case .failure(let error):
-      guard let error = error.asNotStored.asNetworkError, error.isTransient else { return nil }
-      return !error.wasSent || error.isFromRefresh ? error : nil
+    case .failure(let thrown):
+      let receipt = call.receiptSummary
+      let wasActedOn = call.sendCount > receipt.declinedSends || receipt.wasRetriedAfterSend
+      let isRefusedForToken = call.lacksToken && !wasActedOn
+      if let reason = reasonToStore(after: thrown, isRefusedForToken: isRefusedForToken) { return reason }
+      // The error below an interceptor may be that of the last try alone, so the count has to agree.
+      guard !wasActedOn, let original = receipt.interceptedFailure else { return nil }
+      return reasonToStore(after: original, isRefusedForToken: isRefusedForToken)
     }
+  }
+
+  private static func reasonToStore(after error: any Error, isRefusedForToken: Bool) -> NetworkError? {
+    guard !error.isSignInChange else { return .waitsForSignIn }
+    guard let error = error.asNotStored.asNetworkError, error.isTransient else { return nil }
+    return !error.wasSent || isRefusedForToken ? error : nil
   }
 }
 

@@ -85,7 +85,7 @@ private struct Attempts: Sendable {
   {
     let clock = exchange.call.client.clock
     let reply = try? result.get()
-    guard exchange.attempt <= policy.count, choice ?? isWorthRepeating(exchange.request, after: result),
+    guard exchange.attempt <= policy.count, choice ?? isWorthRepeating(exchange, after: result),
       let delay = exchange.call.delay(after: reply, failures: exchange.attempt, under: policy),
       step.counter?.takeRetry(to: exchange.request.address.origin, at: clock.instant) ?? true
     else {
@@ -95,6 +95,7 @@ private struct Attempts: Sendable {
     var attempts = self
     var again = exchange
     attempts.wasSent = wasSent || result.mayHaveArrived
+    if attempts.wasSent { exchange.call.options.receipt?.record { $0.wasRetriedAfterSend = true } }
     again.attempt += 1
     reply?.body.close()
     exchange.noteRetry(after: result, delay: delay)
@@ -104,15 +105,18 @@ private struct Attempts: Sendable {
     }
   }
 
-  private func isWorthRepeating(_ request: PreparedRequest, after result: Result<Reply, any Error>) -> Bool {
+  private func isWorthRepeating(_ exchange: Exchange, after result: Result<Reply, any Error>) -> Bool {
     guard hasPolicy else { return false }
+    let request = exchange.request
     let mayRepeat =
       request.method.isIdempotent || request.headers["Idempotency-Key"] != nil || policy.retriesNonIdempotent
     if case .success(let reply) = result {
       if wasSent, reply.maySayKeyIsInUse(of: request) { return true }
       return mayRepeat && (reply.rejection != nil || policy.statusCodes.contains(reply.statusCode))
     }
-    guard let error = result.networkError, error.isNetworkFailure, !error.isFromRefresh else { return false }
+    guard let error = result.networkError, error.isNetworkFailure, !exchange.call.lacksToken else {
+      return false
+    }
     return mayRepeat || !error.wasSent
   }
 }

@@ -46,11 +46,12 @@ package final class Call: Sendable {
   package let isDownload: Bool
   package let opensSocket: Bool
 
-  /// The call that this one is a revision of, which keeps the three values below for all of them.
+  /// The call that this one is a revision of, which keeps the four values below for all of them.
   private let original: Call?
   private let sends = Atomic(0)
   private let secondsBeforeSlot = Atomic<TimeInterval>(0)
   private let cancellation = Atomic(false)
+  private let tokenIsLacking = Atomic(false)
   private let created: Instant
 
   package init(
@@ -103,10 +104,19 @@ package final class Call: Sendable {
   package var sendCount: Int { first.sends.load(ordering: .acquiring) }
   package var wasSent: Bool { sendCount > 0 }
 
-  package func countSend() { first.sends.add(1, ordering: .releasing) }
+  package func countSend() {
+    first.sends.add(1, ordering: .releasing)
+    lacksToken = false
+  }
 
   /// Takes back the count of a send that is now known not to have been processed.
   package func uncountSend() { first.sends.subtract(1, ordering: .releasing) }
+
+  /// Whether the latest try ended in its wait for a token, so that its error is the refresh's or a deadline's.
+  package var lacksToken: Bool {
+    get { first.tokenIsLacking.load(ordering: .acquiring) }
+    set { first.tokenIsLacking.store(newValue, ordering: .releasing) }
+  }
 
   /// Seconds spent in middleware and waiting for a slot.
   package var wait: TimeInterval { first.secondsBeforeSlot.load(ordering: .relaxed) }

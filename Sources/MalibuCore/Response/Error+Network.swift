@@ -38,7 +38,6 @@ extension Error {
   package var asSent: any Error {
     guard var error = asNetworkError else { return self }
     error.wasSent = true
-    error.isFromRefresh = false
     return error
   }
 }

@@ -70,9 +70,6 @@ public struct NetworkError: Error, Sendable {
   /// Whether the request is in the offline store, waiting to be replayed.
   public package(set) var isStored: Bool = false
 
-  /// Whether it is a token refresh that failed, so that the server has not acted on the request itself.
-  package var isFromRefresh: Bool = false
-
   /// The head of the reply whose body could not be read. It still sets cookies, and can still redirect.
   package var unreadReply: Reply?
 

@@ -44,15 +44,6 @@ package final class Deadline: Sendable {
     NetworkError(kind: .timedOut, reason: "the deadline of \(seconds) seconds passed", wasSent: wasSent)
   }
 
-  /// The error for a call that this deadline has cancelled, and whose work has then ended with `cause`.
-  package func error(ending call: Call, with cause: (any Error)?) -> NetworkError {
-    var failure = error(wasSent: call.wasSent)
-    if let cause = cause as? NetworkError, cause.kind == .timedOut {
-      failure.isFromRefresh = cause.isFromRefresh
-    }
-    return failure
-  }
-
   /// Calls `expire` at the deadline, unless the alarm is cancelled first.
   package func alarm(_ expire: @escaping @Sendable () -> Void) -> Alarm {
     guard clock is SystemClock else {
@@ -91,7 +82,7 @@ extension Call {
     do {
       return try await withTaskCancellationHandler(operation: { try await task.value }, onCancel: task.cancel)
     } catch  where deadline.hasPassed && !Task.isCancelled {
-      throw deadline.error(ending: self, with: error)
+      throw deadline.error(wasSent: wasSent)
     }
   }
 }

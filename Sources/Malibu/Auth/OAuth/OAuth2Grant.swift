@@ -123,13 +123,19 @@ public struct OAuth2Grant: Sendable {
     options.redirects = .refused
     options.monitor = waiting.monitor?.makeAnother()
     options.trace = waiting.call.trace
+    options.receipt = Receipt()
     let call = Call(
       .post(request.url), destination: .memory(limit: 1 << 20), client: client, options: options,
       site: Call.Site(base: nil, credentialOrigin: waiting.call.credentialOrigin))
     let exchange = Exchange(request, in: call)
     let asked = client.clock.now
     let reply = try await AuthStep.$signingCall.withValue(call) {
-      try await exchange.observed { try await next.send(exchange) }
+      do {
+        return try await exchange.observed { try await next.send(exchange) }
+      } catch {
+        // Whether to store a waiting write, or to poll again, depends on the network's own error.
+        throw call.failure(behind: error)
+      }
     }
     let response = Response(reply, data: try await reply.body.collect(), request: request)
     return TokenReply(response, asked: asked)

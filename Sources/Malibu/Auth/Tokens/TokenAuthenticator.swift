@@ -209,18 +209,9 @@ public final class TokenAuthenticator: Authenticator {
           return current
         }
       }
-      // An error of the user's own refresh reaches the caller unwrapped, with no `isFromRefresh`.
-      let call = exchange.call
-      call.options.receipt?.record { $0.lackedToken = true }
-      // The refresh goes on. `wasSent` stands for the one send that got the 401.
-      if call.hasTimedOut(with: error), call.sendCount == (wasSent ? 1 : 0), let deadline = call.deadline {
-        var timeout = deadline.error(wasSent: wasSent)
-        timeout.isFromRefresh = true
-        throw timeout
-      }
+      exchange.call.lacksToken = true
       guard var failure = error.asNetworkError else { throw error }
       failure.wasSent = wasSent
-      failure.isFromRefresh = true
       throw failure
     }
     return state.value
@@ -358,6 +349,7 @@ extension TokenAuthenticator: Step {
   func runsUserCode(for call: Call) -> Bool { state.withLock { $0.needsRefresh(by: call.client.clock) } }
 
   func handle(_ exchange: Exchange) -> Action {
+    exchange.call.lacksToken = false
     let seen = state.value
     guard seen.isLoaded else {
       return .wait { [self] _ in

@@ -80,7 +80,7 @@ struct TransferRecord: CallRecord {
       claim.removeOwnFolder()
     case .failure(let error):
       // A failed refresh says nothing about the transfer, which can go on once the user has signed in.
-      try? claim.end(receipt.lackedToken ? .interrupted : ending(after: error))
+      try? claim.end(call.lacksToken ? .interrupted : ending(after: call.failure(behind: error)))
     }
     // A transfer that is still on offer needs the address, to find that the server has it all.
     if claim.isRemoved, let record = receipt.finishedUpload { unlink(record) }

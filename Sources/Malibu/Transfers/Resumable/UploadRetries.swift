@@ -38,7 +38,7 @@ struct UploadRetries {
   /// The wait before the next request, or `nil` if the caller is to have `result`.
   mutating func delay(after result: Result<Reply, any Error>, of exchange: Exchange) -> TimeInterval? {
     let request = exchange.request
-    guard isWorthRepeating(request, after: result) else { return nil }
+    guard isWorthRepeating(request, of: exchange.call, after: result) else { return nil }
     failures += 1
     if request.method == .post, result.mayHaveArrived { creationMayHaveArrived = true }
     // Only a HEAD can tell whether the last chunk moved the offset before it failed.
@@ -46,7 +46,9 @@ struct UploadRetries {
     return exchange.call.delay(after: try? result.get(), failures: isSpent ? 0 : failures, under: policy)
   }
 
-  private func isWorthRepeating(_ request: PreparedRequest, after result: Result<Reply, any Error>) -> Bool {
+  private func isWorthRepeating(
+    _ request: PreparedRequest, of call: Call, after result: Result<Reply, any Error>
+  ) -> Bool {
     let isCreation = request.method == .post
     if isCreation, given == nil { return false }
     switch result {
@@ -55,7 +57,7 @@ struct UploadRetries {
       return policy.statusCodes.contains(reply.statusCode)
         || (creationMayHaveArrived && reply.maySayKeyIsInUse(of: request))
     case .failure(let thrown):
-      guard let error = thrown.asNetworkError, !error.isFromRefresh else { return false }
+      guard let error = thrown.asNetworkError, !call.lacksToken else { return false }
       guard isCreation else {
         return error.isNetworkFailure || (error.kind == .invalidResponse && request.method == .patch)
       }
