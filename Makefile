@@ -10,7 +10,7 @@ export no_proxy := 127.0.0.1,localhost,$(or $(no_proxy),$(NO_PROXY))
 # Swift Testing would start all the tests at once, and those that compute would starve those that have timeouts.
 export SWT_EXPERIMENTAL_MAXIMUM_PARALLELIZATION_WIDTH ?= 8
 
-.PHONY: demo webhooks build test docs sanitize soak fuzz autobahn bench allocations lint format
+.PHONY: demo webhooks build test docs sanitize soak fuzz autobahn http3 bench allocations lint format
 
 # Runs the demo against a local server, or with URL=... fetches that.
 demo:
@@ -83,6 +83,15 @@ autobahn: .build/autobahn/python/bin/wstest
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.build/autobahn/python" --override-channels \
 	  --channel conda-forge python=2.7 pip
 	.build/autobahn/python/bin/python -m pip install --quiet autobahntestsuite==25.10.1
+
+# Runs the HTTP/3 tests against caddy, with the libcurl of Debian 12's backports. Both are only unpacked.
+http3: HTTP3 := $(CURDIR)/.build/http3
+http3: .build/http3/lib/libcurl.so
+	MALIBU_CADDY="$(HTTP3)/usr/bin/caddy" $(MAKE) test ONLY='$(or $(ONLY),HTTP3Tests)' \
+	  SWIFT_FLAGS="$(SWIFT_FLAGS) -Xlinker -L$(HTTP3)/lib -Xlinker -rpath=$(HTTP3)/lib -Xlinker --disable-new-dtags"
+
+.build/http3/lib/libcurl.so:
+	.ci/install-http3 .build/http3
 
 # Runs every benchmark suite, or with ONLY=name that one.
 bench:

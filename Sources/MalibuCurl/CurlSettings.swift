@@ -18,7 +18,8 @@ package struct CurlSettings: Sendable {
 
   package init() {}
 
-  var asksForHTTP2: Bool { httpVersion == .http2 || httpVersion == .http2PriorKnowledge }
+  /// HTTP/3 falls back to HTTP/2, and shares connections in the same way.
+  var asksForHTTP2: Bool { httpVersion != .automatic && httpVersion != .http1 }
 
   func offersHTTP2(to origin: Origin) -> Bool {
     origin.isSecure ? asksForHTTP2 : httpVersion == .http2PriorKnowledge
@@ -58,6 +59,20 @@ enum Library {
   /// The TLS library and its version, such as `OpenSSL/3.0.11`.
   static var tlsBackend: String {
     curl_version_info(CURLVERSION_FIRST).pointee.ssl_version.map { String(cString: $0) } ?? "no TLS library"
+  }
+
+  /// Throws unless it speaks HTTP/3, with all the checks that it makes over TCP.
+  static func requireHTTP3() throws {
+    let info = curl_version_info(CURLVERSION_FIRST).pointee
+    func refusal(_ flaw: String) -> NetworkError {
+      let version = String(cString: info.version)
+      return NetworkError(
+        kind: .invalidRequest, reason: "httpVersion is .http3, and libcurl \(version) \(flaw)")
+    }
+    guard has(CURL_VERSION_HTTP3) else { throw refusal("was built without HTTP/3") }
+    guard info.version_num >= 0x080E00 || !tlsBackend.hasPrefix("wolfSSL") else {
+      throw refusal("with wolfSSL checks no pins over it; use 8.14 or later")
+    }
   }
 
   static func has(_ feature: Int32) -> Bool {

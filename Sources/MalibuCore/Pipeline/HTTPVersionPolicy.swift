@@ -14,4 +14,9 @@ public struct HTTPVersionPolicy: Hashable, Sendable, CustomStringConvertible {
 
   /// As ``http2``, and for `http` URLs too, with no negotiation, so their servers must speak it.
   public static let http2PriorKnowledge = HTTPVersionPolicy(description: "http2PriorKnowledge")
+
+  /// HTTP/3 for `https` URLs where the server answers it, and otherwise as ``http2``, whose limits it shares.
+  ///
+  /// Requests fail with `.invalidRequest` if libcurl was built without HTTP/3.
+  public static let http3 = HTTPVersionPolicy(description: "http3")
 }

@@ -15,7 +15,7 @@ extension NetworkError {
   package static func describesCutHandshake(_ message: String) -> Bool {
     [
       "SSL_ERROR_SYSCALL", "SSL_ERROR_ZERO_RETURN", "unexpected eof", "Connection reset", "Broken pipe",
-      "Recv failure", "Send failure", "closed abruptly", "error:00000000",
+      "Recv failure", "Send failure", "closed abruptly", "error:00000000", "non-properly terminated",
     ].contains { message.contains($0) }
   }
 }

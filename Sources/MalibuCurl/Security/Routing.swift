@@ -47,6 +47,7 @@ struct Routing {
     }
     if let socketPath { try connect(easy, toSocketAt: socketPath) }
     guard let proxy = try choice?.get() else { return try easy.set(CURLOPT_PROXY, "") }
+    easy.detour = "the proxy \(proxy.authority)"
     // This fails in a libcurl without HTTPS proxies, before that can quote the URL.
     easy.hasSecureProxy = proxy.scheme == "https"
     if easy.hasSecureProxy { try tls.apply(toProxyOf: easy) }
@@ -78,6 +79,7 @@ struct Routing {
       throw NetworkError(kind: .unreachable, reason: "a Unix socket's path must have 1 to \(room) bytes")
     }
     try easy.set(CURLOPT_UNIX_SOCKET_PATH, path)
+    easy.detour = "the Unix socket \(path)"
   }
 
   private static func choice(fromFirstOf variables: [String]) -> Choice? {

@@ -74,6 +74,12 @@ final class TLSPolicy {
     try easy.set(CURLOPT_PROXY_SSLVERSION, minimumVersion)
   }
 
+  /// With GnuTLS, libcurl accepts a certificate from memory and then presents none.
+  private static func requireBlobs() throws {
+    guard Library.tlsBackend.hasPrefix("GnuTLS") else { return }
+    throw NetworkError(kind: .tls, reason: "it reads only plain PEM and PKCS #12 files")
+  }
+
   private func setCertificate(on easy: Easy) throws {
     guard let certificateFile else { return }
     // With no password at all, OpenSSL would stop the event thread to ask for one at the terminal.
@@ -81,6 +87,7 @@ final class TLSPolicy {
     try easy.set(CURLOPT_SSLCERTTYPE, keyFile == nil ? "P12" : "PEM")
     guard let keyFile else { return try easy.set(CURLOPT_SSLCERT, certificateFile.path) }
     if let converted = certificateFile.convertedCertificates {
+      try Self.requireBlobs()
       try easy.set(CURLOPT_SSLCERT_BLOB, blob: converted)
       // A handle that is kept would go on presenting this copy after the file has been renewed.
       easy.isSingleUse = true
@@ -94,6 +101,7 @@ final class TLSPolicy {
       try easy.set(CURLOPT_SSLKEY, keyFile.path)
       try easy.set(CURLOPT_SSLKEYTYPE, "DER")
     case .repairedPEM(let text):
+      try Self.requireBlobs()
       try easy.set(CURLOPT_SSLKEY_BLOB, blob: text)
       easy.isSingleUse = true
     }

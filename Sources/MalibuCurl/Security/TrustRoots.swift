@@ -35,7 +35,17 @@ struct TrustRoots {
   ) throws {
     guard file != nil || folder != nil else { return }
     let converted = chosenFile?.convertedCertificates
-    if let converted { try easy.set(blobOption, blob: converted) }
+    if let converted {
+      do {
+        try easy.set(blobOption, blob: converted)
+      } catch {
+        throw NetworkError(
+          kind: .tls,
+          reason:
+            "this libcurl, built with \(Library.tlsBackend), reads trusted certificates only as plain PEM",
+          underlyingError: error)
+      }
+    }
     for (option, path) in [(fileOption, converted == nil ? file : nil), (folderOption, folder)] {
       if let path {
         try easy.set(option, path)

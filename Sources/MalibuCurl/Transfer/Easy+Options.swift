@@ -5,6 +5,7 @@ import MalibuCore
 extension Easy {
   /// Sets what every transfer of a client has in common.
   func configure(with settings: CurlSettings, for origin: Origin, on multi: Multi) throws {
+    if settings.httpVersion == .http3 { try Library.requireHTTP3() }
     try set(CURLOPT_PROTOCOLS_STR, "http,https")
     try set(CURLOPT_PATH_AS_IS, 1)
     try set(CURLOPT_NOSIGNAL, 1)
@@ -36,6 +37,13 @@ extension Easy {
     try set(
       CURLOPT_CONNECTTIMEOUT_MS,
       Int((min(mayBeQueued ? .infinity : seconds * 1.1, 86_400) * 1000).rounded(.up)))
+  }
+
+  /// Has libcurl try QUIC first, and TCP if that fails or is slow. QUIC passes no proxy or Unix socket.
+  func offerHTTP3() throws {
+    guard detour == nil else { return }
+    try set(CURLOPT_HTTP_VERSION, Int(CURL_HTTP_VERSION_3))
+    offersHTTP3 = true
   }
 
   /// Has libcurl stop once it has a byte stream to the server.

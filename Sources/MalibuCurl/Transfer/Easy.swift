@@ -15,7 +15,10 @@ final class Easy {
   var addressPolicy: AddressPolicy?
   /// What explains a failure to load a certificate.
   var tls: TLSPolicy?
+  /// The proxy or Unix socket that it connects to in place of the server, in words.
+  var detour: String?
   var hasSecureProxy: Bool = false
+  var offersHTTP3: Bool = false
   /// Whether it has an option that the next transfer must not inherit.
   var isSingleUse: Bool = false
   private var hasLargeBuffer: Bool = false
@@ -120,6 +123,9 @@ final class Easy {
   }
 
   func number(_ info: CURLINFO) -> Int { malibu_get_long(handle, info) }
+
+  /// libcurl keeps a transfer's first complaint, even one about an attempt to connect that another has made good.
+  func forgetMessage() { errorBuffer.pointee = 0 }
 
   /// libcurl's own words for `code`.
   func message(for code: CURLcode) -> String {

@@ -10,6 +10,9 @@ package struct HeadParser {
     package let contentLength: Int64?
     /// Whether it was chunked and also had a `Content-Length`, which has been removed (RFC 9112 §6.3).
     package let hadTwoFramings: Bool
+
+    /// Whether it came on one of a connection's several streams.
+    var isMultiplexed: Bool { version == "HTTP/2" || version == "HTTP/3" }
   }
 
   /// All the blocks of one reply together, interim ones and trailers included.

@@ -102,6 +102,7 @@ extension Transfer {
     if upload != nil, origin.isSecure, !offersHTTP2, let easy, let next {
       malibu_read_before_failing_writes(easy.handle, next.descriptor)
     }
+    if let easy, easy.offersHTTP3 { easy.forgetMessage() }
     mayBeQueued = false
     isConnecting = false
     verdict = nil
@@ -163,7 +164,7 @@ extension Transfer {
   }
 
   private func receive(_ head: HeadParser.Head) throws {
-    if head.version == "HTTP/2", !isKnownToMultiplex { inbox.post(.multiplex(origin)) }
+    if head.isMultiplexed, !isKnownToMultiplex { inbox.post(.multiplex(origin)) }
     if head.version.hasPrefix("HTTP/1") { connection?.noteHTTP1Reply(with: head.headers) }
     if isStream { inbox.post(.streamOpened(self)) }
     watchEarlyReply(head)

@@ -66,7 +66,7 @@ extension Transfer {
     // libcurl may have been decompressing the body.
     guard rest.isEmpty || head.headers["Content-Encoding"] == nil else { return false }
     try? rest.withUnsafeBytes { try reader.read($0) }
-    let isWhole = reader.isWhole || reader.endsAtClose && head.version != "HTTP/2" && head.statusCode >= 400
+    let isWhole = reader.isWhole || reader.endsAtClose && !head.isMultiplexed && head.statusCode >= 400
     guard isWhole, body.count + reader.body.count <= bufferLimit ?? .max else { return false }
     reader.body.withUnsafeBytes { body.append($0) }
     return true

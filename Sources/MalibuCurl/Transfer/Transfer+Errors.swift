@@ -33,6 +33,10 @@ extension Transfer {
     if !hasConnected, let code = Sockets.shortage {
       return NetworkError.lacking("a connection", code: code)
     }
+    // If both QUIC and TCP fail, libcurl reports only the former, and so a bad certificate as a closed port.
+    if !hasConnected, !lookupFailed, result != CURLE_OPERATION_TIMEDOUT, easy?.offersHTTP3 ?? false {
+      return StaleConnection(wasSent: false, needsTCP: true)
+    }
     // libcurl wanted to send the body again because a pooled connection had died.
     if result == CURLE_SEND_FAIL_REWIND {
       return request.method.isIdempotent && !isOnFreshConnection
@@ -52,7 +56,11 @@ extension Transfer {
       return NetworkError.clientCertificateUnsupported(detail: message)
     }
     let system = Int32(clamping: easy?.number(CURLINFO_OS_ERRNO) ?? 0)
-    let cause = result == CURLE_COULDNT_CONNECT && system != 0 ? " (\(SystemError.text(system)))" : ""
+    var cause = result == CURLE_COULDNT_CONNECT && system != 0 ? " (\(SystemError.text(system)))" : ""
+    // libcurl 8 names the server's port even when it was the proxy's that did not answer.
+    if result == CURLE_COULDNT_CONNECT, let detour = easy?.detour {
+      cause += "; the route is through \(detour)"
+    }
     // A failed attempt to reconnect says nothing about the attempt that was written.
     return kind == .unreachable && hasConnected
       ? lostBeforeReply : NetworkError(kind: kind, reason: message + cause)
@@ -70,11 +78,12 @@ extension Transfer {
 
   private func kind(of result: CURLcode, message: String) -> NetworkError.Kind {
     switch result {
-    case CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_RESOLVE_PROXY, CURLE_COULDNT_CONNECT, CURLE_PROXY:
+    case CURLE_COULDNT_RESOLVE_HOST, CURLE_COULDNT_RESOLVE_PROXY, CURLE_COULDNT_CONNECT, CURLE_PROXY,
+      CURLE_QUIC_CONNECT_ERROR:
       return .unreachable
     case CURLE_OPERATION_TIMEDOUT:
       return .timedOut
-    // A peer that hangs up has refused nothing. libcurl and OpenSSL have only words to tell it from an alert.
+    // A peer that hangs up has refused nothing. libcurl has only words to tell it from an alert.
     case CURLE_SSL_CONNECT_ERROR where NetworkError.describesCutHandshake(message):
       return .unreachable
     case CURLE_SSL_CONNECT_ERROR, CURLE_PEER_FAILED_VERIFICATION, CURLE_SSL_CACERT_BADFILE,
@@ -90,7 +99,7 @@ extension Transfer {
       guard hasConnected else { return .unreachable }
       if message.contains(" alert ") { return .tls }
       return message.contains("chunk") || message.contains("header") ? .invalidResponse : .connectionLost
-    case CURLE_GOT_NOTHING, CURLE_PARTIAL_FILE, CURLE_HTTP2, CURLE_HTTP2_STREAM:
+    case CURLE_GOT_NOTHING, CURLE_PARTIAL_FILE, CURLE_HTTP2, CURLE_HTTP2_STREAM, CURLE_HTTP3:
       return .connectionLost
     default:
       return hasConnected ? .invalidResponse : .invalidRequest

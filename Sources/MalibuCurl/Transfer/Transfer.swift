@@ -131,6 +131,7 @@ final class Transfer: @unchecked Sendable {
     var cause = stale
     cause.wasSent = stale.wasSent || wasSentBefore
     cause.needsFreshConnection = stale.needsFreshConnection || isOnFreshConnection
+    cause.needsTCP = stale.needsTCP || self.stale?.needsTCP ?? false
     cause.count = (self.stale?.count ?? 0) + (stale.lacksRoom ? 0 : 1)
     successor = Transfer(request, for: channel, after: cause, inbox: inbox)
     successor?.completion = completion
@@ -233,6 +234,7 @@ final class Transfer: @unchecked Sendable {
     let easy = try Easy()
     try easy.configure(with: settings, for: origin, on: multi)
     if !offersHTTP2 { try easy.set(CURLOPT_HTTP_VERSION, Int(CURL_HTTP_VERSION_1_1)) }
+    if offersHTTP2, settings.httpVersion == .http3, !(stale?.needsTCP ?? false) { try easy.offerHTTP3() }
     if presentsCertificate { try multi.tls.presentCertificate(on: easy) }
     easy.tls = multi.tls
     try Self.installCallbacks(on: easy, sockets: multi.sockets)
@@ -364,6 +366,8 @@ extension Transfer: Hashable {
 struct StaleConnection: Error {
   var wasSent: Bool
   var needsFreshConnection: Bool = true
+  /// Whether HTTP/3 is not to be offered again.
+  var needsTCP: Bool = false
   /// Whether the only fault is that no open connection could take the request. See ``CleartextHTTP2``.
   var lacksRoom: Bool = false
   /// How many transfers of the request have ended this way.
