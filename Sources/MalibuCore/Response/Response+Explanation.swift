@@ -18,7 +18,9 @@ extension Response {
   /// Words from this response, without the secrets of its request.
   package func quoting(_ given: String) -> String? {
     var words = given
-    let redaction = request.redaction(extending: .standard)
+    // The logger could not hide these later, since the quote has a value without its name, or only part of it.
+    let loggersNames = request.call?.client.namesHiddenInLogs() ?? []
+    let redaction = request.redaction(extending: .standard).alsoHiding(loggersNames)
     for secret in sentSecrets(hiddenBy: redaction) {
       words = words.replacingOccurrences(of: secret, with: Redaction.mask, options: .literal)
     }
@@ -29,7 +31,7 @@ extension Response {
   /// A model's secrets are read from the body that was written for it, which has to be there and not too large.
   private var knowsSentSecrets: Bool {
     guard case .encodable? = request.call?.request.body?.content else { return true }
-    guard let body = request.body?.data, body.count <= Self.maxBodySize else { return false }
+    guard let body = request.body?.uncompressed.data, body.count <= Self.maxBodySize else { return false }
     return request.headers.mediaType?.type != "multipart"
   }
 
@@ -87,7 +89,7 @@ extension Response {
         }
       }
     }
-    let body = request.body?.data.flatMap { $0.count <= Self.maxBodySize ? $0 : nil } ?? Data()
+    let body = request.body?.uncompressed.data.flatMap { $0.count <= Self.maxBodySize ? $0 : nil } ?? Data()
     let json = try? Parameter(json: body)
     if let json { collect(json, isSecret: false) }
     let form = json == nil ? String(decoding: body, as: UTF8.self) : ""
