@@ -84,13 +84,14 @@ autobahn: .build/autobahn/python/bin/wstest
 	  --channel conda-forge python=2.7 pip
 	.build/autobahn/python/bin/python -m pip install --quiet autobahntestsuite==25.10.1
 
-# Runs the HTTP/3 tests against caddy, with the libcurl of Debian 12's backports. Both are only unpacked.
+# Runs the HTTP/3 tests against caddy and aioquic, with the libcurl of Debian 12's backports. All stay in .build.
 http3: HTTP3 := $(CURDIR)/.build/http3
 http3: .build/http3/lib/libcurl.so
-	MALIBU_CADDY="$(HTTP3)/usr/bin/caddy" $(MAKE) test ONLY='$(or $(ONLY),HTTP3Tests)' \
+	MALIBU_HTTP3="$(HTTP3)" $(MAKE) test ONLY='$(or $(ONLY),HTTP3Tests)' \
 	  SWIFT_FLAGS="$(SWIFT_FLAGS) -Xlinker -L$(HTTP3)/lib -Xlinker -rpath=$(HTTP3)/lib -Xlinker --disable-new-dtags"
 
 .build/http3/lib/libcurl.so:
+	@.ci/install test
 	.ci/install-http3 .build/http3
 
 # Runs every benchmark suite, or with ONLY=name that one.

@@ -60,14 +60,6 @@ static inline CURLSHcode malibu_share(CURLSH *share, curl_lock_data what) {
   return curl_share_setopt(share, CURLSHOPT_SHARE, what);
 }
 
-// Stops OpenSSL, if it is libcurl's backend, from freeing its tables at exit while an event thread still
-// uses them. The flag is OPENSSL_INIT_NO_ATEXIT.
-static inline void malibu_keep_tls_library_at_exit(void) {
-  void *program = dlopen(NULL, RTLD_LAZY);
-  int (*initialise)(uint64_t, const void *) = program ? dlsym(program, "OPENSSL_init_crypto") : NULL;
-  if (initialise) initialise(0x00080000, NULL);
-}
-
 #ifdef __linux__
 // A function of the OpenSSL that libcurl has loaded, or NULL. A null handle is RTLD_DEFAULT.
 static inline void *malibu_openssl_function(const char *name) { return dlsym(NULL, name); }

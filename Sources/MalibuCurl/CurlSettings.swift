@@ -1,3 +1,4 @@
+import CMalibuCrypto
 import CMalibuCurl
 import Foundation
 import MalibuCore
@@ -40,7 +41,8 @@ package struct CurlSettings: Sendable {
 /// The libcurl that the process has loaded, which need not be the one that it was built against.
 enum Library {
   static let isReady: Bool = {
-    malibu_keep_tls_library_at_exit()
+    // OpenSSL would free its tables at exit, while an event thread may still use them.
+    OPENSSL_init_crypto(UInt64(OPENSSL_INIT_NO_ATEXIT), nil)
     return curl_global_init(Int(CURL_GLOBAL_ALL)) == CURLE_OK
   }()
 
@@ -60,6 +62,8 @@ enum Library {
   static var tlsBackend: String {
     curl_version_info(CURLVERSION_FIRST).pointee.ssl_version.map { String(cString: $0) } ?? "no TLS library"
   }
+
+  static var usesGnuTLS: Bool { tlsBackend.hasPrefix("GnuTLS") }
 
   /// Throws unless it speaks HTTP/3, with all the checks that it makes over TCP.
   static func requireHTTP3() throws {

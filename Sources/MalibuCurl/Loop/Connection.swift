@@ -2,7 +2,7 @@ import CMalibuCurl
 import Foundation
 import MalibuCore
 
-/// What is known about one TCP connection. A transfer keeps it, so it can still be asked after it has closed.
+/// What is known about one TCP or QUIC connection. A transfer keeps it, so it can still be asked after it has closed.
 final class Connection {
   let descriptor: Int32
   var localPort: Int = 0
@@ -25,6 +25,8 @@ final class Connection {
   /// Whether libcurl's log is read for its transfers.
   private var isLogged: Bool = false
   private var isRetired: Bool = false
+  /// Whether libcurl has failed a transfer on it, and yet may keep it after it has closed, as it does with QUIC.
+  var hasFailed: Bool = false
 
   init(descriptor: Int32) { self.descriptor = descriptor }
 
@@ -42,10 +44,10 @@ final class Connection {
     idleLimit = max(seconds - 1, seconds / 2)
   }
 
-  /// Whether it is too old for a new request, or the server may be about to close it.
+  /// Whether it is too old for a new request, or the server may have closed it or be about to.
   func hasExpired(maxAge: TimeInterval) -> Bool {
     let now = Instant.now
-    return hasCarriedRequest && (now - opened > maxAge || now - idleSince > idleLimit)
+    return hasCarriedRequest && (hasFailed || now - opened > maxAge || now - idleSince > idleLimit)
   }
 
   /// When the peer last took bytes from the socket's buffer.

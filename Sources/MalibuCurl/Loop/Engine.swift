@@ -202,7 +202,7 @@ final class Engine: @unchecked Sendable {
 
   /// Where HTTP/2 is asked for, libcurl limits a host's connections itself, and would queue what needs another.
   private func setAside(_ transfer: Transfer) {
-    if !settings.asksForHTTP2 || transfer.parser.head?.version == "HTTP/2" { lanes.setAside(transfer) }
+    if !settings.asksForHTTP2 || transfer.parser.head?.isMultiplexed ?? false { lanes.setAside(transfer) }
   }
 
   private func admit() {

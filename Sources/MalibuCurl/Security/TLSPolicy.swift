@@ -76,14 +76,16 @@ final class TLSPolicy {
 
   /// With GnuTLS, libcurl accepts a certificate from memory and then presents none.
   private static func requireBlobs() throws {
-    guard Library.tlsBackend.hasPrefix("GnuTLS") else { return }
+    guard Library.usesGnuTLS else { return }
     throw NetworkError(kind: .tls, reason: "it reads only plain PEM and PKCS #12 files")
   }
 
   private func setCertificate(on easy: Easy) throws {
     guard let certificateFile else { return }
-    // With no password at all, OpenSSL would stop the event thread to ask for one at the terminal.
-    try easy.set(CURLOPT_KEYPASSWD, certificate?.password ?? "")
+    // With no password at all, OpenSSL would stop the event thread to ask for one at the terminal. With an
+    // empty one, GnuTLS would try to decrypt a plain key.
+    let password = certificate?.password ?? ""
+    if !password.isEmpty || !Library.usesGnuTLS { try easy.set(CURLOPT_KEYPASSWD, password) }
     try easy.set(CURLOPT_SSLCERTTYPE, keyFile == nil ? "P12" : "PEM")
     guard let keyFile else { return try easy.set(CURLOPT_SSLCERT, certificateFile.path) }
     if let converted = certificateFile.convertedCertificates {

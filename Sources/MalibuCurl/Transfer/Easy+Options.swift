@@ -43,6 +43,8 @@ extension Easy {
   func offerHTTP3() throws {
     guard detour == nil else { return }
     try set(CURLOPT_HTTP_VERSION, Int(CURL_HTTP_VERSION_3))
+    // With GnuTLS 3.7, a QUIC handshake that resumes a session can fail before it is sent, and TCP then takes over.
+    if Library.usesGnuTLS { try set(CURLOPT_SSL_SESSIONID_CACHE, 0) }
     offersHTTP3 = true
   }
 

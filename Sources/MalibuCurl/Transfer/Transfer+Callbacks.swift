@@ -64,6 +64,9 @@ extension Transfer {
   /// pooled connection dies before the reply. That is allowed only where it can do no harm.
   private func maySend(from localPort: Int) -> Bool {
     guard !isUnprocessed else {
+      // libcurl has opened this connection for its own retry. If it were kept, the next try would count as a reuse,
+      // on which a version before 8.19 cannot tell a refusal from a dead connection.
+      if let next = sockets?.connection(at: localPort), !next.hasCarriedRequest { forbidReuse() }
       fault = refusal
       return false
     }

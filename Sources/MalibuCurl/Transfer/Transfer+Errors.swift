@@ -15,6 +15,7 @@ extension Transfer {
   /// What libcurl's `result` means, or `nil` if the transfer succeeded.
   func failure(for result: CURLcode) -> (any Error)? {
     if let fault { return fault }
+    if result != CURLE_OK, easy?.offersHTTP3 ?? false { connection?.hasFailed = true }
     guard result != CURLE_OK else { return parser.head == nil && channel == nil ? lostBeforeReply : nil }
     if result == CURLE_SEND_ERROR || result == CURLE_RECV_ERROR, recoverEarlyReply() { return nil }
     lookupFailed = result == CURLE_COULDNT_RESOLVE_HOST || result == CURLE_COULDNT_RESOLVE_PROXY

@@ -19,8 +19,7 @@ import Testing
   }
 }
 
-/// One at a time, since libcurl turns to TCP if a busy machine holds up QUIC's handshake.
-@Suite(.serialized, .enabled(if: Caddy.isAvailable, "run by make http3")) struct HTTP3Tests {
+@Suite(.enabled(if: Caddy.isAvailable, "run by make http3")) struct HTTP3Tests {
   private let authority: CertificateAuthority
   private let echo: LoopbackServer
 
@@ -44,6 +43,56 @@ import Testing
     try await api.request(.get("protocol")).validate().toString().timeout(60).value
   }
 
+  /// Runs `body` with the scripted server in Tests/Peers, and gives the paths that reached it.
+  @discardableResult
+  private func withScriptedServer(_ body: (Networking<Request>) async throws -> Void) async throws -> [String]
+  {
+    let port = try LoopbackServer.ReservedPort()
+    let certificate = try await authority.issue()
+    let server = try ChildProcess(
+      #require(Caddy.folder).appendingPathComponent("python/bin/python"),
+      [fixture("../Tests/Peers/http3.py").path, "\(port.port)", certificate.file.path, certificate.key.path])
+    try await server.waitForOutput("listening")
+    try await body(api(#require(URL(string: "https://localhost:\(port.port)"))) { $0.timeout = 20 })
+    return withExtendedLifetime(port) { server.output.split(separator: "\n").dropFirst().map(String.init) }
+  }
+
+  /// Not through caddy, whose proxy drops such a body.
+  @Test func itCarriesABodyOfUnknownLength() async throws {
+    let data = Data(repeatElement(Data(0...250), count: 1000).joined())
+    try await withScriptedServer { api in
+      let response = try await api.send(.upload(stream: ByteStream(data), to: "echo"))
+      #expect(response.data == data && response.metrics.httpVersion == "HTTP/3")
+    }
+  }
+
+  @Test(arguments: ["reset", "close", "reset-at-once", "close-at-once"], [false, true])
+  func aCutReplyWithNoLengthFailsAndItsPOSTIsNotRepeated(path: String, isReused: Bool) async throws {
+    let seen = try await withScriptedServer { api in
+      if isReused { try await api.send(.get("echo")) }
+      let error = try await failure(of: api.request(.post(path, body: "start")))
+      #expect(error.kind == .connectionLost && error.wasSent, "\(error)")
+      #expect(try await api.send(.post("echo", body: "next")).data == Data("next".utf8))
+    }
+    #expect(seen.filter { $0 != "/echo" } == ["/" + path])
+  }
+
+  @Test func aSilentUDPPortHidesNeitherTheServerNorItsBadCertificate() async throws {
+    let caddy = try await Caddy(before: echo.url, protocols: "h1 h2")
+    let silent = try ChildProcess(
+      URL(fileURLWithPath: "/usr/bin/python3"),
+      [
+        "-uc",
+        "import signal, socket; held = socket.socket(type=socket.SOCK_DGRAM); "
+          + "held.bind(('127.0.0.1', \(caddy.port.port))); print('bound'); signal.pause()",
+      ])
+    defer { silent.kill() }
+    try await silent.waitForOutput("bound")
+    #expect(try await version(of: api(caddy.url)) == "HTTP/2.0")
+    #expect(
+      try await kind(of: api(caddy.url) { $0.tls.trustedCertificates = nil }.request(.get("a"))) == .tls)
+  }
+
   @Test(arguments: [false, true]) func itCarriesEveryKindOfBody(usesPortableLoop: Bool) async throws {
     let caddy = try await Caddy(before: echo.url)
     let api = api(caddy.url) { $0.usesPortableLoop = usesPortableLoop }
@@ -51,7 +100,7 @@ import Testing
     let file = try TemporaryFolder().write(large, to: "large")
     let requests: [Request] = [
       .upload(data: large, to: "a"), .upload(file: file, to: "a"),
-      .upload(stream: ByteStream(large), to: "a"),
+      .upload(stream: ByteStream(large), length: Int64(large.count), to: "a"),
     ]
     for request in requests {
       let response = try await api.send(request)
@@ -67,11 +116,15 @@ import Testing
     let held = try LoopbackServer { _ in [.wait(for: gate), .status(204)] }
     let caddy = try await Caddy(before: held.url)
     let api = api(caddy.url) { $0.maxConnectionsPerHost = 2 }
+    let first = api.request(.post("first"))
+    _ = try await held.waitForRequests(1)
+    // A reply shows that the connection can be shared.
     let peer = try await api.send(.get("peer")).data
     let calls = (0..<20).map { api.request(.post("\($0)")).validate() }
-    _ = try await held.waitForRequests(20)
+    _ = try await held.waitForRequests(21)
     #expect(try await api.send(.get("peer")).data == peer)
     gate.open()
+    #expect(try await first.value.metrics.httpVersion == "HTTP/3")
     for call in calls { #expect(try await call.value.metrics.isReusedConnection) }
   }
 
@@ -83,7 +136,7 @@ import Testing
 
   @Test func plainHTTPAndAProxyDoWithoutIt() async throws {
     #expect(try await api(echo.url).send(.get("a")).metrics.httpVersion == "HTTP/1.1")
-    let caddy = try await Caddy(before: echo.url)
+    let caddy = try await Caddy(before: echo.url, protocols: "h1 h2 h3")
     let proxy = try await Proxy.http()
     let proxied = api(caddy.url) {
       $0.resolve = [:]
@@ -110,13 +163,13 @@ import Testing
   @Test(arguments: ["h1 h2 h3", "h1 h2"], ["authority", "system", "name", "expiry", "pin"])
   func aBadCertificateIsRefused(protocols: String, flaw: String) async throws {
     let issuer = flaw == "authority" ? try await CertificateAuthority() : authority
-    let certificate = try await issuer.issue(names: ["DNS:localhost"], isExpired: flaw == "expiry")
+    let name = flaw == "name" ? "DNS:other.test" : "DNS:localhost"
+    let certificate = try await issuer.issue(names: [name], isExpired: flaw == "expiry")
     let caddy = try await Caddy(before: echo.url, certificate: certificate, protocols: protocols)
     let otherPin = try await authority.root.pin()
     let api = api(caddy.url) {
       if flaw == "system" { $0.tls.trustedCertificates = nil }
       if flaw == "pin" { $0.tls.pins = ["localhost": [otherPin]] }
-      if flaw == "name" { $0.baseUrl = "https://127.0.0.1:\(caddy.port.port)" }
     }
     // The second try could resume the first one's session.
     for _ in 1...2 {
@@ -160,7 +213,8 @@ import Testing
       let error = try await failure(of: api.request(.post("a")))
       #expect(error.kind == .tls && error.reason.contains("plain PEM") && !error.wasSent, "\(error)")
     }
-    #expect(try await kind(of: api(caddy.url).request(.post("a"))) != nil && echo.requests.isEmpty)
+    let unknown = api(caddy.url) { $0.timeout = 2 }
+    #expect(try await kind(of: unknown.request(.post("a"))) != nil && echo.requests.isEmpty)
   }
 
   @Test(arguments: [false, true]) func aReplyThatIsShorterThanItsLengthFails(isStreamed: Bool) async throws {
@@ -177,10 +231,12 @@ import Testing
   }
 
   @Test func aReplyWithNoLengthFailsIfItsServerDies() async throws {
-    let endless = try LoopbackServer { _ in [.head(), .chunk("start"), .stall] }
+    let endless = try LoopbackServer { _ in
+      [.head(headers: ["Transfer-Encoding": "chunked"]), .chunk("start"), .stall]
+    }
     let caddy = try await Caddy(before: endless.url)
     var request = Request.get("a")
-    request.timeout = 1
+    request.timeout = 3
     var chunks = try await api(caddy.url).stream(request).body.makeAsyncIterator()
     #expect(try await chunks.next() == Data("start".utf8))
     caddy.process.kill()
@@ -190,7 +246,7 @@ import Testing
 
   @Test func aPOSTOnAConnectionWhoseServerHasDiedIsNotReportedAsUnsent() async throws {
     let caddy = try await Caddy(before: echo.url)
-    let api = api(caddy.url) { $0.timeout = 2 }
+    let api = api(caddy.url) { $0.timeout = 5 }
     #expect(try await version(of: api) == "HTTP/3.0")
     caddy.process.kill()
     try await caddy.process.waitForExit()
