@@ -23,7 +23,7 @@ let package = Package(
     .target(name: "MalibuPromise"),
     .target(name: "MalibuCore", dependencies: ["MalibuPromise", "CMalibuCrypto", "CMalibuJSON"]),
     .target(name: "MalibuStorage", dependencies: ["MalibuCore", "CMalibuSQLite", "CMalibuZlib"]),
-    .target(name: "MalibuCurl", dependencies: ["MalibuCore", "CMalibuCurl", "CMalibuZlib"]),
+    .target(name: "MalibuCurl", dependencies: ["MalibuCore", "CMalibuCrypto", "CMalibuCurl", "CMalibuZlib"]),
     .target(name: "MalibuOutbox", dependencies: ["MalibuStorage"]),
     .target(
       name: "Malibu",
