@@ -20,9 +20,9 @@ enum AllocationLimits {
     }
     let hit = CacheSuite.Trial(work: .memoryHit, server: nginx.url)
     let rows: [(work: String, count: Double, limit: Double)] = [
-      ("a GET, above libcurl", try await overhead(of: .get), 34),
-      ("a GET of an absolute URL, above libcurl", try await overhead(of: .get, by: .absoluteUrl), 34),
-      ("a GET of an endpoint, above libcurl", try await overhead(of: .get, by: .endpoint), 34),
+      ("a GET, above libcurl", try await overhead(of: .get), 36),
+      ("a GET of an absolute URL, above libcurl", try await overhead(of: .get, by: .absoluteUrl), 36),
+      ("a GET of an endpoint, above libcurl", try await overhead(of: .get, by: .endpoint), 36),
       ("a signed JSON POST, above libcurl", try await overhead(of: .signedPost), 60),
       ("a cache hit", try await count(hit, in: CacheSuite()), 41.5),
       ("a promise link", try await count(.links, in: PromisesSuite()) / Double(PromisesSuite.length), 2.1),

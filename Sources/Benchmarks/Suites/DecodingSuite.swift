@@ -2,6 +2,10 @@ import Foundation
 import Malibu
 import TestSupport
 
+#if canImport(FoundationNetworking)
+  import FoundationNetworking
+#endif
+
 /// The whole chain from an endpoint to models, with the default coder and with `JSONDecoder`.
 struct DecodingSuite: Suite {
   enum Shape: String, Codable, CaseIterable {
@@ -26,8 +30,10 @@ struct DecodingSuite: Suite {
     case foundationSnakeCase = "JSONDecoder, snake case"
     case coderSnakeCase = "JSONCoder, snake case"
     case untyped = "toJsonArray"
+    case urlSession = "URLSession and JSONDecoder"
 
     var isSnakeCase: Bool { self == .foundationSnakeCase || self == .coderSnakeCase }
+    var isOnlyForTypicalObjects: Bool { self == .untyped || self == .urlSession }
   }
 
   struct Trial: Codable {
@@ -63,7 +69,7 @@ struct DecodingSuite: Suite {
     var comparisons: [Comparison] = []
     for shape in Shape.allCases {
       for load in Self.loads where load.width > 1 || shape == .typical {
-        let trials = Way.allCases.filter { $0 != .untyped || shape == .typical }
+        let trials = Way.allCases.filter { !$0.isOnlyForTypicalObjects || shape == .typical }
           .map { Trial(shape: shape, size: load.size, width: load.width, way: $0, server: nginx.url) }
         for trial in trials {
           try json(of: shape.sample, for: trial).write(to: nginx.files.file(trial.file))
@@ -84,6 +90,9 @@ struct DecodingSuite: Suite {
 
   private func measure<Sample: JSONSample>(_ type: Sample.Type, in trial: Trial) async throws -> Figures {
     let expected = try Sample.reply(size: trial.size, isSnakeCase: false).models
+    guard trial.way != .urlSession else {
+      return try await urlSessionLoad(for: trial, expecting: expected).measure(for: 0.4)
+    }
     var settings: SessionConfiguration = .default
     settings.baseUrl = trial.server
     settings.maxConnectionsPerHost = trial.width
@@ -102,5 +111,22 @@ struct DecodingSuite: Suite {
       let models = try await reply.decode(using: [Sample].self).value
       return models.count == expected.count && models.last == expected.last
     }.measure(for: 0.4)
+  }
+
+  private func urlSessionLoad<Sample: JSONSample>(for trial: Trial, expecting expected: [Sample])
+    -> ParallelLoad
+  {
+    let settings: URLSessionConfiguration = .default
+    settings.httpMaximumConnectionsPerHost = trial.width
+    let session = URLSession(configuration: settings)
+    let url = trial.server.appendingPathComponent(trial.file)
+    let decoder = JSONDecoder()
+    decoder.dateDecodingStrategy = .iso8601
+    return ParallelLoad(width: trial.width) {
+      let (data, response) = try await session.data(from: url)
+      guard (response as? HTTPURLResponse)?.statusCode == 200 else { return false }
+      let models = try decoder.decode([Sample].self, from: data)
+      return models.count == expected.count && models.last == expected.last
+    }
   }
 }

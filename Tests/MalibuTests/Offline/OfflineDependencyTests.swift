@@ -147,11 +147,12 @@ import Testing
   }
 
   @Test(.onlySQLite, arguments: [1, Int.max])
-  func aChainOfTenThousandFailsComesBackAndIsDeliveredInOrder(lanes: Int) async throws {
+  func aLongChainFailsComesBackAndIsDeliveredInOrder(lanes: Int) async throws {
     let mocks = MockProvider<Request> { _ in Mock(statusCode: 400) }
     let rig = try OfflineRig(mocks: mocks) { $0.offline.store = MemoryRequestStore() }
-    let ids = try await chain(10_000, in: rig, lanes: lanes)
-    #expect(try await rig.api.replay().value.failed.count == 10_000)
+    let length = Sanitizer.isOn ? 500 : 10_000
+    let ids = try await chain(length, in: rig, lanes: lanes)
+    #expect(try await rig.api.replay().value.failed.count == length)
     try rig.store.retry(ids[0])
     rig.api.mockProvider = MockProvider<Request> { _ in Mock(statusCode: 201) }
     #expect(try await rig.api.replay().value.delivered.map(\.id) == ids)

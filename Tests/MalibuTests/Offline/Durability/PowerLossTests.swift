@@ -7,7 +7,8 @@ import Testing
 /// Records the file operations of real processes, and replays the store that a power cut would leave at points
 /// among them.
 @Suite struct PowerLossTests {
-  private static let points = Environment.value(of: "MALIBU_POWER_CUTS").flatMap(Int.init) ?? 100
+  private static let points =
+    Environment.value(of: "MALIBU_POWER_CUTS").flatMap(Int.init) ?? (Sanitizer.isOn ? 8 : 100)
   private static let seed = Environment.value(of: "MALIBU_SEED").flatMap(UInt64.init) ?? 1
 
   /// The large bodies make the emptied store shrink its file, and the second process opens an existing store.

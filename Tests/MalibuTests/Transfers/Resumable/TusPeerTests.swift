@@ -86,8 +86,7 @@ struct TusPeerTests {
       try await ChildProcess.run(Executable.installed("cmp"), [file.path, received(at: url).path]).status == 0
     )
     #expect(try FileManager.default.contentsOfDirectory(atPath: folder.file("uploads").path).count == 1)
-    let isSanitized = ["ASAN_OPTIONS", "TSAN_OPTIONS"].contains { Environment.value(of: $0) != nil }
-    #expect(isSanitized || peak < 64_000_000)
+    #expect(Sanitizer.isOn || peak < 64_000_000)
     if mebibytes != nil { print("Sent \(sent) bytes for \(size), with at most \(peak) bytes of memory.") }
   }
 
