@@ -75,7 +75,6 @@ struct CacheFetch: Sendable {
 
   /// §4: whether a request that left later has been answered already. An entry from the future is not one.
   private func isSuperseded(since checkpoint: CacheCheckpoint) -> Bool {
-    guard !cache.isKnownToLackEntry(in: lookup) else { return false }
     let now = cache.now
     return cache.entry(in: lookup, among: [.http]) { $0.requested > checkpoint.date && $0.requested <= now }
       != nil

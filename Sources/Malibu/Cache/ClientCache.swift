@@ -69,13 +69,7 @@ final class ClientCache: Sendable {
 
   /// Whether it is known, with no I/O, that there is no entry.
   func isKnownToLackEntry(for exchange: Exchange) -> Bool {
-    isKnownToLack { CacheLookup.resource(of: exchange) }
-  }
-
-  func isKnownToLackEntry(in lookup: CacheLookup) -> Bool { isKnownToLack { lookup.key.resource } }
-
-  private func isKnownToLack(_ resource: () -> String) -> Bool {
-    memory?.isEmpty ?? disk?.isKnownToLack(resource) ?? false
+    memory?.isEmpty ?? disk?.isKnownToLack { CacheLookup.resource(of: exchange) } ?? false
   }
 
   func lookup(for exchange: Exchange) -> CacheLookup {

@@ -119,9 +119,7 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
     }
     call.noteSlotTaken()
     let pipeline = dispatcher.pipeline
-    // This is the event loop's queue, which neither an endpoint's code nor writing a large body may hold up.
-    let writesBody = !call.request.parameterTree.isEmpty && call.request.contentType != .query
-    if writesBody || dispatcher.encoder.endpoint.isUserCode || pipeline.needsTask(for: call) {
+    if pipeline.needsTaskAfterWaiting(for: call) {
       runInTask { try await self.send() }
     } else {
       begin(on: pipeline)

@@ -16,6 +16,11 @@ final class EndedOperations: Sendable {
   private let state = Lock(State())
 
   func add(_ operation: CallOperation) {
+    // Freeing the app's objects runs their `deinit`, which must not happen inside an unrelated call.
+    let request = operation.call.request
+    guard request.context.isEmpty, request.preconditions.isEmpty else {
+      return Workers.run { operation.finish() }
+    }
     let isSweepScheduled = state.withLock { state in
       state.operations.append(operation)
       return exchange(&state.isSweepScheduled, with: true)

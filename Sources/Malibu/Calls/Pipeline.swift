@@ -132,6 +132,12 @@ final class Pipeline: Sendable {
       || chain.steps.contains { $0.runsUserCode(for: call) }
   }
 
+  /// A call that has waited begins on the event loop, which neither an endpoint's code nor a large body may hold up.
+  func needsTaskAfterWaiting(for call: Call) -> Bool {
+    let writesBody = !call.request.parameterTree.isEmpty && call.request.contentType != .query
+    return writesBody || encoder.endpoint.isUserCode || needsTask(for: call)
+  }
+
   /// Applies `beforeEach` to the call's request, and encodes it as the call's first exchange.
   func prepare(_ call: Call) throws -> Exchange {
     guard call.request.storePolicy == .unspecified || call.bufferLimit != nil else {
@@ -153,6 +159,7 @@ final class Pipeline: Sendable {
       exchange.request.headers["Sec-WebSocket-Protocol"] = protocols.joined(separator: ", ")
     }
     if let mocks = hooks.mocks {
+      // Only a forecast for the cache. `MockStep` asks with the request as the hooks leave it, and reports any error.
       exchange.isMocked = (try? mocks.answer(to: auth?.preview(exchange) ?? exchange) != nil) ?? true
     }
     return exchange

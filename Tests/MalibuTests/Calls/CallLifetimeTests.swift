@@ -18,6 +18,31 @@ import Testing
 
   init() throws { server = try LoopbackServer { CallKind.reply(to: $0) } }
 
+  /// Tells which task-local value it was freed under.
+  final class Witness: Sendable, RequestContextKey {
+    typealias Value = Witness
+
+    let freed: Promise<String?>
+
+    init(_ freed: Promise<String?>) { self.freed = freed }
+    deinit { freed.resolve(Trace.id) }
+  }
+
+  @Test func aContextIsNeverFreedInsideAnotherCall() async throws {
+    let api = client(for: server.url)
+    @Sendable func send(witnessedBy freed: Promise<String?>) async throws {
+      var request = Request.get("a")
+      request.context[Witness.self] = Witness(freed)
+      _ = try await api.request(request).value
+    }
+    for _ in 0..<30 {
+      let freed = Promise<String?>()
+      try await send(witnessedBy: freed)
+      _ = try await Trace.$id.withValue("another call") { api.request(.get("a")) }.value
+      #expect(try await freed.value == nil)
+    }
+  }
+
   struct Rotating: RequestConvertible {
     static let shelf = Locked("old")
     static var baseUrl: (any URLStringConvertible)? { nil }

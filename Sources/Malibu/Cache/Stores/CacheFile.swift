@@ -9,7 +9,8 @@ struct CacheFile: Sendable {
 
     /// Roughly the bytes that it adds to the log.
     var cost: Int {
-      if case .change(.store(_, _, let size, _)) = self { size + 4096 } else { 4096 }
+      guard case .change(.store(let entry, _, let size, _)) = self else { return 4096 }
+      return size + (entry.group?.utf8.count ?? 0) + 4096
     }
   }
 
@@ -80,7 +81,9 @@ struct CacheFile: Sendable {
       }
     }
     guard !writes.isEmpty else { return }
-    try startingOverIfDamaged { limit == nil ? _ = try writer.ifItExists(write) : try writer.creating(write) }
+    try startingOverIfDamaged {
+      if limit == nil { _ = try writer.ifItExists(write) } else { try writer.creating(write) }
+    }
   }
 
   /// How far the pages in use may pass the limit, and how long the log may get.
