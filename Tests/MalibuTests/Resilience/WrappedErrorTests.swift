@@ -76,7 +76,9 @@ import Testing
   }
 
   @Test(arguments: Wrapper.allCases) func aCutSuccessDeliversAStoredWrite(wrapper: Wrapper) async throws {
-    let server = try LoopbackServer { _ in .raw("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\ncut") }
+    let server = try LoopbackServer { _ in
+      [.raw("HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\ncut"), .close]
+    }
     let api = client(for: server.url, configure: wrapper.install)
     api.offlineStore.isPaused = true
     try await api.enqueue(write)
