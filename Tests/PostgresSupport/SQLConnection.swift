@@ -33,6 +33,15 @@ package final class SQLConnection: @unchecked Sendable {
     }
   }
 
+  /// Runs any number of statements.
+  package func run(script: String) throws {
+    try lock.withLock {
+      let result = PQexec(handle, script)
+      defer { PQclear(result) }
+      guard [PGRES_COMMAND_OK, PGRES_TUPLES_OK].contains(PQresultStatus(result)) else { throw failure }
+    }
+  }
+
   package func run(_ statement: PostgresStatement) throws { try run(statement.text, statement.parameters) }
 
   private var failure: Failure { Failure(description: String(cString: PQerrorMessage(handle))) }
