@@ -7,6 +7,9 @@ package protocol SharedRequestStore: RequestStore {
 
   /// Begins to get ready for arrivals, without waiting for the server.
   func prepare()
+
+  /// Calls `wake` when another process may have stored something, for as long as the result is kept.
+  func listen(_ wake: @escaping @Sendable () -> Void) -> any AnyObject & Sendable
 }
 
 /// A transaction of a ``SharedRequestStore``.

@@ -160,8 +160,8 @@ package final class Outbox: Sendable {
   }
 
   func setAutomatic(_ backoff: Backoff?) {
-    let listener =
-      backoff == nil ? nil : store?.listen { [weak self] in self?.update { $0.worker.isWoken = true } }
+    let shared = backoff == nil ? nil : store as? any SharedRequestStore
+    let listener = shared?.listen { [weak self] in self?.update { $0.worker.isWoken = true } }
     // The old listener is returned so that it is released outside the lock.
     _ = update { state in
       state.automaticBackoff = backoff

@@ -7,8 +7,8 @@ import Foundation
 public final class PostgresRequestStore: SharedRequestStore {
   static let maxQueueLength: Int = 200
   /// How long a call goes on trying for the queue's lock.
-  private static let lockLimit: Duration = .seconds(15)
-  private static let preparationLimit: DispatchTimeInterval = .seconds(5)
+  private static let lockLimit: TimeInterval = 15
+  private static let preparationLimit: TimeInterval = 5
   /// How many dead rows are worth a vacuum.
   private static let vacuumInterval: Int = 50_000
 
@@ -19,7 +19,7 @@ public final class PostgresRequestStore: SharedRequestStore {
     var deadRows: Int = 0
     var isVacuuming: Bool = false
     /// Until when a statement waits for the schema, once its preparation has begun.
-    var preparationEnd: DispatchTime?
+    var preparationEnd: Instant?
   }
 
   /// The queue's name. Queues with different names do not see each other.
@@ -91,15 +91,9 @@ public final class PostgresRequestStore: SharedRequestStore {
   }
 
   /// Listens on a connection of its own, unless that leads to a pooler.
-  public func listen(_ wake: @escaping @Sendable () -> Void) -> (any AnyObject & Sendable)? {
+  package func listen(_ wake: @escaping @Sendable () -> Void) -> any AnyObject & Sendable {
     Listener(queue: queue, pool: pool, wake: wake)
   }
-
-  /// Gives `nil`: only the end of a lease shows that a worker on another machine has gone.
-  public func join(as worker: Int64) -> (any AnyObject & Sendable)? { nil }
-
-  /// Gives `false`.
-  public func hasLeft(_ worker: Int64) -> Bool { false }
 
   package static func isURL(_ text: String) -> Bool {
     text.hasPrefix("postgresql://") || text.hasPrefix("postgres://")
@@ -130,7 +124,7 @@ public final class PostgresRequestStore: SharedRequestStore {
   package func prepare() {
     let isFirst = state.withLock { state in
       guard state.preparationEnd == nil, !state.isMigrated else { return false }
-      state.preparationEnd = .now() + Self.preparationLimit
+      state.preparationEnd = .now + Self.preparationLimit
       firstPreparation.enter()
       return true
     }
@@ -157,7 +151,7 @@ public final class PostgresRequestStore: SharedRequestStore {
   /// schema itself. So a failure here is no reason to withhold it, or to make later callers wait.
   func awaitFirstPreparation() {
     guard let end = state.withLock({ $0.isMigrated ? nil : $0.preparationEnd }) else { return }
-    _ = firstPreparation.wait(timeout: end)
+    _ = firstPreparation.wait(timeout: .now() + max(0, end - .now))
   }
 
   /// Gives whether the schema is there.
@@ -175,7 +169,7 @@ public final class PostgresRequestStore: SharedRequestStore {
   /// Runs `body`, and again after a failure that has changed nothing and may well have passed.
   private func withSession<Value>(migrating: Bool = true, _ body: (Session) throws -> Value) throws -> Value {
     try checkQueueName()
-    let start: ContinuousClock.Instant = .now
+    let start: Instant = .now
     var repeats = 2
     while true {
       do {

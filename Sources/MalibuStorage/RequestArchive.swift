@@ -210,10 +210,11 @@ package enum RequestArchive {
   }
 
   package static func unpack<Fields: Decodable>(_ sealed: Data) throws -> (Fields, Data) {
-    guard let content = Checksum.open(sealed), let end = content.firstIndex(of: UInt8(ascii: "\n")),
-      let fields = try? JSONCoder().decode(Fields.self, from: content[..<end])
+    guard let content = Checksum.open(sealed),
+      let length = content.withUnsafeBytes({ $0.firstIndex(of: UInt8(ascii: "\n")) }),
+      let fields = try? JSONCoder().decode(Fields.self, from: content.prefix(length))
     else { throw Unreadable() }
-    return (fields, content[end...].dropFirst())
+    return (fields, content.dropFirst(length + 1))
   }
 }
 

@@ -34,6 +34,29 @@ import Testing
     withExtendedLifetime(workers) {}
   }
 
+  @Test func aWideWorkerSettlesOneResultAmongManySlowOnesAndGivesAllItsLanesBack() async throws {
+    let fleet = try await Fleet()
+    let gate = LoopbackServer.Gate()
+    let slow = try LoopbackServer { _ in [.wait(for: gate), .status(204)] }
+    let quick = try LoopbackServer { _ in .status(204) }
+    let sql = try await fleet.connect()
+    try sql.run(
+      "select malibu.enqueue($1, 'POST', $2, lane => n::text) from generate_series(1, 400) n",
+      [fleet.queue, "\(slow.url)/"])
+    let producer = fleet.producer()
+    for path in ["a", "b", "c"] { try await producer.enqueue(.write(path, to: quick)) }
+    let api = fleet.worker { settings in
+      settings.offline.maxConcurrentLanes = 500
+      settings.maxConnectionsPerHost = 4
+    }
+    #expect(try await quick.waitForRequests(3).map(\.path) == ["/a", "/b", "/c"])
+    await api.offlineStore.stop()
+    let leased =
+      "select count(*) from malibu.lanes, malibu.queues q where queue = q.id and q.name = $1 and lease <> ''"
+    #expect(try sql.run(leased, [fleet.queue]) == ["0"])
+    gate.open()
+  }
+
   @Test(arguments: [SIGKILL, SIGSTOP]) func aSilentWorkersLaneIsTakenOverAndItSettlesNothing(signal: Int32)
     async throws
   {
@@ -178,7 +201,7 @@ import Testing
     let fleet = try await Fleet(ownDatabase: true)
     let sql = try await fleet.connect()
     let wakes = Locked(0)
-    var listener = fleet.store().listen { wakes.withLock { $0 += 1 } }
+    var listener: AnyObject? = fleet.store().listen { wakes.withLock { $0 += 1 } }
     try await eventually { wakes.value == 1 }
     try sql.run("select malibu.enqueue('another', 'POST', 'http://127.0.0.1/')")
     try sql.run("select malibu.enqueue($1, 'POST', 'http://127.0.0.1/')", [fleet.queue])

@@ -9,7 +9,7 @@ struct FleetSuite: Suite {
   enum Trial: Codable {
     case bareGets(server: URL)
     case deliver(Workload)
-    case wake(database: String, server: URL)
+    case wake(database: String, server: URL, writes: Int)
   }
 
   struct Workload: Codable {
@@ -63,10 +63,14 @@ struct FleetSuite: Suite {
     let workers = try await compare(
       "Delivery, 50 ms a request, 16 lanes each",
       [("1 worker", .deliver(patient)), ("4 workers", patient.with { $0.workers = 4 })], rounds: 1)
+    let pooler = try await cluster.startPooler()
     let wake = try await compare(
-      "From a commit to the server", [("an idle worker", .wake(database: cluster.url, server: nginx))],
-      rounds: 1)
-    withExtendedLifetime((cluster, slow)) {}
+      "From a commit to the server",
+      [
+        ("an idle worker", .wake(database: cluster.url, server: nginx, writes: 100)),
+        ("through PgBouncer", .wake(database: pooler.url, server: nginx, writes: 10)),
+      ], rounds: 1)
+    withExtendedLifetime((cluster, slow, pooler)) {}
     return [rates, sizes, workers, wake]
   }
 
@@ -76,7 +80,8 @@ struct FleetSuite: Suite {
       let url = server.appendingPathComponent("1k.json")
       return try await BareCurlLoad(url: url, width: 64, expectedSize: 1024).measure()
     case .deliver(let workload): return try await deliver(workload)
-    case .wake(let database, let server): return try await wake(database, sendingTo: server)
+    case .wake(let database, let server, let writes):
+      return try await wake(database, sendingTo: server, writes: writes)
     }
   }
 
@@ -131,8 +136,9 @@ struct FleetSuite: Suite {
     return rounds * workload.lanes
   }
 
-  /// Times each write from just before its commit until its reply has come.
-  private func wake(_ database: String, sendingTo server: URL) async throws -> Figures {
+  /// Times each write from just before its commit until its reply has come. Each follows the last so closely that
+  /// a worker which polls has its longest wait.
+  private func wake(_ database: String, sendingTo server: URL, writes: Int) async throws -> Figures {
     let sql = try await emptyDatabase(database)
     let api = worker(database, lanes: 8)
     defer { withExtendedLifetime(api) {} }
@@ -142,7 +148,7 @@ struct FleetSuite: Suite {
     store.startAutomaticReplay()
     return try await Figures {
       var latencies: [TimeInterval] = []
-      for _ in 0..<100 {
+      for _ in 0..<writes {
         try await Task.sleep(for: .milliseconds(30))
         let start: ContinuousClock.Instant = .now
         try sql.run(store.statement(for: .post("\(server)/protocol")))

@@ -1,7 +1,7 @@
 import Foundation
 
 /// A lane that a worker has leased, with the entries that it is to send in one request.
-struct Claim: Sendable {
+final class Claim: Sendable {
   let lane: LaneKey
   /// The row of the entries' origin.
   let origin: LaneKey
@@ -12,6 +12,15 @@ struct Claim: Sendable {
   let batchKey: String?
   /// How far the store's clock is ahead of the client's.
   let clockOffset: TimeInterval
+
+  init(_ lane: Lane, entries: [Entry], clockOffset: TimeInterval) {
+    self.lane = lane.key
+    origin = lane.originKey
+    lease = lane.record.lease
+    self.entries = entries
+    batchKey = lane.notes.batchKey
+    self.clockOffset = clockOffset
+  }
 }
 
 /// Who claims lanes.
@@ -276,9 +285,7 @@ extension Transaction {
     lane.notes.members = members.count > 1 ? members.map(\.id) : nil
     try save(lane)
     for entry in members where policy.describesChanges { try note(.sending, entry) }
-    return Claim(
-      lane: key, origin: lane.originKey, lease: lane.record.lease, entries: members,
-      batchKey: lane.notes.batchKey, clockOffset: clockOffset)
+    return Claim(lane, entries: members, clockOffset: clockOffset)
   }
 
   /// Takes entries out of line whose turn has come too late, and says whether it has.

@@ -25,7 +25,10 @@ struct Settlement: Sendable {
   /// One for each entry, or none if the attempt was given up without a result.
   var outcomes: [DeliveryOutcome] = []
   var arrival = Arrival.unchanged
+  /// It is left out if it has delivered every entry and no caller waits for it.
   var response: Response?
+  /// The status of the reply, if there was one.
+  var status: Int?
   /// Why entries were not delivered, or why the body of the response that delivered them could not be read.
   var error: NetworkError?
   /// Whether the response is only the head of a reply whose body could not be read.
@@ -56,11 +59,12 @@ extension Transaction {
     try load(settlements.flatMap { [$0.claim.lane, $0.claim.origin] })
     let current = try entries(settlements.flatMap { $0.claim.entries.map(\.id) })
     let entriesByID = Dictionary(current.map { ($0.id, $0) }) { first, _ in first }
+    let unexplained = Failure(NetworkError(kind: .invalidResponse), at: now)
     for settlement in settlements {
       guard var lane = try lane(settlement.claim.lane), lane.record.lease == settlement.claim.lease else {
         continue
       }
-      let failure = Failure(settlement.error ?? NetworkError(kind: .invalidResponse), at: now)
+      let failure = settlement.error.map { Failure($0, at: now) } ?? unexplained
       let isLastForAll = settlement.claim.entries.allSatisfy { isOnLastAttempt(entriesByID[$0.id] ?? $0) }
       var isPostponed = false
       for (index, claimed) in settlement.claim.entries.enumerated() {
@@ -77,7 +81,7 @@ extension Transaction {
           try postpone(&lane, settlement.cause, failure, retryAfter: settlement.retryAfter)
         }
         if !isPostponed, settlement.retryAfter == nil { lane.notes.wait = nil }
-      } else if settlement.response != nil {
+      } else if settlement.status != nil {
         lane.notes.wait = nil
         try noteAnswer(from: settlement.claim.origin)
       }
@@ -110,7 +114,7 @@ extension Transaction {
     var entry = given
     let outcome = settlement.outcomes.dropFirst(index).first
     if outcome == .delivered {
-      entry.notes.status = settlement.response?.statusCode
+      entry.notes.status = settlement.status
       try deliver(entry)
       return false
     }

@@ -30,32 +30,32 @@ package final class Transaction {
   let now: TimeInterval
   /// How far the store's clock is ahead of the client's.
   let clockOffset: TimeInterval
-  private(set) var changes: [Change] = []
+  @exclusivity(unchecked) private(set) var changes: [Change] = []
   /// The lanes whose first entry may be another one now, and the origins whose lanes have changed.
-  var staleLanes: Set<LaneKey> = []
+  @exclusivity(unchecked) var staleLanes: Set<LaneKey> = []
   /// The lanes that have just got a write, which may earn them an early attempt.
-  var eagerLanes: Set<LaneKey> = []
+  @exclusivity(unchecked) var eagerLanes: Set<LaneKey> = []
   /// The lanes that have changed.
-  private(set) var touchedLanes: Set<LaneKey> = []
+  @exclusivity(unchecked) private(set) var touchedLanes: Set<LaneKey> = []
   /// When the first lane that is known to wait for a time is due.
   var nextDue: TimeInterval?
   /// Whether a rule has stopped before it was done, to keep the transaction short.
   var hasMore: Bool = false
   /// How many changes have been made, and whether the store has failed. Either rules out going on after an error.
-  private(set) var changeCount: Int = 0
+  @exclusivity(unchecked) private(set) var changeCount: Int = 0
   private(set) var hasFailed: Bool = false
 
   private let store: any StoreTransaction
-  private var knownTotals: StoreTotals?
-  private var unsaved = StoreChanges()
+  @exclusivity(unchecked) private var knownTotals: StoreTotals?
+  @exclusivity(unchecked) private var unsaved = StoreChanges()
   /// `nil` stands for a removal.
-  private var unsavedEntries: [Entry.ID: Entry?] = [:]
-  private var unsavedLinks: [EntryLink: Bool] = [:]
-  private var knownLanes: [LaneKey: Lane?] = [:]
+  @exclusivity(unchecked) private var unsavedEntries: [Entry.ID: Entry?] = [:]
+  @exclusivity(unchecked) private var unsavedLinks: [EntryLink: Bool] = [:]
+  @exclusivity(unchecked) private var knownLanes: [LaneKey: Lane?] = [:]
   /// For each changed lane, the line in which the store still has it.
-  private var unsavedLanes: [LaneKey: LaneLine?] = [:]
+  @exclusivity(unchecked) private var unsavedLanes: [LaneKey: LaneLine?] = [:]
   /// The content of new entries, so that one that is sent at once is not read back into a second copy.
-  private var newContent: [Entry.ID: Data] = [:]
+  @exclusivity(unchecked) private var newContent: [Entry.ID: Data] = [:]
 
   package init(_ store: any StoreTransaction, clock: any TimeSource, policy: Policy = Policy()) throws {
     self.store = store

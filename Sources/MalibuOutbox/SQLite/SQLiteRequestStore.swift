@@ -67,9 +67,6 @@ public final class SQLiteRequestStore: RequestStore {
     try inspect { try !SQLiteTables($0).lanes(.first(in: lines, limit: 1)).isEmpty } ?? false
   }
 
-  /// Gives `nil`.
-  public func listen(_ wake: @escaping @Sendable () -> Void) -> (any AnyObject & Sendable)? { nil }
-
   /// Locks one byte of a file, which the system unlocks the moment that its holder dies.
   public func join(as worker: Int64) throws -> (any AnyObject & Sendable)? {
     let file = try File(workersFile, flags: O_RDWR | O_CREAT)

@@ -28,13 +28,4 @@ public final class MemoryRequestStore: RequestStore {
 
   /// Whether anything was ever stored. A transaction here costs no more than a closer look would.
   public func hasWork(in lines: [LaneLine]) -> Bool { database.withLock { $0 != nil } }
-
-  /// Gives `nil`.
-  public func listen(_ wake: @escaping @Sendable () -> Void) -> (any AnyObject & Sendable)? { nil }
-
-  /// Gives `nil`, since no worker can die and leave the store behind.
-  public func join(as worker: Int64) -> (any AnyObject & Sendable)? { nil }
-
-  /// Gives `false`.
-  public func hasLeft(_ worker: Int64) -> Bool { false }
 }

@@ -79,8 +79,7 @@ public struct EntryLink: Hashable, Sendable {
   /// The entry.
   public let id: Int64
 
-  /// Creates a link.
-  public init(tag: String, id: Int64) {
+  package init(tag: String, id: Int64) {
     self.tag = tag
     self.id = id
   }
@@ -136,8 +135,7 @@ public struct LaneLine: Hashable, Sendable {
   /// Their ``LaneKey/owner``.
   public let owner: String
 
-  /// Creates a line.
-  public init(name: String, owner: String) {
+  package init(name: String, owner: String) {
     self.name = name
     self.owner = owner
   }

@@ -26,16 +26,19 @@ public protocol RequestStore: Sendable {
   /// An idle worker asks once a second. A wrong `true` costs one transaction.
   func hasWork(in lines: [LaneLine]) throws -> Bool
 
-  /// Calls `wake` when another process may have stored something, for as long as the result is kept.
-  ///
-  /// A store that cannot tell returns `nil`.
-  func listen(_ wake: @escaping @Sendable () -> Void) -> (any AnyObject & Sendable)?
-
   /// Shows that a worker is alive, for as long as the result is kept. A store that cannot returns `nil`.
   func join(as worker: Int64) throws -> (any AnyObject & Sendable)?
 
   /// Whether a worker has certainly gone, so that its lanes need not wait for their leases to end.
   func hasLeft(_ worker: Int64) -> Bool
+}
+
+extension RequestStore {
+  /// Gives `nil`.
+  public func join(as worker: Int64) throws -> (any AnyObject & Sendable)? { nil }
+
+  /// Gives `false`, so that only the end of a lease shows that a worker has gone.
+  public func hasLeft(_ worker: Int64) -> Bool { false }
 }
 
 /// The rows of a ``RequestStore`` within one transaction. A query sees the changes that were applied before it.
@@ -119,8 +122,7 @@ public struct StoreChanges: Sendable {
   /// How many marks a store must keep.
   public static let markLimit: Int = 100_000
 
-  /// Creates no changes.
-  public init() {}
+  package init() {}
 
   var isEmpty: Bool {
     removedEntries.isEmpty && entries.isEmpty && removedLinks.isEmpty && links.isEmpty && removedLanes.isEmpty

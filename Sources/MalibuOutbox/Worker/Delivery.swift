@@ -80,7 +80,7 @@ final class Delivery: Sendable {
     settlement.isRepeatedAtOnce = state.withLock { $0.isRepeatedAtOnce }
     outbox.update { state in
       state.worker.results.append(settlement)
-      state.worker.needsStep = true
+      outbox.scheduleSettling(&state)
     }
     hasEnded.resolve()
   }
@@ -221,10 +221,10 @@ final class Delivery: Sendable {
     let rulesOutEarlier =
       (claim.entries.first?.notes.wasOnlyBusy ?? false) && DeliveryOutcome.refusingContent.contains(status)
     let wasInDoubt = (first.mayHaveArrived && !rulesOutEarlier) || isRepeatedWithin
-    let onDelivery = outbox.state.withLock { $0.onDelivery }
+    let (onDelivery, isAwaited) = outbox.state.withLock { ($0.onDelivery, $0.waiters.wait(in: claim.lane)) }
     let members =
       onDelivery == nil && outbox.configuration.classify == nil ? [] : members(startingWith: first)
-    var settlement = Settlement(claim: claim, response: response)
+    var settlement = Settlement(claim: claim, response: response, status: status)
     let chosen = classify(response, for: members, first: first)
     let isUnexplained = isAboutMembers(response) && chosen.allSatisfy { $0 == nil }
     let usual = isUnexplained ? .hold : DeliveryOutcome(response, mayHaveArrived: wasInDoubt)
@@ -241,6 +241,9 @@ final class Delivery: Sendable {
     }
     if settlement.outcomes.contains(where: { $0 != .delivered }) {
       explain(response, isUnexplained: isUnexplained, in: &settlement)
+    } else if !isAwaited {
+      // Freeing responses here, one by one, is cheaper than in the committing thread, which all lanes wait for.
+      settlement.response = nil
     }
     guard let onDelivery else { return settlement }
     do {

@@ -41,8 +41,10 @@ final class Step {
   var failure: (any Error)?
   var findings = Findings()
 
-  init(_ state: inout Outbox.State, claimant: Claimant, width: Int) {
-    let settlements = exchange(&state.worker.results, with: [])
+  init(_ state: inout Outbox.State, claimant: Claimant, width: Int, settlingAtMost limit: Int) {
+    let settlements = Array(state.worker.results.prefix(limit))
+    state.worker.results.removeFirst(settlements.count)
+    state.worker.gathering.take()?.cancel()
     var deliveries = state.worker.deliveries
     for settlement in settlements { deliveries[settlement.claim.lease] = nil }
     let isRunning = state.worker.isRunning && !state.isPaused
@@ -75,12 +77,17 @@ extension Outbox {
       guard let client = state.client else { return false }
       let hasWork = !state.isPaused && jobs.contains { [state] in $0.startsWork(state) }
       if hasWork || (state.replaysAutomatically && !jobs.isEmpty) { state.worker.isRunning = true }
-      guard needsStep || (state.worker.isRunning && !jobs.isEmpty) else { return false }
+      let joinsJobs = !jobs.isEmpty && (state.worker.isRunning || !state.worker.results.isEmpty)
+      guard needsStep || joinsJobs else { return false }
       state.busyClient = client
       return true
     }
     guard isWanted else { return nil }
     let owners = owners
+    let width = max(1, configuration.maxConcurrentLanes)
+    // A step that took all of a wide worker's lanes would leave its connections idle until the commit. But a job
+    // relies on finding every earlier result settled.
+    let limit = jobs.isEmpty ? max(Worker.wide, width / 2) : .max
     return state.withLock { state in
       if let last = exchange(&state.worker.owners, with: owners), last != owners {
         state.worker.hasWarned = false
@@ -91,7 +98,7 @@ extension Outbox {
       let claimant = Claimant(id: id, owners: owners) {
         "\(id)/\(Self.leaseCount.add(1, ordering: .relaxed).newValue)"
       }
-      return Step(&state, claimant: claimant, width: max(1, configuration.maxConcurrentLanes))
+      return Step(&state, claimant: claimant, width: width, settlingAtMost: limit)
     }
   }
 
@@ -174,6 +181,7 @@ extension Outbox {
       for settlement in step.settlements { state.didSettle(settlement, notices: &notices) }
       for delivery in started { state.worker.deliveries[delivery.claim.lease] = delivery }
       if step.room != nil { state.worker.nextDue = findings.nextDue }
+      if !state.worker.results.isEmpty { scheduleSettling(&state) }
       if findings.hasMore, state.worker.isRunning {
         state.worker.needsStep = true
         if findings.claims.isEmpty { state.worker.expedite = state.worker.expedite ?? step.expedite }

@@ -7,11 +7,17 @@ struct Worker {
     let restarts: Bool
   }
 
+  /// With this many attempts under way, it gathers results for its steps.
+  static let wide: Int = 256
+  static let longestGathering: TimeInterval = 0.01
+
   /// Also the byte that it locks in a local store, which limits its size.
   let id = Int64.random(in: 1..<1 << 62)
   /// By their leases, until they are settled.
   var deliveries: [String: Delivery] = [:]
   var results: [Settlement] = []
+  /// Ends the wait for more results.
+  var gathering: Workers.Timer?
 
   var needsStep: Bool = false
   /// Whether it claims lanes. It does from a reason to run until nothing is due or being sent.
@@ -71,10 +77,11 @@ struct Worker {
   mutating func stopTimers() {
     alarm.take()?.task.cancel()
     heartbeat.take()?.cancel()
+    gathering.take()?.cancel()
   }
 }
 
-/// The worker's two timers. The alarm is for the next lane that is due, on the client's clock. The heartbeat, on
+/// The worker's timers. The alarm is for the next lane that is due, on the client's clock. The heartbeat, on
 /// the system's, renews leases and looks for what other processes have stored or left.
 extension Outbox {
   func resetTimers(_ state: inout State) {
@@ -91,6 +98,20 @@ extension Outbox {
     guard state.worker.heartbeat == nil, store != nil, state.needsHeartbeat else { return }
     state.worker.heartbeat = Workers.after(min(1, configuration.leaseLength / 5)) { [weak self] in
       self?.beat()
+    }
+  }
+
+  /// Asks for a step for the results. Much of a step's cost is the same for any number of them, so a wide worker
+  /// waits a moment for a third of its attempts to end.
+  func scheduleSettling(_ state: inout State) {
+    let attempts = state.worker.deliveries.count
+    guard attempts >= Worker.wide, state.worker.results.count < attempts / 3 else {
+      state.worker.needsStep = true
+      return
+    }
+    guard state.worker.gathering == nil else { return }
+    state.worker.gathering = Workers.after(Worker.longestGathering) { [weak self] in
+      self?.update { $0.worker.needsStep = true }
     }
   }
 

@@ -8,7 +8,7 @@ final class SessionPool: Sendable {
   private struct State {
     var idle: [Session] = []
     /// After an attempt to connect that took long to fail, those who have queued behind it get its error.
-    var outage: (error: any Error, end: ContinuousClock.Instant)?
+    var outage: (error: any Error, end: Instant)?
   }
 
   private let url: String
@@ -19,12 +19,12 @@ final class SessionPool: Sendable {
 
   /// A connection that is not one of the pool's.
   func connect() throws -> Session {
-    let start: ContinuousClock.Instant = .now
+    let start: Instant = .now
     if let outage = state.withLock({ $0.outage }), start < outage.end { throw outage.error }
     do {
       return try Session(url: url)
     } catch {
-      if .now - start > .seconds(2) { state.withLock { $0.outage = (error, .now + .seconds(1)) } }
+      if .now - start > 2 { state.withLock { $0.outage = (error, .now + 1) } }
       throw error
     }
   }

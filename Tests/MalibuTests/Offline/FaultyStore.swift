@@ -43,9 +43,6 @@ final class FaultyStore: RequestStore {
   }
 
   func hasWork(in lines: [LaneLine]) -> Bool { true }
-  func listen(_ wake: @escaping @Sendable () -> Void) -> (any AnyObject & Sendable)? { nil }
-  func join(as worker: Int64) -> (any AnyObject & Sendable)? { nil }
-  func hasLeft(_ worker: Int64) -> Bool { false }
 }
 
 extension RequestStore {

@@ -85,8 +85,6 @@ struct BrokenStore: RequestStore {
   }
 
   func hasWork(in lines: [LaneLine]) -> Bool { fault != .neverHasWork }
-  func listen(_ wake: @escaping @Sendable () -> Void) -> (any AnyObject & Sendable)? { nil }
-  func join(as worker: Int64) -> (any AnyObject & Sendable)? { nil }
   func hasLeft(_ worker: Int64) -> Bool { fault == .takesWorkersForGone }
 }
 

@@ -213,8 +213,10 @@ private final class History {
     guard luck != 3 else { return result }
     let isAccepted = answers[key]?.isAccepted ?? false
     result.outcomes = body.map { _ in isAccepted ? .delivered : luck == 2 && body.count == 1 ? .hold : .fail }
+    let status = isAccepted ? 201 : 422
+    result.status = status
     result.response = Response(
-      request: try PreparedRequest(url: "http://127.0.0.1"), statusCode: isAccepted ? 201 : 422)
+      request: try PreparedRequest(url: "http://127.0.0.1"), statusCode: status)
     if !claim.entries[0].notes.mayHaveArrived { result.arrival = .known }
     return result
   }
