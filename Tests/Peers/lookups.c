@@ -11,8 +11,10 @@ int getaddrinfo(const char *name, const char *service, const struct addrinfo *hi
     sleep(300);
     return EAI_AGAIN;
   }
-  static int has_failed;
-  if (name && !strcmp(name, "flaky.test") && !has_failed++) return EAI_AGAIN;
+  // A recent libcurl makes one lookup as two calls, for IPv4 and for IPv6.
+  static int has_failed[2];
+  int is_ipv6 = hints && hints->ai_family == AF_INET6;
+  if (name && !strcmp(name, "flaky.test") && !has_failed[is_ipv6]++) return EAI_AGAIN;
   __typeof__(getaddrinfo) *real = dlsym(RTLD_NEXT, "getaddrinfo");
   struct addrinfo numeric = hints ? *hints : (struct addrinfo){0};
   numeric.ai_flags |= AI_NUMERICHOST;

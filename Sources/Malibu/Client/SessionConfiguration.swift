@@ -102,7 +102,7 @@ public struct SessionConfiguration: Sendable {
   /// Whom the client trusts over HTTPS.
   public var tls = TLSConfiguration()
 
-  /// Whether bodies are sent as gzip, but for resumable uploads. A request's own ``Request/compressesBody`` wins.
+  /// Whether bodies are sent as gzip, but for resumable uploads. A request's own choice wins.
   public var compressesBody: Bool = false
 
   /// Also accepts Brotli and Zstandard bodies, if libcurl has them.

@@ -28,6 +28,10 @@ extension Transfer {
     {
       return StaleConnection(wasSent: true)
     }
+    // libcurl gives up after five more tries, which in a burst can all meet a connection that is full or closing.
+    if sendCount > 5, parser.head == nil, !isOnFreshConnection {
+      return StaleConnection(wasSent: true)
+    }
     if let socketFailure, !hasConnected { return NetworkError.lacking("a socket", code: socketFailure) }
     if let refusedTunnel { return refusedTunnel }
     // libcurl would blame the host's name, or the file of certificates.

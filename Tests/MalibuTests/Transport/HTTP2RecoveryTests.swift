@@ -55,6 +55,13 @@ import Testing
     #expect(peer.seen.map { $0.split(separator: " ")[1] } == (script + ["ok"]).map { $0[...] })
   }
 
+  @Test(arguments: [6, 20])
+  func aGETThatLibcurlGivesUpOnGetsOneMoreRound(refusals: Int) async throws {
+    let peer = try await Peer(Array(repeating: "refuse", count: refusals))
+    #expect(try await kind(of: peer.get()) == (refusals == 6 ? nil : .connectionLost))
+    #expect(peer.seen.count == (refusals == 6 ? 7 : 12))
+  }
+
   @Test(arguments: ["close", "reset", "accept-close", "fail", "cut"])
   func aPOSTThatMayHaveBeenProcessedIsNeverRepeated(action: String) async throws {
     let peer = try await Peer(["ok", action])
