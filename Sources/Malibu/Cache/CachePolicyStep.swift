@@ -63,7 +63,8 @@ final class CachePolicyStep: Step {
         let reply = try await fetch()
         return (500..<600).contains(reply.statusCode) ? stored ?? reply : reply
       } catch {
-        guard Self.isOutage(error) || exchange.call.hasTimedOut(with: error), let stored else { throw error }
+        let isOutage = Self.isOutage(exchange.call.failure(behind: error))
+        guard isOutage || exchange.call.hasTimedOut(with: error), let stored else { throw error }
         return stored
       }
     }

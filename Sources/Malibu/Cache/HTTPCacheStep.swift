@@ -78,7 +78,7 @@ final class HTTPCacheStep: Step {
           let stale = isFailure ? staleIfError(for: request, in: fetch.lookup) : nil
           return .reply(exchange.noteCacheHit(stale ?? reply))
         } catch {
-          let isTransient = error.asNetworkError?.isTransient ?? false
+          let isTransient = exchange.call.failure(behind: error).asNetworkError?.isTransient ?? false
           guard isTransient || exchange.call.hasTimedOut(with: error),
             let reply = staleIfError(for: request, in: fetch.lookup)
           else { throw error }

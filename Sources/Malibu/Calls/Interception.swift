@@ -1,13 +1,15 @@
 /// One use of a user's interceptor or authenticator, for which it is the `next`.
 ///
 /// User code may build a new reply, so what the steps below have said about theirs is carried across it. It may
-/// also throw an error of its own, so theirs goes on the call's receipt.
+/// also throw an error of its own, so theirs is noted on the call.
 final class Interception: Transport {
   private struct Carried {
     var wasValidated: Bool = false
     var isPrivate: Bool = false
     var interim: Reply?
     var upgrade: Upgrade?
+    /// Whether an earlier send of the call's request may have reached the server.
+    var wasSent: Bool = false
   }
 
   private let exchange: Exchange
@@ -31,22 +33,20 @@ final class Interception: Transport {
     self.isPrivate = isPrivate
   }
 
-  private var receipt: Receipt? { exchange.call.options.receipt }
-
   func run(_ interceptor: any Interceptor) async throws -> Reply {
     // The interceptor may have kept this object, which must not keep a connection open.
     defer { _ = self.carried.withLock { $0.upgrade.take() } }
     var reply: Reply
-    receipt?.forgetInterceptedFailure()
+    exchange.call.forgetInterceptedFailure()
     do {
       reply = try await interceptor.intercept(exchange.request, next: self)
     } catch {
       // Refusing a cached reply is no reason to fail while a fresh one is still to come.
-      guard var refused = self.carried.withLock({ $0.interim }) else { throw error }
+      guard var refused = self.carried.withLock({ $0.interim }) else { throw markedIfSent(error) }
       refused.rejection = error
       return refused
     }
-    receipt?.forgetInterceptedFailure()
+    exchange.call.forgetInterceptedFailure()
     let carried = self.carried.value
     reply.wasValidated = carried.wasValidated
     reply.isInterim = carried.interim != nil
@@ -58,15 +58,21 @@ final class Interception: Transport {
   func send(_ request: PreparedRequest) async throws -> Reply {
     let sent = makeExchange?(request) ?? exchange.replacingRequest(with: request)
     let reply: Reply
-    receipt?.forgetInterceptedFailure()
+    exchange.call.forgetInterceptedFailure()
     do {
       reply = try await next.send(sent)
     } catch {
-      receipt?.noteIntercepted(error)
-      throw error
+      let marked = markedIfSent(error)
+      exchange.call.noteIntercepted(marked)
+      guard mayBeCallsRequest(sent) else { throw error }
+      if error.asNetworkError?.wasSent ?? true { carried.withLock { $0.wasSent = true } }
+      throw marked
     }
+    // A success for another path, with more sends to follow, was for something like a sign-in.
+    let wasSent = mayBeCallsRequest(sent) && (sent.role == .own || !reply.statusCode.isSuccessStatus)
     let isPrivate = isPrivate?(reply, sent) ?? false
     carried.withLock { carried in
+      if wasSent { carried.wasSent = true }
       if reply.wasValidated { carried.wasValidated = true }
       if reply.isInterim { carried.interim = reply }
       if isPrivate { carried.isPrivate = true }
@@ -75,5 +81,13 @@ final class Interception: Transport {
     // An interceptor below has refused the cached reply. This one must get the error, and not what was refused.
     if reply.isInterim, let refusal = reply.rejection { throw refusal }
     return reply
+  }
+
+  private func mayBeCallsRequest(_ sent: Exchange) -> Bool {
+    sent.call.id == exchange.call.id && sent.role != .side
+  }
+
+  private func markedIfSent(_ error: any Error) -> any Error {
+    carried.withLock { $0.wasSent } ? error.asSent : error
   }
 }

@@ -9,7 +9,10 @@ final class CompressionStep: Step {
 
   init(settings: SessionConfiguration) { compressesByDefault = settings.compressesBody }
 
-  func isOn(for exchange: Exchange) -> Bool { exchange.call.request.compressesBody ?? compressesByDefault }
+  func isOn(for exchange: Exchange) -> Bool {
+    // Another server, such as a store behind a presigned URL, might keep the gzip as the content.
+    exchange.call.request.compressesBody ?? (compressesByDefault && exchange.isAtCredentialOrigin)
+  }
 
   func handle(_ exchange: Exchange) throws -> Action {
     let request = exchange.request

@@ -191,18 +191,18 @@ private struct StoredCall: CallRecord {
     case .failure(let thrown):
       let receipt = call.receiptSummary
       let wasActedOn = call.sendCount > receipt.declinedSends || receipt.wasRetriedAfterSend
-      let isRefusedForToken = call.lacksToken && !wasActedOn
-      if let reason = reasonToStore(after: thrown, isRefusedForToken: isRefusedForToken) { return reason }
+      let wasTurnedAway = !wasActedOn && (call.lacksToken || receipt.declinedSends > 0)
+      if let reason = reasonToStore(after: thrown, wasTurnedAway: wasTurnedAway) { return reason }
       // The error below an interceptor may be that of the last try alone, so the count has to agree.
-      guard !wasActedOn, let original = receipt.interceptedFailure else { return nil }
-      return reasonToStore(after: original, isRefusedForToken: isRefusedForToken)
+      guard !wasActedOn, let original = call.interceptedFailure else { return nil }
+      return reasonToStore(after: original, wasTurnedAway: wasTurnedAway)
     }
   }
 
-  private static func reasonToStore(after error: any Error, isRefusedForToken: Bool) -> NetworkError? {
+  private static func reasonToStore(after error: any Error, wasTurnedAway: Bool) -> NetworkError? {
     guard !error.isSignInChange else { return .waitsForSignIn }
     guard let error = error.asNotStored.asNetworkError, error.isTransient else { return nil }
-    return !error.wasSent || isRefusedForToken ? error : nil
+    return !error.wasSent || wasTurnedAway ? error : nil
   }
 }
 

@@ -85,7 +85,8 @@ private struct Attempts: Sendable {
   {
     let clock = exchange.call.client.clock
     let reply = try? result.get()
-    guard exchange.attempt <= policy.count, choice ?? isWorthRepeating(exchange, after: result),
+    let outcome = result.mapError(exchange.call.failure(behind:))
+    guard exchange.attempt <= policy.count, choice ?? isWorthRepeating(exchange, after: outcome),
       let delay = exchange.call.delay(after: reply, failures: exchange.attempt, under: policy),
       step.counter?.takeRetry(to: exchange.request.address.origin, at: clock.instant) ?? true
     else {
@@ -94,7 +95,7 @@ private struct Attempts: Sendable {
     }
     var attempts = self
     var again = exchange
-    attempts.wasSent = wasSent || result.mayHaveArrived
+    attempts.wasSent = wasSent || outcome.mayHaveArrived
     if attempts.wasSent { exchange.call.options.receipt?.record { $0.wasRetriedAfterSend = true } }
     again.attempt += 1
     reply?.body.close()

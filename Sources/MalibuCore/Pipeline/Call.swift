@@ -52,6 +52,7 @@ package final class Call: Sendable {
   private let secondsBeforeSlot = Atomic<TimeInterval>(0)
   private let cancellation = Atomic(false)
   private let tokenIsLacking = Atomic(false)
+  private let intercepted = Lock<(any Error)?>(nil)
   private let created: Instant
 
   package init(
@@ -127,6 +128,27 @@ package final class Call: Sendable {
   package var isBeingCancelled: Bool { first.cancellation.load(ordering: .acquiring) }
 
   package func markForCancellation() { first.cancellation.store(true, ordering: .releasing) }
+
+  /// The pipeline's own error, if the latest send of an interceptor or authenticator failed and it then threw.
+  package var interceptedFailure: (any Error)? { first.intercepted.value }
+
+  /// Notes an error that user code is given. Of several interceptors, the innermost has seen the original.
+  package func noteIntercepted(_ error: any Error) {
+    guard let error = error.asNetworkError else { return }
+    // A response would hold the call.
+    let underlying = error.underlyingError is NetworkError ? nil : error.underlyingError
+    let bare = NetworkError(
+      kind: error.kind, reason: error.reason, underlyingError: underlying, wasSent: error.wasSent)
+    first.intercepted.withLock { $0 = $0 ?? bare }
+  }
+
+  package func forgetInterceptedFailure() { first.intercepted.withLock { $0 = nil } }
+
+  /// The pipeline's error, if user code has thrown `error`, of a type of its own, in its place. Otherwise `error`.
+  package func failure(behind error: any Error) -> any Error {
+    guard error.asNetworkError == nil, !(error is CancellationError) else { return error }
+    return interceptedFailure ?? error
+  }
 
   /// Whether `error` is how the deadline has ended the call's work, which the steps see as a cancellation.
   package func hasTimedOut(with error: any Error) -> Bool {

@@ -10,8 +10,6 @@ package final class Receipt: Sendable {
     package var declinedSends: Int = 0
     /// The head of the request's own reply, if its body could not be read. It still says what became of a write.
     package var unreadHead: Response?
-    /// The pipeline's own error, if the latest send of an interceptor or authenticator failed and it then threw.
-    package fileprivate(set) var interceptedFailure: NetworkError?
     /// Whether the retry policy has gone on after a try that may have reached the server.
     package var wasRetriedAfterSend: Bool = false
     package var couldNotBeEncoded: Bool = false
@@ -32,18 +30,6 @@ package final class Receipt: Sendable {
 
   /// Forgets the unread reply of an earlier try, unless that was a success, which no later failure undoes.
   package func beginAttempt() { replaceUnreadHead(with: nil) }
-
-  /// Notes an error that user code is given. Of several interceptors, the innermost has seen the original.
-  package func noteIntercepted(_ error: any Error) {
-    guard let error = error.asNetworkError else { return }
-    // A response would hold the call, which holds the receipt.
-    let underlying = error.underlyingError is NetworkError ? nil : error.underlyingError
-    let bare = NetworkError(
-      kind: error.kind, reason: error.reason, underlyingError: underlying, wasSent: error.wasSent)
-    state.withLock { $0.interceptedFailure = $0.interceptedFailure ?? bare }
-  }
-
-  package func forgetInterceptedFailure() { state.withLock { $0.interceptedFailure = nil } }
 
   fileprivate func replaceUnreadHead(with head: Response?) {
     state.withLock { summary in
@@ -68,10 +54,4 @@ extension PreparedRequest {
 extension Call {
   /// What the call's receipt says now. It is empty for a call that has none.
   package var receiptSummary: Receipt.Summary { options.receipt?.summary ?? Receipt.Summary() }
-
-  /// The pipeline's error, if user code has thrown `error`, of a type of its own, in its place. Otherwise `error`.
-  package func failure(behind error: any Error) -> any Error {
-    guard error.asNetworkError == nil, !(error is CancellationError) else { return error }
-    return receiptSummary.interceptedFailure ?? error
-  }
 }

@@ -28,11 +28,32 @@ extension Response {
     return redaction.quoting(words)
   }
 
-  /// A model's secrets are read from the body that was written for it, which has to be there and not too large.
+  /// Parameters and parts are searched as they were given. Any other body that has named values, and so may have
+  /// secrets, has to be read.
   private var knowsSentSecrets: Bool {
-    guard case .encodable? = request.call?.request.body?.content else { return true }
-    guard let body = request.body?.uncompressed.data, body.count <= Self.maxBodySize else { return false }
-    return request.headers.mediaType?.type != "multipart"
+    let type = request.headers.mediaType
+    switch request.call?.request.body?.content {
+    case nil, .multipart: return true
+    case .encodable: return sentBody != nil && type?.type != "multipart"
+    default:
+      // A redirect may have dropped the body, and its type with it.
+      guard let type else { return request.body != nil }
+      if type.subtype.contains("json") { return sentJSON != nil }
+      if type.subtype == "x-www-form-urlencoded" { return sentBody != nil }
+      return type.type != "multipart" && !type.subtype.hasSuffix("xml")
+    }
+  }
+
+  /// The request's body, if it is in memory and small enough to search.
+  private var sentBody: Data? {
+    request.body?.uncompressed.data.flatMap { $0.count <= Self.maxBodySize ? $0 : nil }
+  }
+
+  /// The same as JSON, or as an array of its JSON lines.
+  private var sentJSON: Parameter? {
+    guard let sentBody else { return nil }
+    if let json = try? Parameter(json: sentBody) { return json }
+    return try? .array(sentBody.split(separator: UInt8(ascii: "\n")).map { try Parameter(json: Data($0)) })
   }
 
   private var serversWords: String? {
@@ -89,10 +110,9 @@ extension Response {
         }
       }
     }
-    let body = request.body?.uncompressed.data.flatMap { $0.count <= Self.maxBodySize ? $0 : nil } ?? Data()
-    let json = try? Parameter(json: body)
+    let json = sentJSON
     if let json { collect(json, isSecret: false) }
-    let form = json == nil ? String(decoding: body, as: UTF8.self) : ""
+    let form = json == nil ? String(decoding: sentBody ?? Data(), as: UTF8.self) : ""
     for pair in [request.address.query ?? "", form].flatMap({ $0.pieces(separatedBy: "&") }) {
       let (name, value) = pair.cut(at: "=")
       guard let value, redaction.hides(PercentEncoding.unescape(name)) else { continue }

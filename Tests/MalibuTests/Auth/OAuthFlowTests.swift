@@ -1,6 +1,7 @@
 import Foundation
 import Malibu
 import MalibuTesting
+import TestSupport
 import Testing
 
 /// What providers other than the one in ``OAuthProviderTests`` do, and what goes wrong on the way to any.
@@ -195,5 +196,17 @@ import Testing
     for secret in ["d3v1c3", "acc3ss", "r3fr3sh", "c0d3c0d3", "s3cr3t", verifier] {
       #expect(!text.contains(secret), "\(secret)")
     }
+  }
+
+  @Test func aDamagedTokenFileIsReplacedAndANewerOneIsNot() async throws {
+    let server = try LoopbackServer(replies: [.json(Self.offer), .json(Self.token)])
+    let api = client(for: server.url) { $0.clock = clock }
+    let folder = try TemporaryFolder()
+    defer { folder.remove() }
+    let newer = FileTokenStore(file: try folder.write(#"{"version":99}"#, to: "newer"))
+    await #expect(throws: NetworkError.self) { try await api.signIn(with: device, store: newer) }
+    let damaged = FileTokenStore(file: try folder.write(#"{"vers"#, to: "damaged"))
+    try await api.signIn(with: device, store: damaged)
+    #expect(try damaged.load()?.accessToken == "acc3ss")
   }
 }

@@ -81,4 +81,14 @@ import Testing
       #expect(throws: DecodingError.self) { try decoder.decode(Token.self, from: reply(#""1h""#)) }
     }
   }
+
+  @Test(arguments: [
+    #"{"access_token":"a","refresh_token":""}"#, #"{"access_token":"a","token_type":"bearer","scope":"repo"}"#,
+    #"{"access_token":"a","token_type":"bot","expires_in":0}"#,
+  ])
+  func aDecoderThatConvertsKeysTidiesAReplyToo(reply: String) throws {
+    for decoder in [JSONCoder(), JSONCoder(keys: .snakeCase)] {
+      #expect(try decoder.decode(Token.self, from: Data(reply.utf8)) == Token(accessToken: "a"))
+    }
+  }
 }

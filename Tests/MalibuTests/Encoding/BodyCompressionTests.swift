@@ -64,6 +64,16 @@ import Testing
     #expect(server.requests[1].body.count < Self.text.count / 100)
   }
 
+  @Test func theClientsSettingStopsAtItsOrigin() async throws {
+    let server = try LoopbackServer { _ in .status(204) }
+    let other = try LoopbackServer { _ in .status(204) }
+    let api = client(for: server.url) { $0.compressesBody = true }
+    let upload = Request.upload(data: Self.text, to: other.url.absoluteString)
+    try await api.send(upload)
+    try await api.send(upload.compressed)
+    #expect(other.requests.map { $0.headers["Content-Encoding"] } == [nil, "gzip"])
+  }
+
   @Test func aFormWithALargeFileHasItsLengthAndItsProgress() async throws {
     let server = try LoopbackServer { _ in .status(204) }
     var form = MultipartForm()

@@ -35,4 +35,27 @@ import Testing
     let request = Request.post("a", body: ["password": "hunter2"]).compressed
     #expect(try await failure(of: api.request(request).validate()).reason.hasSuffix("REDACTED is wrong"))
   }
+
+  @Test func aBodyThatCannotBeSearchedIsNeverQuoted() async throws {
+    let server = try LoopbackServer { _ in .json(#"{"message":"hunter2 is too weak"}"#, status: 422) }
+    let api = client(for: server.url) { $0.offline.store = MemoryRequestStore() }
+    let fields = ["password": "hunter2", "text": String(repeating: "x", count: 70_000)]
+    let folder = try TemporaryFolder()
+    defer { folder.remove() }
+    let file = try folder.write(#"{"password":"hunter2"}"#, to: "a.json")
+    let json = ["Content-Type": "application/json"]
+    let requests: [Request] = [
+      .post("a", body: fields, storePolicy: .durable),
+      .upload(data: try JSONCoder().encode(fields), to: "a", headers: json),
+      .upload(file: file, to: "a", headers: json),
+      .upload(data: Data("<password>hunter2</password>".utf8), to: "a", headers: ["Content-Type": "text/xml"]),
+    ]
+    for request in requests {
+      #expect(try await failure(of: api.request(request).validate()).reason == "the status is 422")
+    }
+    let lines = Request.upload(
+      data: Data("{}\n{\"password\":\"hunter2\"}\n".utf8), to: "a",
+      headers: ["Content-Type": "application/x-ndjson"])
+    #expect(try await failure(of: api.request(lines).validate()).reason.hasSuffix("REDACTED is too weak"))
+  }
 }

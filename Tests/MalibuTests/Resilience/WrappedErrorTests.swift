@@ -122,4 +122,52 @@ import Testing
         grant: .clientCredentials(tokenUrl: "token", clientID: "a", clientSecret: "b")))
     #expect(try await kind(of: api.request(.get("a"))) == .unreachable && server.requests.count == 1)
   }
+
+  @Test(arguments: Wrapper.allCases, [false, true])
+  func aLostConnectionIsRetried(wrapper: Wrapper, isDownload: Bool) async throws {
+    let server = try LoopbackServer(replies: [.close, .text("whole")])
+    let api = client(for: server.url) {
+      wrapper.install(in: &$0)
+      $0.retryPolicy = RetryPolicy(count: 1, backoff: Backoff(initial: 0, maximum: 0))
+    }
+    let folder = try TemporaryFolder()
+    defer { folder.remove() }
+    if isDownload {
+      _ = try await api.download(.get("a"), to: folder.file("a")).value
+    } else {
+      try await api.send(.get("a"))
+    }
+    #expect(server.requests.count == 2)
+  }
+
+  @Test(arguments: [false, true])
+  func aWriteThatAnInterceptorRepeatsInVainWasStillSent(isNetworkInterceptor: Bool) async throws {
+    let server = try LoopbackServer { _ in .close }
+    let port = try LoopbackServer.ReservedPort()
+    let failover = Intercepting { [url = port.url] request, next in
+      if let reply = try? await next.send(request) { return reply }
+      var again = request
+      try again.setURL(url.appendingPathComponent("a"))
+      return try await next.send(again)
+    }
+    let api = client(for: server.url) {
+      if isNetworkInterceptor { $0.networkInterceptors = [failover] } else { $0.interceptors = [failover] }
+      $0.retryPolicy = RetryPolicy(count: isNetworkInterceptor ? 2 : 0)
+    }
+    let error = try await failure(of: api.request(write))
+    #expect(error.kind == .unreachable && error.wasSent && !error.isStored)
+    #expect(server.requests.count == 1)
+    withExtendedLifetime(port) {}
+  }
+
+  @Test func aWriteThatIsRedirectedToAnUnreachableServerIsStored() async throws {
+    let port = try LoopbackServer.ReservedPort()
+    let server = try LoopbackServer { [url = port.url] _ in
+      .status(307, headers: ["Location": url.absoluteString])
+    }
+    let api = client(for: server.url)
+    #expect(try await failure(of: api.request(write)).isStored)
+    #expect(try api.offlineStore.pending().map(\.mayHaveArrived) == [false])
+    withExtendedLifetime(port) {}
+  }
 }

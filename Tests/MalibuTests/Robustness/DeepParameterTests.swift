@@ -7,7 +7,7 @@ import Testing
 
 @Suite(
   .disabled(
-    if: Environment.value(of: "TSAN_OPTIONS") != nil,
+    if: Sanitizer.checksThreads,
     "freeing these values overflows Thread Sanitizer's own stack"))
 struct DeepParameterTests {
   enum Nesting: CaseIterable {
@@ -41,7 +41,7 @@ struct DeepParameterTests {
     -> Value
   {
     // Address Sanitizer makes each frame several times as large.
-    let margin = Environment.value(of: "ASAN_OPTIONS") == nil ? 1 : 4
+    let margin = Sanitizer.checksAddresses ? 4 : 1
     return try await onThread(stackSize: margin << 20, body).value
   }
 

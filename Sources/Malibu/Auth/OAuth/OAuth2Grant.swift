@@ -123,7 +123,6 @@ public struct OAuth2Grant: Sendable {
     options.redirects = .refused
     options.monitor = waiting.monitor?.makeAnother()
     options.trace = waiting.call.trace
-    options.receipt = Receipt()
     let call = Call(
       .post(request.url), destination: .memory(limit: 1 << 20), client: client, options: options,
       site: Call.Site(base: nil, credentialOrigin: waiting.call.credentialOrigin))

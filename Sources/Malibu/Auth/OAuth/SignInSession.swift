@@ -62,7 +62,7 @@ struct SignInSession: Sendable {
 
   /// Whether the stored token is still good, or may be once the provider can be reached.
   private func resume(_ tokens: TokenAuthenticator) async throws -> Bool {
-    guard let stored = try tokens.token else { return false }
+    guard let stored = try undamagedToken(of: tokens) else { return false }
     guard stored.isExpired(at: clock.now) else { return true }
     guard stored.refreshToken != nil else { return false }
     do {
@@ -77,6 +77,16 @@ struct SignInSession: Sendable {
       }
       log(error)
       return true
+    }
+  }
+
+  /// Signing in is the cure for a damaged file, so that must not stand in its way.
+  private func undamagedToken(of tokens: TokenAuthenticator) throws -> Token? {
+    do {
+      return try tokens.token
+    } catch let error as NetworkError where error.underlyingError is DecodingError {
+      log(error)
+      return nil
     }
   }
 

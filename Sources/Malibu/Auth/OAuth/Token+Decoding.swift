@@ -8,6 +8,7 @@ extension Token {
     case tokenType = "token_type"
     case expiresIn = "expires_in"
     case convertedExpiresIn = "expiresIn"
+    case scope
   }
 
   /// Reads an OAuth 2 token endpoint's response, in JSON or as a form. Its lifetime counts from the client's now.
@@ -22,20 +23,22 @@ extension Token {
     let reply = try decoder.container(keyedBy: ReplyKeys.self)
     let lifetimeKey = [ReplyKeys.expiresIn, .convertedExpiresIn].first(where: reply.contains)
     let expiry = try lifetimeKey.flatMap { try Self.expiry(at: $0, in: reply) }
-    if !own.contains(.accessToken), reply.contains(.accessToken) {
-      let refreshToken = try reply.decodeIfPresent(String.self, forKey: .refreshToken)
-      self.init(
-        accessToken: try reply.decode(String.self, forKey: .accessToken),
-        refreshToken: refreshToken == "" ? nil : refreshToken, expiresAt: expiry,
-        tokenType: TokenReply.scheme(for: try reply.decodeIfPresent(String.self, forKey: .tokenType)))
-      return
+    let hasReplyNames = !own.contains(.accessToken) && reply.contains(.accessToken)
+    func text(_ name: ReplyKeys, or ownName: CodingKeys) throws -> String? {
+      guard hasReplyNames else { return try own.decodeIfPresent(String.self, forKey: ownName) }
+      return try reply.decodeIfPresent(String.self, forKey: name)
     }
+    let refreshToken = try text(.refreshToken, or: .refreshToken)
+    let type = try text(.tokenType, or: .tokenType)
+    // An encoded token always has a type, and never a lifetime or a scope.
+    let isReply = hasReplyNames || type == nil || lifetimeKey != nil || reply.contains(.scope)
     self.init(
-      accessToken: try own.decode(String.self, forKey: .accessToken),
-      refreshToken: try own.decodeIfPresent(String.self, forKey: .refreshToken),
+      accessToken: try hasReplyNames
+        ? reply.decode(String.self, forKey: .accessToken) : own.decode(String.self, forKey: .accessToken),
+      refreshToken: refreshToken == "" ? nil : refreshToken,
       // Beside a lifetime, an `expires_at` is in the provider's format and by the provider's clock.
-      expiresAt: try expiry ?? own.decodeIfPresent(Date.self, forKey: .expiresAt),
-      tokenType: try own.decode(String.self, forKey: .tokenType))
+      expiresAt: try expiry ?? (hasReplyNames ? nil : own.decodeIfPresent(Date.self, forKey: .expiresAt)),
+      tokenType: isReply ? TokenReply.scheme(for: type) : type ?? "")
     lineage = try own.decodeIfPresent(String.self, forKey: .lineage)
     audience = try own.decodeIfPresent(String.self, forKey: .audience)
   }

@@ -38,6 +38,7 @@ struct UploadRetries {
   /// The wait before the next request, or `nil` if the caller is to have `result`.
   mutating func delay(after result: Result<Reply, any Error>, of exchange: Exchange) -> TimeInterval? {
     let request = exchange.request
+    let result = result.mapError(exchange.call.failure(behind:))
     guard isWorthRepeating(request, of: exchange.call, after: result) else { return nil }
     failures += 1
     if request.method == .post, result.mayHaveArrived { creationMayHaveArrived = true }
