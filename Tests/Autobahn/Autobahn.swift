@@ -40,7 +40,8 @@ enum Autobahn {
     try await server.waitUntilListening(on: [address])
 
     var settings = SessionConfiguration.ephemeral
-    (settings.baseUrl, settings.offline.store) = (address.url, MemoryRequestStore())
+    settings.baseUrl = address.url
+    settings.offline.store = MemoryRequestStore()
     // The server writes its reports before it answers the handshake that asks for them.
     settings.timeout = 600
     let api = Networking<Request>(sessionConfiguration: settings)

@@ -23,9 +23,13 @@ struct Profile: TypedRequestConvertible {
 
 let api = Networking<Library>()
 let settings = SessionConfiguration.default
-let (token, secret) = ("", "")
+let token = ""
+let secret = ""
 let folder = URL(fileURLWithPath: ".")
-let (tokenFile, caFile, certificate, key) = (folder, folder, folder, folder)
+let tokenFile = folder
+let caFile = folder
+let certificate = folder
+let key = folder
 
 func loadCount() async throws -> Int { 0 }
 func loadRows() -> Promise<[String]> { Promise() }

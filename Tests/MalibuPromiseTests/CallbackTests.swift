@@ -27,7 +27,9 @@ import Testing
 
   @Test func closuresWithNoArgumentsAreStillWork() async throws {
     @Sendable func load() async throws -> Int { 2 }
-    let (plain, awaiting, empty) = (Promise { 1 }, Promise { try await load() }, Promise {})
+    let plain = Promise { 1 }
+    let awaiting = Promise { try await load() }
+    let empty = Promise {}
     let values: (Int, Int, Void) = try await when(plain, awaiting, empty).value
     #expect(values.0 == 1 && values.1 == 2)
   }

@@ -37,7 +37,8 @@ import Testing
 
   @Test func workStopsWhenItsLastBranchIsCancelled() {
     let work = Promise<Int>().fail { _ in }.always { _ in }
-    let (left, right) = (work.then { $0 }, work.then { $0 })
+    let left = work.then { $0 }
+    let right = work.then { $0 }
     left.cancel()
     left.cancel()
     #expect(work.isPending)
@@ -54,7 +55,8 @@ import Testing
   @Test func aCancelledLinksClosureNeverRuns() async throws {
     let work = Promise<Int>()
     let log = Log<String>()
-    let (dropped, kept) = (work.then { _ in log.add("dropped") }, work.then { _ in log.add("kept") })
+    let dropped = work.then { _ in log.add("dropped") }
+    let kept = work.then { _ in log.add("kept") }
     dropped.cancel()
     work.resolve(1)
     try await kept.value
@@ -62,7 +64,8 @@ import Testing
   }
 
   @Test func aReturnedPromiseBecomesTheUpstream() async {
-    let (source, inner) = (Promise<Int>(error: Failure.first), Promise<Int>())
+    let source = Promise<Int>(error: Failure.first)
+    let inner = Promise<Int>()
     let link = source.recover { _ in inner }
     _ = await source.outcome
     link.cancel()
@@ -70,7 +73,8 @@ import Testing
   }
 
   @Test func workStartedWhileTheLinkIsCancelledStops() async {
-    let (source, inner) = (Promise<Int>(), Promise<Int>())
+    let source = Promise<Int>()
+    let inner = Promise<Int>()
     let box = Locked(Promise<Int>())
     let link = source.then { _ in
       box.value.cancel()
@@ -99,7 +103,8 @@ import Testing
   }
 
   @Test func settlingReleasesTheStopsWithoutCallingThem() {
-    let (work, freed) = (Promise<Int>(), Promise<Void>())
+    let work = Promise<Int>()
+    let freed = Promise<Void>()
     let log = Log<String>()
     work.onCancel { [signal = DeinitSignal(freed)] in log.add("\(signal)") }
     work.reject(Failure.first)

@@ -4,8 +4,10 @@ import Testing
 
 @Suite struct CombinatorTests {
   @Test func whenKeepsOrderAndKeys() async throws {
-    let (slow, fast) = (Promise<Int?>(), Promise<Int?>(value: nil))
-    let (array, keyed) = (when([slow, fast, slow]), when(["slow": slow, "fast": fast]))
+    let slow = Promise<Int?>()
+    let fast = Promise<Int?>(value: nil)
+    let array = when([slow, fast, slow])
+    let keyed = when(["slow": slow, "fast": fast])
     _ = await fast.outcome
     slow.resolve(1)
     #expect(try await array.value == [1, nil, 1])
@@ -13,9 +15,10 @@ import Testing
   }
 
   @Test func whenJoinsDifferentTypes() async throws {
-    let (a, b, c, d) = (
-      Promise(value: 1), Promise(value: "b"), Promise(value: true), Promise<Int?>(value: nil)
-    )
+    let a = Promise(value: 1)
+    let b = Promise(value: "b")
+    let c = Promise(value: true)
+    let d = Promise<Int?>(value: nil)
     #expect(try await when(a, b).then { number, text in "\(number)\(text)" }.value == "1b")
     #expect(try await when(a, b, c).value == (1, "b", true))
     #expect(try await when(a, b, c, d).value == (1, "b", true, nil))
@@ -29,7 +32,8 @@ import Testing
   }
 
   @Test func whenSettledGivesEveryOutcome() async throws {
-    let (kept, broken) = (Promise(value: 1), Promise<Int>(error: Failure.first))
+    let kept = Promise(value: 1)
+    let broken = Promise<Int>(error: Failure.first)
     let array = try await when(settled: [kept, broken, Promise(error: CancellationError())]).value
     let keyed = try await when(settled: ["kept": kept, "broken": broken]).value
     #expect(array.map { try? $0.get() } == [1, nil, nil])
@@ -39,8 +43,10 @@ import Testing
 
   @Test(arguments: [Failure.first, CancellationError()] as [any Error])
   func anErrorEndsWhenAndRaceButNotTheOthers(error: any Error) async {
-    let (first, other) = (Promise<Int>(), Promise<Int>())
-    let (all, winner) = (when([other, first]), race([other, first]))
+    let first = Promise<Int>()
+    let other = Promise<Int>()
+    let all = when([other, first])
+    let winner = race([other, first])
     first.reject(error)
     #expect("\(await all.outcome)" == "\(Result<[Int], any Error>.failure(error))")
     #expect("\(await winner.outcome)" == "\(Result<Int, any Error>.failure(error))")
@@ -58,7 +64,8 @@ import Testing
   }
 
   @Test func aFinishedRaceNoLongerWantsItsLosers() async throws {
-    let (winner, loser) = (Promise<Int>(), Promise<Int>())
+    let winner = Promise<Int>()
+    let loser = Promise<Int>()
     let first = race([loser, winner])
     winner.resolve(1)
     #expect(try await first.value == 1)

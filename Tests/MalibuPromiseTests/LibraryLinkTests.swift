@@ -23,7 +23,8 @@ import Testing
   }
 
   @Test func transformKeepsItsPlaceAmongHandlers() async throws {
-    let (source, log) = (Promise<Void>(), Log<String>())
+    let source = Promise<Void>()
+    let log = Log<String>()
     let link = source.done { log.add("done") }.transform { log.add("transform") }
     source.resolve()
     try await link.value
@@ -31,7 +32,8 @@ import Testing
   }
 
   @Test func settlingResumesAnAwaitingTaskDirectly() async throws {
-    let (source, log) = (Promise<Int>(), Log<Int>())
+    let source = Promise<Int>()
+    let log = Log<Int>()
     let seen = try await blocking {
       Task.detached(executorPreference: InlineExecutor()) { log.add(try await source.transform { $0 }.value) }
       source.resolve(1)

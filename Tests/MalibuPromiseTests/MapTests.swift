@@ -19,7 +19,8 @@ import Testing
   }
 
   @Test func cancellingReachesThePromiseThatFlatMapReturned() async {
-    let (inner, started) = (Promise<Int>(), Promise<Void>())
+    let inner = Promise<Int>()
+    let started = Promise<Void>()
     let chain = Promise(value: 1).flatMap { _ in
       started.resolve()
       return inner

@@ -7,7 +7,8 @@ import Testing
 @Suite struct PromisesAPlusTests {
   @Test("2.1.1 A pending promise may be fulfilled or rejected")
   func pendingMaySettle() async throws {
-    let (kept, broken) = (Promise<Int>(), Promise<Int>())
+    let kept = Promise<Int>()
+    let broken = Promise<Int>()
     #expect(kept.isPending && broken.isPending)
     kept.resolve(1)
     broken.reject(Failure.first)
@@ -149,7 +150,8 @@ import Testing
 
   @Test("2.3.2.1 The new promise is pending while the returned one is")
   func adoptsPending() async throws {
-    let (source, inner) = (Promise(value: 1), Promise<Int>())
+    let source = Promise(value: 1)
+    let inner = Promise<Int>()
     let link = source.then { _ in inner }
     _ = await source.outcome
     #expect(link.isPending)

@@ -66,7 +66,8 @@ import Testing
   }
 
   @Test func aCancelledBranchReleasesItsClosureThoughItIsKept() async throws {
-    let (source, freed) = (Promise<Int>().done { _ in }, Promise<Void>())
+    let source = Promise<Int>().done { _ in }
+    let freed = Promise<Void>()
     let branch = source.then { [signal = DeinitSignal(freed)] _ in _ = signal }
     branch.cancel()
     try await freed.timeout(60).value
@@ -74,7 +75,8 @@ import Testing
   }
 
   @Test func endedBranchesNeverOutnumberLiveOnesWhichKeepTheirOrder() async throws {
-    let (source, log) = (Promise<Int>(), Log<Int>())
+    let source = Promise<Int>()
+    let log = Log<Int>()
     for index in 0..<100 {
       source.done { _ in log.add(index) }
       for _ in 0..<10 { source.then { $0 }.cancel() }

@@ -22,7 +22,8 @@ import Testing
 
   @Test(arguments: [300, 1_000])
   func handlersThatAllWaitAtOnceComplete(count: Int) async throws {
-    let (gate, entered) = (Promise<Void>(), Locked(0))
+    let gate = Promise<Void>()
+    let entered = Locked(0)
     let handlers = (0..<count).map { index in
       Promise(value: index).then { index -> Int in
         let work = Work.allCases[index % Work.allCases.count].start(after: gate)

@@ -62,7 +62,8 @@ import Testing
   @Test(arguments: [true, false], [true, false])
   func aTaskInheritsTaskLocalsOnlyWhenAsked(inline: Bool, inherits: Bool) async throws {
     @Sendable func start() -> Task<Void, Never> {
-      let (threads, gate) = (Log<Int>(), Promise<Void>())
+      let threads = Log<Int>()
+      let gate = Promise<Void>()
       defer { gate.resolve() }
       let task = Self.$requestID.withValue(7) {
         Workers.startTask(inline: inline, inheritsTaskLocals: inherits) {

@@ -73,7 +73,8 @@ import Testing
 
   @Test func secretsThatOverlapOrBeginAlikeAreAllMasked() async throws {
     let server = try LoopbackServer { _ in .text("<abcdefgh-1234567> <abcdefgh-12> é") }
-    let (recorder, folder) = (RecordingTransport(), try TemporaryFolder())
+    let recorder = RecordingTransport()
+    let folder = try TemporaryFolder()
     defer { folder.remove() }
     let headers: Headers = ["A-Token": "abcdefgh", "B-Token": "abcdefgh-12", "C-Token": "h-1234567"]
     let request = try PreparedRequest(url: server.url.absoluteString, headers: headers)

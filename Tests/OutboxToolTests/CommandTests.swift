@@ -144,7 +144,8 @@ import Testing
 
   @Test func checkFindsEachKindOfDamage() async throws {
     let rig = try ToolRig()
-    let (gone, short) = (try await rig.addUpload(Data([1])), try await rig.addUpload(Data([1, 2])))
+    let gone = try await rig.addUpload(Data([1]))
+    let short = try await rig.addUpload(Data([1, 2]))
     let ids = [try await rig.add(.post("a")), try await rig.add(.post("b")), try await rig.add(.post("c"))]
     let child = try await rig.add(.post("d")) { $0.delivery.after = [ids[2]] }
     let alone = try await rig.add(.post("e")) { $0.delivery.lane = "e" }

@@ -14,7 +14,9 @@ import Testing
     let upload = try await rig.addUpload(large)
     try await rig.addUpload(Data())
     try await rig.add(.post("child")) {
-      ($0.delivery.after, $0.delivery.lane, $0.body) = ([upload], "other", .data(large))
+      $0.delivery.after = [upload]
+      $0.delivery.lane = "other"
+      $0.body = .data(large)
     }
     for number in 1...2 {
       try await rig.add(.post("events", parameters: ["n": number])) { $0.delivery.batch = "events" }
@@ -24,9 +26,8 @@ import Testing
       content: Data([0xFF]))
     _ = try rig.api.offlineStore.outbox.write { try $0.restore(Entry(damaged)) }
 
-    let (export, copy) = (
-      rig.scratch.file("export"), SQLiteRequestStore(folder: rig.scratch.file("new/offline"))
-    )
+    let export = rig.scratch.file("export")
+    let copy = SQLiteRequestStore(folder: rig.scratch.file("new/offline"))
     #expect(try await json("export", rig.folder, export.path)["exported"] as? Int == 7)
     #expect(try mode(of: export) == 0o600)
     try await expectFailure("export", rig.folder, export.path, saying: "exists")
@@ -110,7 +111,8 @@ import Testing
 
   @Test func anotherRequestUnderTheSameIDIsNeverOverwritten() async throws {
     let rig = try ToolRig()
-    let (first, second) = (try await rig.add(.post("a")), try await rig.add(.post("b")))
+    let first = try await rig.add(.post("a"))
+    let second = try await rig.add(.post("b"))
     let export = rig.scratch.file("export").path
     try await output("export", rig.folder, export)
     try rig.api.offlineStore.remove(first)
@@ -154,7 +156,8 @@ import Testing
   }
 
   @Test func aKilledImportLosesNothingAndSendsNothingTwice() async throws {
-    let (source, rig) = (try ToolRig(), try ToolRig())
+    let source = try ToolRig()
+    let rig = try ToolRig()
     let paths = (0..<60).map { "/\($0)" }
     for path in paths { try await source.add(.post(path)) { $0.body = .data(Data(count: 200_000)) } }
     let export = rig.scratch.file("export").path
@@ -248,7 +251,8 @@ import Testing
     do {
       defer { isDone.withLock { $0 = true } }
       for round in 0..<5 {
-        let (export, copy) = (rig.scratch.file("export\(round)").path, rig.scratch.file("copy\(round)").path)
+        let export = rig.scratch.file("export\(round)").path
+        let copy = rig.scratch.file("copy\(round)").path
         try await output("check", rig.folder)
         try await output("list", rig.folder)
         try await output("export", rig.folder, export)

@@ -12,7 +12,8 @@ struct ToolRig {
   let api: Networking<Request>
 
   init(_ handler: @escaping LoopbackServer.Handler = { _ in .status(201) }) throws {
-    (scratch, server) = (try TemporaryFolder(), try LoopbackServer(handler: handler))
+    scratch = try TemporaryFolder()
+    server = try LoopbackServer(handler: handler)
     records = SQLiteRequestStore(folder: scratch.file("client/offline"))
     api = Self.client(of: server, store: records)
     api.offlineStore.isPaused = true
@@ -22,7 +23,8 @@ struct ToolRig {
 
   static func client(of server: LoopbackServer, store: SQLiteRequestStore) -> Networking<Request> {
     var settings = SessionConfiguration.ephemeral
-    (settings.baseUrl, settings.offline.store) = (server.url, store)
+    settings.baseUrl = server.url
+    settings.offline.store = store
     settings.offline.batching["events"] = .jsonArray(maxCount: 10)
     return Networking(sessionConfiguration: settings)
   }

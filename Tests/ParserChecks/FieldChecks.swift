@@ -78,7 +78,8 @@ extension ParserCheck {
     samples: ["Sun, 06 Nov 1994 08:49:37 GMT", "Tuesday, 29-Feb-00 23:59:60 GMT", "Sun Nov  6 08:49:37 1994"]
   ) { data in
     guard let date = HTTPDate.parse(data.text) else { return false }
-    var (seconds, parts) = (Int(date.timeIntervalSince1970), tm())
+    var seconds = Int(date.timeIntervalSince1970)
+    var parts = tm()
     gmtime_r(&seconds, &parts)
     guard parts.tm_year + 1900 <= 9999 else { return false }
     let month = "JanFebMarAprMayJunJulAugSepOctNovDec".dropFirst(3 * Int(parts.tm_mon)).prefix(3)

@@ -88,7 +88,8 @@ extension ParserCheck {
       }
       return reader
     }
-    let (whole, split) = (read(size: .max), read(size: 1))
+    let whole = read(size: .max)
+    let split = read(size: 1)
     try require(
       whole?.head?.statusCode == split?.head?.statusCode && whole?.body == split?.body
         && whole?.unread == split?.unread && whole?.isDone == split?.isDone

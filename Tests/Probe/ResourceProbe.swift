@@ -151,7 +151,10 @@ struct ResourceProbe {
   }
 
   private func waitWhileStopped() async throws {
-    let client = makeClient { ($0.timeout, $0.maxConnectionsPerHost) = (2, 300) }
+    let client = makeClient {
+      $0.timeout = 2
+      $0.maxConnectionsPerHost = 300
+    }
     let results = try await when(settled: (0..<300).map { client.request(.get("\($0)")) }).value
     say("answered \(results.count { (try? $0.get()) != nil })")
   }

@@ -33,7 +33,8 @@ struct ScriptProbe {
   }
 
   private mutating func perform(_ step: String, _ text: String) async throws {
-    let (store, number) = (api.offlineStore, Int(text) ?? 0)
+    let store = api.offlineStore
+    let number = Int(text) ?? 0
     switch step {
     case "first": next = number
     case "repeats": repeats = number
@@ -62,7 +63,8 @@ struct ScriptProbe {
 
   /// A body names its number and length, so that a test can tell whether it is whole.
   private mutating func storeNext() async throws {
-    let (number, lane) = (next, lanes[next % lanes.count])
+    let number = next
+    let lane = lanes[next % lanes.count]
     next += 1
     let body = Data("[\(number),\(repeats),\"\(String(repeating: "\(number);", count: repeats))\"]".utf8)
     // The original is outside the folder that holds the store, so that it is not on the simulated disk.

@@ -19,16 +19,14 @@ struct Footprint: CustomStringConvertible {
 
   /// Compares the last quarter of a run with the second, by when the pools have filled.
   static func requireFlat(_ samples: [Footprint]) throws {
-    let (early, late) = (
-      samples.prefix(samples.count / 2).suffix(samples.count / 4), samples.suffix(samples.count / 4)
-    )
+    let early = samples.prefix(samples.count / 2).suffix(samples.count / 4)
+    let late = samples.suffix(samples.count / 4)
     let margins: [(String, KeyPath<Footprint, Int>, Int)] = [
       ("MB", \.megabytes, 5), ("threads", \.threads, 4), ("descriptors", \.descriptors, 8),
     ]
     for (unit, figure, margin) in margins {
-      let (before, after) = (
-        early.map { $0[keyPath: figure] }.max() ?? 0, late.map { $0[keyPath: figure] }.min() ?? 0
-      )
+      let before = early.map { $0[keyPath: figure] }.max() ?? 0
+      let after = late.map { $0[keyPath: figure] }.min() ?? 0
       guard before > 0, after <= before + margin else {
         throw Soak.Failure(description: "\(before) \(unit) became \(after)")
       }

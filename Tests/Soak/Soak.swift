@@ -35,9 +35,12 @@ enum Soak {
   }
 
   private static func run(count: Int) async throws {
-    let (port, folder) = (try LoopbackServer.ReservedPort(), try TemporaryFolder())
+    let port = try LoopbackServer.ReservedPort()
+    let folder = try TemporaryFolder()
     var settings = SessionConfiguration.default
-    (settings.baseUrl, settings.directory, settings.maxConnectionsPerHost) = (port.url, folder.url, width)
+    settings.baseUrl = port.url
+    settings.directory = folder.url
+    settings.maxConnectionsPerHost = width
     let api = Networking<Request>(sessionConfiguration: settings)
     let tally = Locked<[String: Int]>([:])
     var server = try await start(on: port)

@@ -46,7 +46,7 @@ package final class Call: Sendable {
   package let isDownload: Bool
   package let opensSocket: Bool
 
-  /// The call that this one is a revision of, which keeps the four values below for all of them.
+  /// The call that this one is a revision of, which keeps the five values below for all of them.
   private let original: Call?
   private let sends = Atomic(0)
   private let secondsBeforeSlot = Atomic<TimeInterval>(0)

@@ -85,7 +85,8 @@ import Testing
   @Test func aRetryGetsTheNewestTokenOfItsUser() async throws {
     let server = try LoopbackServer(replies: [[.wait(for: gate), .status(503)], .status(200)])
     let api = client(for: server.url) { $0.retryPolicy = retry }
-    let (old, new) = (jwt(#"{"sub":"ada","exp":1}"#), jwt(#"{"sub":"ada","exp":2}"#))
+    let old = jwt(#"{"sub":"ada","exp":1}"#)
+    let new = jwt(#"{"sub":"ada","exp":2}"#)
     api.authenticate(bearerToken: old)
     let call = api.request(.get("a"))
     _ = try await server.waitForRequests(1)

@@ -43,7 +43,8 @@ import Testing
       if request.headers["Authorization"] == "Bearer new" { return .status(200) }
       return request.path == "/late" ? [.wait(for: gate), .status(401)] : .status(401)
     }
-    let (api, refreshes) = (client(for: server.url), Locked(0))
+    let api = client(for: server.url)
+    let refreshes = Locked(0)
     api.authenticator = TokenAuthenticator(token: Token(accessToken: "old")) { _ in
       refreshes.withLock { $0 += 1 }
       return Token(accessToken: "new")
@@ -63,9 +64,8 @@ import Testing
       }
       return .status(request.headers["Authorization"] == "Bearer new" ? 200 : 401)
     }
-    let (api, store) = (
-      client(for: server.url), MemoryTokenStore(Token(accessToken: "old", refreshToken: "r 1"))
-    )
+    let api = client(for: server.url)
+    let store = MemoryTokenStore(Token(accessToken: "old", refreshToken: "r 1"))
     api.authenticator = TokenAuthenticator(
       grant: .refreshToken(tokenUrl: "token", clientID: "app"), store: store)
     _ = try await api.request(.get("a")).validate().value

@@ -43,7 +43,8 @@ import Testing
 
   @Test func theStoreIsReadAgainAfterAFailedRefresh() async throws {
     let server = try signedServer()
-    let (first, second) = (client(for: server.url), client(for: server.url))
+    let first = client(for: server.url)
+    let second = client(for: server.url)
     first.authenticator = TokenAuthenticator(store: store) { _ in throw NetworkError(kind: .unreachable) }
     second.authenticator = TokenAuthenticator(store: store) { _ in Token(accessToken: "new") }
     #expect(try await failure(of: first.request(.get("a"))).kind == .unreachable)
@@ -53,7 +54,8 @@ import Testing
 
   @Test func aSignOutDuringTheWaitForTheLockSpendsNothing() async throws {
     final class BusyStore: SharedTokenStore {
-      let (waiting, released) = (Promise<Void>(), Promise<Void>())
+      let waiting = Promise<Void>()
+      let released = Promise<Void>()
       let isBusy = Locked(true)
 
       func load() -> Token? { Token(accessToken: "old", refreshToken: "r1", expiresAt: .distantPast) }
@@ -66,7 +68,9 @@ import Testing
         return { [released] in released.resolve() }
       }
     }
-    let (server, busy, refreshes) = (try signedServer(), BusyStore(), Locked(0))
+    let server = try signedServer()
+    let busy = BusyStore()
+    let refreshes = Locked(0)
     let tokens = TokenAuthenticator(store: busy) { _ in
       refreshes.withLock { $0 += 1 }
       return Token(accessToken: "new")
@@ -122,7 +126,8 @@ import Testing
       func load() -> Token? { nil }
       func save(_ token: Token?) {}
     }
-    let (server, issued) = (try signedServer(), Locked(["new", "first"]))
+    let server = try signedServer()
+    let issued = Locked(["new", "first"])
     let api = client(for: server.url)
     api.authenticator = TokenAuthenticator(store: Forgetful()) { _ in
       Token(accessToken: issued.withLock { $0.popLast() } ?? "none")

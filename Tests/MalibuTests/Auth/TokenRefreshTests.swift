@@ -70,7 +70,9 @@ import Testing
   }
 
   @Test(arguments: [true, false]) func aRefreshOutlivesItsCallerButNotASignIn(signsIn: Bool) async throws {
-    let (api, started, answer) = (client(for: server.url), Promise<Void>(), Promise<Token>())
+    let api = client(for: server.url)
+    let started = Promise<Void>()
+    let answer = Promise<Token>()
     let authenticator = TokenAuthenticator(token: old) { _ in
       started.resolve()
       return try await answer.value
@@ -100,7 +102,8 @@ import Testing
     let folder = try TemporaryFolder()
     defer { folder.remove() }
     var settings = SessionConfiguration.background
-    (settings.directory, settings.baseUrl) = (folder.url, server.url)
+    settings.directory = folder.url
+    settings.baseUrl = server.url
     let api = Networking<Request>(sessionConfiguration: settings)
     api.authenticator = TokenAuthenticator(token: old) { _ in
       throw isOwnError ? SignedOut() : NetworkError(kind: .invalidRequest)

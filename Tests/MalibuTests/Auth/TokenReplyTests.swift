@@ -83,7 +83,8 @@ import Testing
   }
 
   @Test(arguments: [
-    #"{"access_token":"a","refresh_token":""}"#, #"{"access_token":"a","token_type":"bearer","scope":"repo"}"#,
+    #"{"access_token":"a","refresh_token":""}"#,
+    #"{"access_token":"a","token_type":"bearer","scope":"repo"}"#,
     #"{"access_token":"a","token_type":"bot","expires_in":0}"#,
   ])
   func aDecoderThatConvertsKeysTidiesAReplyToo(reply: String) throws {

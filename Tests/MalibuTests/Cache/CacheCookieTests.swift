@@ -24,7 +24,10 @@ import Testing
     let server = try LoopbackServer {
       .cacheCase(Self.fresh + "|Set-Cookie: AWSALB=\($0.number)" + row.lines, "\($0.number)")
     }
-    let api = client(for: server.url) { ($0.cacheCookies, $0.cachePolicy) = (row.cookies, policy) }
+    let api = client(for: server.url) {
+      $0.cacheCookies = row.cookies
+      $0.cachePolicy = policy
+    }
     var bodies = ""
     for _ in 0..<3 { bodies += try await body(api) }
     #expect(bodies == row.bodies)
@@ -46,7 +49,8 @@ import Testing
           lines + "|Location: /a|Set-Cookie: " + cookie, name, status: way == "redirecting link" ? 302 : 200)
       }
       let api = client(for: server.url) {
-        ($0.cacheCookies, $0.cachePolicy) = (rolls ? .ignoring(["AWSALB"]) : .separate, policy)
+        $0.cacheCookies = rolls ? .ignoring(["AWSALB"]) : .separate
+        $0.cachePolicy = policy
       }
       for name in ["ann", "nobody", "bob", "ann", "bob", "nobody", "ann", "nobody", "bob", "ann", "bob"] {
         #expect(try await body(api, way == "POST" ? .post(name) : .get(name)) == name)
@@ -60,7 +64,9 @@ import Testing
   func aStricterClientDoesNotReadALooserOnesEntries(policy: CacheCookiePolicy) async throws {
     let rig = try HTTPCacheRig { request, _ in .cacheCase(Self.fresh, request.headers["Cookie"] ?? "nobody") }
     let loose = client(for: rig.server.url) {
-      ($0.cache, $0.clock, $0.cacheCookies) = (rig.cache, rig.clock, policy)
+      $0.cache = rig.cache
+      $0.clock = rig.clock
+      $0.cacheCookies = policy
     }
     #expect(try await body(loose, .get("a", headers: ["Cookie": "id=ann"])) == "id=ann")
     #expect(try await body(loose) == "id=ann")

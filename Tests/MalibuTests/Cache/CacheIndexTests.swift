@@ -21,7 +21,8 @@ import Testing
   @Test func itIsTrustedOnlyWhileTheFileIsKnownToBeUnchanged() {
     var index = scanned("a")
     #expect(!index.lacks("c", at: time(101)))
-    let (changed, unchanged) = (index.confirm(2, at: time(101)), index.confirm(1, at: time(102)))
+    let changed = index.confirm(2, at: time(101))
+    let unchanged = index.confirm(1, at: time(102))
     #expect(!changed && unchanged && index.lacks("c", at: time(102.01)))
   }
 

@@ -44,7 +44,8 @@ import Testing
   }
 
   @Test func aReadThatAWriteOvertookIsNotStored() async throws {
-    let (rig, gate) = (try PolicyRig(), LoopbackServer.Gate())
+    let rig = try PolicyRig()
+    let gate = LoopbackServer.Gate()
     let server = try LoopbackServer { $0.method == "GET" ? [.wait(for: gate), .text("old")] : .status(204) }
     let request = PolicyRig.request(.get(server.url), group: "books")
     let read = rig.api.request(request, cachePolicy: .networkOnlyUpdateCache)

@@ -47,7 +47,8 @@ import Testing
 
   private func api(_ preset: SessionConfiguration = .default, url: String? = nil) -> Networking<Request> {
     var settings = preset
-    (settings.directory, settings.name) = (folder.url, "probe")
+    settings.directory = folder.url
+    settings.name = "probe"
     settings.baseUrl = url ?? server.url.absoluteString
     let api = Networking<Request>(sessionConfiguration: settings)
     api.authenticate(bearerToken: "secret-token")

@@ -56,7 +56,8 @@ import Testing
       try await isReused(Self.modified, status: status),
       try await isReused("Cache-Control: max-age=60, no-store, must-understand", status: status),
     ]
-    let (isHeuristic, isKnown) = ([200, 203, 204, 404, 410, 501].contains(status), status % 100 != 99)
+    let isHeuristic = [200, 203, 204, 404, 410, 501].contains(status)
+    let isKnown = status % 100 != 99
     #expect(found == [isStorable, isStorable, isHeuristic, isStorable && isKnown])
   }
 
@@ -76,9 +77,8 @@ import Testing
   }
 
   @Test func onlyIfCachedNeverAsksTheServer() async throws {
-    let (rig, only) = (
-      try HTTPCacheRig(.cacheCase("Cache-Control: max-age=5")), "Cache-Control: only-if-cached"
-    )
+    let rig = try HTTPCacheRig(.cacheCase("Cache-Control: max-age=5"))
+    let only = "Cache-Control: only-if-cached"
     var statuses = [try await rig.send(only).statusCode]
     try await rig.send()
     statuses.append(try await rig.send(only).statusCode)

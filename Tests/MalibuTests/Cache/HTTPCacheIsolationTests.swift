@@ -26,7 +26,8 @@ import Testing
       return .cacheCase(Self.fresh, name ?? "nobody")
     }
     for name in ["ann", "bob", "nobody", "ann", "bob", "nobody"] {
-      var (api, request) = (rig.anotherClient(), Request.get("a"))
+      var api = rig.anotherClient()
+      var request = Request.get("a")
       request.cacheKey = key
       switch way {
       case _ where name == "nobody": api = rig.api

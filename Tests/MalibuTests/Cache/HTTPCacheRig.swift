@@ -44,7 +44,9 @@ struct HTTPCacheRig {
 
   func anotherClient(mocks: MockProvider<Request>? = nil, merges: Bool = false) -> Networking<Request> {
     client(for: server.url, mocks: mocks) {
-      ($0.cache, $0.clock, $0.mergesIdenticalRequests) = (cache, clock, merges)
+      $0.cache = cache
+      $0.clock = clock
+      $0.mergesIdenticalRequests = merges
     }
   }
 

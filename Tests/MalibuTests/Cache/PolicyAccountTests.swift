@@ -33,7 +33,8 @@ import Testing
   @Test(arguments: SignIn.allCases, [nil, "key"]) func accountsAreKeptApart(way: SignIn, key: String?)
     async throws
   {
-    let (rig, request) = (try PolicyRig(), PolicyRig.request(key: key))
+    let rig = try PolicyRig()
+    let request = PolicyRig.request(key: key)
     for user in ["ann", "bob"] {
       try await signIn(user, by: way, to: rig)
       try await rig.expect("miss", request)
@@ -47,7 +48,9 @@ import Testing
   }
 
   @Test(arguments: [nil, "key"]) func aRefreshKeepsTheAccountEvenOffline(key: String?) async throws {
-    let (rig, request, isOnline) = (try PolicyRig(), PolicyRig.request(key: key), Locked(true))
+    let rig = try PolicyRig()
+    let request = PolicyRig.request(key: key)
+    let isOnline = Locked(true)
     let first = Token(accessToken: "first", expiresAt: rig.clock.now + 100)
     rig.api.authenticator = TokenAuthenticator(token: first) { [clock = rig.clock] _ in
       guard isOnline.value else { throw NetworkError(kind: .unreachable) }

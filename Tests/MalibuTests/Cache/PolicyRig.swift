@@ -18,7 +18,8 @@ struct PolicyRig {
   ) throws {
     server = try LoopbackServer { [answer] in answer.value ?? .text("v\($0.number)", headers: headers) }
     api = client(for: server.url) { [clock] in
-      ($0.clock, $0.cache) = (clock, MemoryCache(defaultExpiration: .seconds(60)))
+      $0.clock = clock
+      $0.cache = MemoryCache(defaultExpiration: .seconds(60))
       configure(&$0)
     }
   }
@@ -32,7 +33,9 @@ struct PolicyRig {
     expiration: CacheExpiration? = nil
   ) -> Request {
     var request = request
-    (request.cacheKey, request.cacheGroup, request.cacheExpiration) = (key, group, expiration)
+    request.cacheKey = key
+    request.cacheGroup = group
+    request.cacheExpiration = expiration
     return request
   }
 

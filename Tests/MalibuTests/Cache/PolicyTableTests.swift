@@ -12,12 +12,15 @@ import Testing
     let values: [Entry: [String]]
 
     init(_ policy: CachePolicy, fresh: [String], expired: [String], none: [String] = ["v1 network"]) {
-      (self.policy, values) = (policy, [.fresh: fresh, .expired: expired, .none: none])
+      self.policy = policy
+      values = [.fresh: fresh, .expired: expired, .none: none]
     }
   }
 
   static let table: [Row] = {
-    let (new, fresh, old) = ("v2 network", "v1 cache", "v1 expiredCache")
+    let new = "v2 network"
+    let fresh = "v1 cache"
+    let old = "v1 expiredCache"
     return [
       Row(.networkOnlyNoCache, fresh: [new], expired: [new]),
       Row(.networkOnlyUpdateCache, fresh: [new], expired: [new]),

@@ -20,7 +20,9 @@ enum CallKind: CaseIterable {
   ) -> Networking<Request> {
     var settings: SessionConfiguration =
       self == .backgroundDownload || self == .backgroundUpload ? .background : .default
-    (settings.baseUrl, settings.name, settings.directory) = (url, "kinds", folder.url)
+    settings.baseUrl = url
+    settings.name = "kinds"
+    settings.directory = folder.url
     configure(&settings)
     return Networking(mode: mode, sessionConfiguration: settings)
   }
@@ -40,13 +42,16 @@ enum CallKind: CaseIterable {
     case .download, .backgroundDownload:
       _ = try await api.download(request, to: folder.file(UUID().uuidString)).value
     case .backgroundUpload:
-      (request.method, request.body) = (.put, .file(try folder.write("x", to: UUID().uuidString)))
+      request.method = .put
+      request.body = .file(try folder.write("x", to: UUID().uuidString))
       _ = try await api.request(request).value
     case .offline, .durable:
-      (request.method, request.storePolicy) = (.post, self == .offline ? .offline : .durable)
+      request.method = .post
+      request.storePolicy = self == .offline ? .offline : .durable
       _ = try await api.request(request).value
     case .replay:
-      (request.method, request.storePolicy) = (.post, .durable)
+      request.method = .post
+      request.storePolicy = .durable
       api.offlineStore.isPaused = true
       _ = try? await api.request(request).value
       api.offlineStore.isPaused = false

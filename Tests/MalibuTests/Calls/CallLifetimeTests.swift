@@ -129,7 +129,8 @@ import Testing
   }
 
   @Test func anUnreadValueOfUpdatesIsFreed() async throws {
-    let (made, freed) = (Promise<Void>(), Promise<Void>())
+    let made = Promise<Void>()
+    let freed = Promise<Void>()
     let api = client(for: server.url)
     try api.cache.store(Data(), for: Request.get("a"))
     let request = TypedRequest(.get("a")) { response -> Marker in

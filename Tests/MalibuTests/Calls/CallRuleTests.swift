@@ -33,7 +33,8 @@ import Testing
     -> Networking<Request>
   {
     let api = kind.client(for: hasBase ? server.url : nil, in: folder) {
-      ($0.headers, $0.sensitiveHeaders) = (["X-Api-Key": "k", "X-Tenant": "acme"], ["x-TENANT"])
+      $0.headers = ["X-Api-Key": "k", "X-Tenant": "acme"]
+      $0.sensitiveHeaders = ["x-TENANT"]
       $0.interceptors = interceptors
     }
     api.authenticate(bearerToken: "t")
@@ -71,14 +72,16 @@ import Testing
       try await next.send(PreparedRequest(method: request.method, url: request.url, body: request.body))
     }
     let api = kind.client(for: server.url, in: folder) {
-      ($0.interceptors, $0.networkInterceptors) = ([spy, rebuild], [spy])
+      $0.interceptors = [spy, rebuild]
+      $0.networkInterceptors = [spy]
     }
     api.beforeEach = { request in
       seen.withLock { $0.append("\(request.context[Tenant.self] ?? "") \(request.label ?? "")") }
       return request
     }
     var request = Request.get("books/7")
-    (request.context[Tenant.self], request.label) = ("acme", "books/{id}")
+    request.context[Tenant.self] = "acme"
+    request.label = "books/{id}"
     try await kind.perform(request, on: api, in: folder)
     #expect(seen.value == Array(repeating: "acme books/{id}", count: 3))
     #expect(server.requests.allSatisfy { !"\(Array($0.headers))".contains("acme") })

@@ -21,7 +21,8 @@ import Testing
     let gate = LoopbackServer.Gate()
     let server = try LoopbackServer { _ in [.wait(for: gate), .text("kept")] }
     let root = client(for: server.url).request(.get("a"))
-    let (dropped, kept) = (root.toData(), root.toString())
+    let dropped = root.toData()
+    let kept = root.toString()
     _ = try await server.waitForRequests(1)
     dropped.cancel()
     gate.open()

@@ -15,7 +15,8 @@ import Testing
     folder = try TemporaryFolder()
     let other = try LoopbackServer { CallKind.reply(to: $0) }
     let gate = LoopbackServer.Gate()
-    (self.other, self.gate) = (other, gate)
+    self.other = other
+    self.gate = gate
     server = try LoopbackServer { [elsewhere = other.url] request in
       switch request.path {
       case "/linked": .text("1", headers: ["Link": "<\(elsewhere)/2>; rel=\"next\""])
@@ -177,7 +178,8 @@ import Testing
   @Test func mergingDoesNotGiveASignedCallAnUnsignedReply() async throws {
     let sign = Intercepting(editing: { $0.headers["Authorization"] = $0.context[Tenant.self] })
     let api = client(for: server.url) {
-      ($0.mergesIdenticalRequests, $0.networkInterceptors) = (true, [sign])
+      $0.mergesIdenticalRequests = true
+      $0.networkInterceptors = [sign]
     }
     let anonymous = api.request(.get("slow"))
     _ = try await server.waitForRequests(1)
@@ -212,7 +214,8 @@ import Testing
 
   @Test func anErrorLoggersRedactionKnowsSensitiveHeaders() async throws {
     let api = client(for: server.url) {
-      ($0.headers, $0.sensitiveHeaders) = (["X-Tenant": "acme"], ["X-Tenant"])
+      $0.headers = ["X-Tenant": "acme"]
+      $0.sensitiveHeaders = ["X-Tenant"]
     }
     let logged = Promise<String>()
     api.logger = NetworkLogger(level: .error)

@@ -18,14 +18,17 @@ import Testing
       $0.path == "/stall" ? .stall : .data(Data(count: $0.path == "/big" ? 200 : 50))
     }
     let api = client(for: server.url) {
-      ($0.timeout, $0.maxResponseSize) = (0.2, 100)
+      $0.timeout = 0.2
+      $0.maxResponseSize = 100
       $0.interceptors = [
         Intercepting { request, next in try await next.send(PreparedRequest(url: request.url)) }
       ]
     }
     #expect(try await failure(of: api.request(.get("stall"))).reason.contains("0.2 seconds"))
-    var (big, small) = (Request.get("big"), Self.request("small", as: "acme"))
-    (big.timeout, small.timeout) = (60, 60)
+    var big = Request.get("big")
+    var small = Self.request("small", as: "acme")
+    big.timeout = 60
+    small.timeout = 60
     #expect(try await kind(of: api.request(big)) == .responseTooLarge)
     let counts = Locked<[Int64]>([])
     api.suspend()
@@ -122,7 +125,9 @@ import Testing
       [.wait(for: gate), .text($0.headers["X-Tenant"] ?? "", headers: ["Cache-Control": "max-age=60"])]
     }
     let api = client(for: server.url) {
-      ($0.sensitiveHeaders, $0.mergesIdenticalRequests, $0.cachePolicy) = (["X-Tenant"], true, policy)
+      $0.sensitiveHeaders = ["X-Tenant"]
+      $0.mergesIdenticalRequests = true
+      $0.cachePolicy = policy
       if isBelowCache { $0.networkInterceptors = [Self.signer] } else { $0.interceptors = [Self.signer] }
     }
     let together = when(["a", "b", "c"].map { api.request(Self.request("me", as: $0)).toString() })

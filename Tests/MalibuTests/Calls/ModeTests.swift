@@ -49,9 +49,12 @@ import Testing
   @Test func waitingForASlotDoesNotCountAgainstTheTimeout() async throws {
     let server = try LoopbackServer(replies: [.stall, .status(200)])
     let api = client(for: server.url, mode: .sync)
-    var (slow, quick) = (Request.get("slow"), Request.get("quick"))
-    (slow.timeout, quick.timeout) = (3, 2.5)
-    let (first, second) = (api.request(slow), api.request(quick))
+    var slow = Request.get("slow")
+    var quick = Request.get("quick")
+    slow.timeout = 3
+    quick.timeout = 2.5
+    let first = api.request(slow)
+    let second = api.request(quick)
     #expect(try await failure(of: first).kind == .timedOut)
     #expect(try await second.value.statusCode == 200)
   }
@@ -79,7 +82,8 @@ import Testing
   @Test func blockedHandlersAndHooksDelayNoOtherRequest() async throws {
     let server = try LoopbackServer { _ in .status(200) }
     let api = client(for: server.url)
-    let (release, blocked) = (DispatchSemaphore(value: 0), (0..<8).map { _ in Promise<Void>() })
+    let release = DispatchSemaphore(value: 0)
+    let blocked = (0..<8).map { _ in Promise<Void>() }
     defer { for _ in blocked { release.signal() } }
     @Sendable func block(_ index: Int) {
       blocked[index].resolve()

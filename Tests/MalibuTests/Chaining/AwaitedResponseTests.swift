@@ -33,7 +33,8 @@ import Testing
   }
 
   @Test func validatesStatusesAndTypes() throws {
-    let (missing, page) = (try response(404, "{}"), try response(200, "<p>", type: "text/html"))
+    let missing = try response(404, "{}")
+    let page = try response(200, "<p>", type: "text/html")
     #expect(!missing.isSuccess && page.isSuccess)
     #expect(kind { try missing.validate() } == .unacceptableStatusCode)
     #expect(kind { try missing.validate(statusCodes: ..<400) } == .unacceptableStatusCode)

@@ -46,7 +46,8 @@ extension Promise {
   }
 
   @Test func aCombinatorPassesCancellationToWorkThatNobodyElseWants() {
-    let (own, shared) = (Promise<Int>(), Promise<Int>())
+    let own = Promise<Int>()
+    let shared = Promise<Int>()
     shared.done { _ in }
     Promise.firstSuccess(of: [own, shared]).cancel()
     #expect(own.hasFailed && shared.result == nil)

@@ -18,7 +18,8 @@ import Testing
   }
 
   @Test func storesWhileTheServerIsDownAndReplaysWithAnotherClient() async throws {
-    let (port, folder) = (try LoopbackServer.ReservedPort(), try TemporaryFolder())
+    let port = try LoopbackServer.ReservedPort()
+    let folder = try TemporaryFolder()
     defer { folder.remove() }
     let add = Request.post("books", parameters: ["title": "Dune"], storePolicy: .offline)
     let error = try await failure(of: client(for: port.url, in: folder).request(add))

@@ -32,7 +32,8 @@ import Testing
 
   /// Requests that all differ. Each call builds them anew, so that nothing is equal merely by being shared.
   private func variants() -> [Request] {
-    let (file, other) = (URL(fileURLWithPath: "/absent/a"), URL(fileURLWithPath: "/absent/b"))
+    let file = URL(fileURLWithPath: "/absent/a")
+    let other = URL(fileURLWithPath: "/absent/b")
     let scores = Dictionary(uniqueKeysWithValues: (0..<20).map { ("\($0)", Double($0)) })
     let bodies: [Request.Body?] = [
       .data(Data()), .data(Data([1])), .file(file), .file(other), .file(file, range: 0..<1),

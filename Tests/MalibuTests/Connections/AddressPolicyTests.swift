@@ -24,7 +24,8 @@ struct AddressPolicyTests {
   @Test(arguments: CallKind.allCases) func everyKindOfCallIsJudged(kind: CallKind) async throws {
     let folder = try TemporaryFolder()
     let api = kind.client(for: server.url, in: folder) {
-      ($0.addressPolicy, $0.proxy) = (.publicOnly, .direct)
+      $0.addressPolicy = .publicOnly
+      $0.proxy = .direct
     }
     do {
       try await kind.perform(.get("a"), on: api, in: folder)
@@ -42,7 +43,8 @@ struct AddressPolicyTests {
   func theAddressIsJudgedHoweverItIsNamed(host: String) async throws {
     let seen = Locked<[String]>([])
     let api = client(for: server.url) {
-      ($0.proxy, $0.retryPolicy) = (.direct, RetryPolicy(count: 3))
+      $0.proxy = .direct
+      $0.retryPolicy = RetryPolicy(count: 3)
       $0.resolve = ["api.example.test": ["127.0.0.1"], "localhost": ["127.0.0.1"]]
       $0.addressPolicy = AddressPolicy { address in
         seen.withLock { $0.append(address.description) }
@@ -58,7 +60,8 @@ struct AddressPolicyTests {
     let front = try LoopbackServer { [url = server.url] _ in .status(307, headers: ["Location": "\(url)/a"]) }
     let folder = try TemporaryFolder()
     let api = kind.client(for: front.url, in: folder) {
-      ($0.proxy, $0.addressPolicy) = (.direct, AddressPolicy { [port = front.port] in $0.port == port })
+      $0.proxy = .direct
+      $0.addressPolicy = AddressPolicy { [port = front.port] in $0.port == port }
     }
     let error = try await #require(throws: NetworkError.self) {
       try await kind.perform(.get("a"), on: api, in: folder)
@@ -68,9 +71,11 @@ struct AddressPolicyTests {
   }
 
   @Test func eachNewConnectionIsJudgedAndAPooledOneIsNot() async throws {
-    let (other, isAllowed) = (try LoopbackServer { _ in .status(204) }, Locked(true))
+    let other = try LoopbackServer { _ in .status(204) }
+    let isAllowed = Locked(true)
     let api = client(for: other.url) {
-      ($0.proxy, $0.addressPolicy) = (.direct, AddressPolicy { _ in isAllowed.value })
+      $0.proxy = .direct
+      $0.addressPolicy = AddressPolicy { _ in isAllowed.value }
     }
     _ = try await api.request(.post("a")).value
     isAllowed.withLock { $0 = false }
@@ -81,9 +86,11 @@ struct AddressPolicyTests {
   }
 
   @Test func theConnectionForASilentResendIsJudged() async throws {
-    let (other, isAllowed) = (try LoopbackServer(replies: [.status(204), .close]), Locked(true))
+    let other = try LoopbackServer(replies: [.status(204), .close])
+    let isAllowed = Locked(true)
     let api = client(for: other.url) {
-      ($0.proxy, $0.addressPolicy) = (.direct, AddressPolicy { _ in isAllowed.value })
+      $0.proxy = .direct
+      $0.addressPolicy = AddressPolicy { _ in isAllowed.value }
     }
     _ = try await api.request(.get("a")).value
     isAllowed.withLock { $0 = false }
@@ -99,7 +106,8 @@ struct AddressPolicyTests {
         + "location = /address { return 200 $server_addr; }")
     for allowed in ["127.0.0.1", "127.0.0.2"] {
       let api = client(for: nginx.url) {
-        ($0.proxy, $0.resolve) = (.direct, ["api.example.test": ["127.0.0.1", "127.0.0.2"]])
+        $0.proxy = .direct
+        $0.resolve = ["api.example.test": ["127.0.0.1", "127.0.0.2"]]
         $0.addressPolicy = AddressPolicy { $0.ip == allowed }
       }
       #expect(
@@ -111,7 +119,8 @@ struct AddressPolicyTests {
 
   @Test func aRefusalDoesNotOpenTheCircuit() async throws {
     let api = client(for: server.url) {
-      ($0.proxy, $0.addressPolicy) = (.direct, .publicOnly)
+      $0.proxy = .direct
+      $0.addressPolicy = .publicOnly
       $0.circuitBreaker = CircuitBreaker(failures: 1, cooldown: 600)
     }
     for _ in 0..<3 { try await expectRefusal(of: api.request(.get("a")), saying: "127.0.0.1") }
@@ -119,16 +128,23 @@ struct AddressPolicyTests {
 
   @Test func anAllowedAddressThatIsDownIsUnreachable() async throws {
     let down = try LoopbackServer.ReservedPort()
-    let api = client(for: down.url) { ($0.proxy, $0.addressPolicy) = (.direct, AddressPolicy { _ in true }) }
+    let api = client(for: down.url) {
+      $0.proxy = .direct
+      $0.addressPolicy = AddressPolicy { _ in true }
+    }
     #expect(try await kind(of: api.request(.get("http://127.0.0.1:\(down.port)"))) == .unreachable)
   }
 
   @Test func aProxyIsRefusedUnlessThePolicyAllowsIt() async throws {
     let proxy = try LoopbackServer { _ in .text("proxied") }
     func get(_ policy: AddressPolicy, _ route: ProxyConfiguration) -> NetworkPromise {
-      client(for: server.url) { ($0.addressPolicy, $0.proxy) = (policy, route) }.request(.get("a"))
+      client(for: server.url) {
+        $0.addressPolicy = policy
+        $0.proxy = route
+      }.request(.get("a"))
     }
-    let (any, lenient) = (AddressPolicy { _ in true }, AddressPolicy.publicOnly.allowingProxies())
+    let any = AddressPolicy { _ in true }
+    let lenient = AddressPolicy.publicOnly.allowingProxies()
     try await expectRefusal(of: get(any, .server(proxy.url)), saying: "a proxy")
     try await expectRefusal(of: get(any, .server("socks5://127.0.0.1:\(proxy.port)")), saying: "a proxy")
     try await expectRefusal(
@@ -155,7 +171,10 @@ struct AddressPolicyTests {
     let socket = try TemporaryFolder().file("socket")
     let nginx = try await Nginx(server: "listen unix:\(socket.path);")
     func get(_ policy: AddressPolicy) -> NetworkPromise {
-      client(for: server.url) { ($0.addressPolicy, $0.proxy) = (policy, .unixSocket(socket)) }.request(
+      client(for: server.url) {
+        $0.addressPolicy = policy
+        $0.proxy = .unixSocket(socket)
+      }.request(
         .get("protocol"))
     }
     try await expectRefusal(of: get(AddressPolicy { _ in true }), saying: "a Unix socket")
@@ -169,9 +188,9 @@ struct AddressPolicyTests {
       func send(_ request: PreparedRequest) async throws -> Reply { try await wrapped.send(request) }
     }
     var settings = SessionConfiguration.ephemeral
-    (settings.baseUrl, settings.proxy, settings.addressPolicy) = (
-      server.url, .direct, AddressPolicy { _ in true }
-    )
+    settings.baseUrl = server.url
+    settings.proxy = .direct
+    settings.addressPolicy = AddressPolicy { _ in true }
     let lenient = CurlTransport(configuration: settings)
     settings.addressPolicy = .publicOnly
     func get(over transport: any Transport) -> NetworkPromise {
@@ -197,7 +216,9 @@ struct AddressPolicyTests {
     _ = try await open.request(.get("a")).value
     #expect(try await open.request(.get("a")).value.source == .cache)
     let strict = client(for: inner.url) {
-      ($0.cache, $0.proxy, $0.addressPolicy) = (cache, .direct, .publicOnly)
+      $0.cache = cache
+      $0.proxy = .direct
+      $0.addressPolicy = .publicOnly
     }
     try await expectRefusal(of: strict.request(.get("a")), saying: "127.0.0.1")
   }

@@ -15,7 +15,8 @@ struct ConnectTimeoutTests {
       var reuses: Int32 = 1
       setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &reuses, socklen_t(MemoryLayout<Int32>.size))
       var address = sockaddr_in()
-      (address.sin_family, address.sin_port) = (sa_family_t(AF_INET), reserved.port.bigEndian)
+      address.sin_family = sa_family_t(AF_INET)
+      address.sin_port = reserved.port.bigEndian
       address.sin_addr.s_addr = inet_addr("127.0.0.1")
       let bound = withUnsafePointer(to: address) {
         $0.withMemoryRebound(to: sockaddr.self, capacity: 1) {
@@ -31,7 +32,9 @@ struct ConnectTimeoutTests {
   @Test func itCoversTLSAndTCP() async throws {
     let silent = try SilentPort()
     let api = client(for: silent.reserved.url) {
-      ($0.connectTimeout, $0.timeout, $0.proxy) = (0.3, .infinity, .direct)
+      $0.connectTimeout = 0.3
+      $0.timeout = .infinity
+      $0.proxy = .direct
     }
     // The first connection stops in its TLS handshake, and leaves no room for the TCP handshake of the second.
     for scheme in ["https", "http"] {
@@ -59,7 +62,10 @@ struct ConnectTimeoutTests {
 
   @Test func itCoversNeitherAReplyNorTheWaitForAConnectionToBeFree() async throws {
     let server = try LoopbackServer(replies: [[.delay(2.5), .status(204)], .status(204)])
-    let api = client(for: server.url) { ($0.connectTimeout, $0.maxConnectionsPerHost) = (2, 1) }
+    let api = client(for: server.url) {
+      $0.connectTimeout = 2
+      $0.maxConnectionsPerHost = 1
+    }
     for call in [api.request(.post("a")), api.request(.post("b"))] {
       #expect(try await call.value.statusCode == 204)
     }

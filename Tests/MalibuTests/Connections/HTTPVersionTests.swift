@@ -39,7 +39,8 @@ import Testing
   func overTLS(version: HTTPVersionPolicy, spoken: String) async throws {
     let nginx = try await Nginx.shared()
     let api = client(for: nginx.http2Url) {
-      ($0.httpVersion, $0.tls.trustedCertificates) = (version, nginx.trustedCertificates)
+      $0.httpVersion = version
+      $0.tls.trustedCertificates = nginx.trustedCertificates
     }
     #expect(try await api.request(.get("protocol")).toString().value == spoken)
     #expect(try await api.request(.get("\(nginx.httpsUrl)/protocol")).toString().value == "HTTP/1.1")
@@ -108,7 +109,8 @@ import Testing
 
   @Test(.enabled(if: Proxy.isAvailable, "tinyproxy is not installed"))
   func cleartextHTTP2IsTunnelledThroughAProxy() async throws {
-    let (peer, proxy) = (try await Peer(), try await Proxy.http())
+    let peer = try await Peer()
+    let proxy = try await Proxy.http()
     let api = peer.api { $0.proxy = .server(proxy.authority) }
     for _ in 0..<2 { #expect(try await api.request(.get("protocol")).toString().value == "HTTP/2.0") }
     #expect(proxy.log.contains("CONNECT"))

@@ -11,8 +11,10 @@ struct RefusedDeliveryTests {
 
   init() throws {
     rig = try OfflineRig { [isAllowed] in
-      ($0.proxy, $0.addressPolicy) = (.direct, AddressPolicy { _ in isAllowed.value })
-      ($0.offline.batching["e"], $0.offline.maxAttempts) = (.jsonArray(maxCount: 4), 3)
+      $0.proxy = .direct
+      $0.addressPolicy = AddressPolicy { _ in isAllowed.value }
+      $0.offline.batching["e"] = .jsonArray(maxCount: 4)
+      $0.offline.maxAttempts = 3
     }
   }
 
@@ -37,7 +39,9 @@ struct RefusedDeliveryTests {
     let ids = try await rig.fill("a", "b")
     let server = try rig.serve()
     let misconfigured = rig.anotherClient {
-      ($0.proxy, $0.addressPolicy, $0.offline.maxAttempts) = (.server(server.url), .publicOnly, 1)
+      $0.proxy = .server(server.url)
+      $0.addressPolicy = .publicOnly
+      $0.offline.maxAttempts = 1
     }
     #expect(try await misconfigured.replay().value.interruption?.kind == .addressRefused)
     #expect(try rig.store.pending().map(\.id) == ids && server.connectionCount == 0)

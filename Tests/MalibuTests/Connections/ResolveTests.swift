@@ -10,7 +10,8 @@ struct ResolveTests {
     let nginx = try await Nginx(
       certificate: certificate, server: #"location = /echo { return 200 "$host $ssl_server_name"; }"#)
     let api = client(for: nginx.url) {
-      ($0.proxy, $0.tls.trustedCertificates) = (.direct, nginx.trustedCertificates)
+      $0.proxy = .direct
+      $0.tls.trustedCertificates = nginx.trustedCertificates
       $0.resolve = ["API.example.test.": ["127.0.0.1"], "other.example.test": ["127.0.0.1"]]
     }
     for url in [nginx.httpsUrl, nginx.http2Url] {
@@ -27,7 +28,8 @@ struct ResolveTests {
     let server = try LoopbackServer(handler: CallKind.reply)
     let host = "api.example.test:\(server.port)"
     let api = client(for: try #require(URL(string: "http://\(host)"))) {
-      ($0.proxy, $0.resolve) = (.direct, ["api.example.test": [address]])
+      $0.proxy = .direct
+      $0.resolve = ["api.example.test": [address]]
     }
     for _ in 0..<2 {
       _ = try await api.request(.get("a")).value
@@ -57,7 +59,8 @@ struct ResolveTests {
   @Test func aProxyThatWouldIgnoreAnEntryIsRefused() async throws {
     let proxy = try LoopbackServer { _ in .status(204) }
     let api = client(for: proxy.url) {
-      ($0.proxy, $0.resolve) = (.server(proxy.url), ["a.test": ["127.0.0.1"]])
+      $0.proxy = .server(proxy.url)
+      $0.resolve = ["a.test": ["127.0.0.1"]]
     }
     #expect(try await kind(of: api.request(.get("http://a.test:\(proxy.port)"))) == .invalidRequest)
     #expect(proxy.connectionCount == 0)
@@ -66,7 +69,10 @@ struct ResolveTests {
   /// libcurl takes every name under `localhost` for the loopback address.
   @Test func anEntryOutlastsACrawlThatEmptiesTheDNSCache() async throws {
     let server = try LoopbackServer { _ in .status(200, headers: ["Connection": "close"]) }
-    let api = client(for: server.url) { ($0.resolve, $0.proxy) = (["fixed.test": ["127.0.0.1"]], .direct) }
+    let api = client(for: server.url) {
+      $0.resolve = ["fixed.test": ["127.0.0.1"]]
+      $0.proxy = .direct
+    }
     for number in 0..<600 {
       let host = number.isMultiple(of: 100) || number == 599 ? "fixed.test" : "h\(number).localhost"
       #expect(try await api.request(.get("http://\(host):\(server.port)/")).value.isSuccess)

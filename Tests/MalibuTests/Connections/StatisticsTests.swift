@@ -15,10 +15,8 @@ struct StatisticsTests {
   @Test(arguments: [NetworkingMode.async, .limited(3)])
   func callsAreCountedByOrigin(mode: NetworkingMode) async throws {
     let gate = LoopbackServer.Gate()
-    let (one, two) = (
-      try LoopbackServer { _ in [.wait(for: gate), .status(204)] },
-      try LoopbackServer { _ in [.wait(for: gate), .status(204)] }
-    )
+    let one = try LoopbackServer { _ in [.wait(for: gate), .status(204)] }
+    let two = try LoopbackServer { _ in [.wait(for: gate), .status(204)] }
     let api = client(for: one.url, mode: mode) { $0.maxConnectionsPerHost = 2 }
     #expect(api.statistics.origins.isEmpty)
     let calls = [api.request(.post(two.url))] + (0..<5).map { _ in api.request(.post("a")) }
@@ -45,8 +43,12 @@ struct StatisticsTests {
   }
 
   @Test func aCallThatTheRateLimitHoldsWaits() async throws {
-    let (server, clock) = (try LoopbackServer { _ in .status(204) }, ManualClock())
-    let api = client(for: server.url) { ($0.rateLimit, $0.clock) = (RateLimit(perSecond: 1), clock) }
+    let server = try LoopbackServer { _ in .status(204) }
+    let clock = ManualClock()
+    let api = client(for: server.url) {
+      $0.rateLimit = RateLimit(perSecond: 1)
+      $0.clock = clock
+    }
     _ = try await api.request(.post("a")).value
     api.request(.post("b"))
     _ = try await clock.waitForSleep()

@@ -30,7 +30,9 @@ struct CookieRig {
     configure: (inout SessionConfiguration) -> Void = { _ in }
   ) {
     var settings = preset
-    (settings.directory, settings.name, settings.clock) = (folder, folder == nil ? nil : "account 7", clock)
+    settings.directory = folder
+    settings.name = folder == nil ? nil : "account 7"
+    settings.clock = clock
     configure(&settings)
     api = Networking(sessionConfiguration: settings, transport: Web())
   }

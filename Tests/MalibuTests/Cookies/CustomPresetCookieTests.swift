@@ -8,7 +8,8 @@ import Testing
   @Test func carriesOverTimeoutsHeadersAndTheConnectionLimit() async throws {
     let original = URLSessionConfiguration.ephemeral
     #expect(SessionConfiguration.custom(original).retryPolicy == nil)
-    (original.timeoutIntervalForRequest, original.timeoutIntervalForResource) = (70, 90)
+    original.timeoutIntervalForRequest = 70
+    original.timeoutIntervalForResource = 90
     original.httpMaximumConnectionsPerHost = 2
     original.httpAdditionalHeaders = ["X-App": "shelf", "X-Build": 7]
     let settings = SessionConfiguration.custom(original)
@@ -31,7 +32,8 @@ import Testing
   @Test(arguments: [true, false], [true, false])
   func acceptingAndSendingAreSeparate(accepts: Bool, sends: Bool) async throws {
     let original = URLSessionConfiguration.ephemeral
-    (original.httpCookieAcceptPolicy, original.httpShouldSetCookies) = (accepts ? .always : .never, sends)
+    original.httpCookieAcceptPolicy = accepts ? .always : .never
+    original.httpShouldSetCookies = sends
     let rig = CookieRig(preset: .custom(original))
     try rig.api.cookies.add(Cookie(name: "a", value: "1", domain: "www.example.com"))
     #expect(try await rig.sent() == (sends ? "a=1" : ""))

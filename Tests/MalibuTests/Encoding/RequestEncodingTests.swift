@@ -63,7 +63,8 @@ import Testing
 
   @Test func eachFormHasAFreshBoundary() async throws {
     let request = Request.upload(multipartParameters: ["a": 1], to: "a")
-    let (first, second) = (try await sent(request), try await sent(request))
+    let first = try await sent(request)
+    let second = try await sent(request)
     #expect(first.headers["Content-Type"] != second.headers["Content-Type"])
     #expect(first.headers["Content-Length"] == String(first.body.count))
   }

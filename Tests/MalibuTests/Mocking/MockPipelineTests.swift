@@ -17,7 +17,8 @@ import Testing
   @Test func anErrorIsRetried() async throws {
     let clock = ManualClock()
     let reply = try api(answering: .cycle([down, Mock()])) {
-      ($0.clock, $0.retryPolicy) = (clock, RetryPolicy(count: 1))
+      $0.clock = clock
+      $0.retryPolicy = RetryPolicy(count: 1)
     }.request(.get("a"))
     clock.advance(by: try await clock.waitForSleep())
     #expect(try await reply.value.metrics.attempts == 2)

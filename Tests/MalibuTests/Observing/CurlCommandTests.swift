@@ -27,7 +27,8 @@ import Testing
     _ = try await ChildProcess.output(
       of: Executable.installed("sh"), ["-c", command], environment: ["no_proxy": "*"])
     let requests = try await server.waitForRequests(2)
-    let (ours, theirs) = (requests[0], requests[1])
+    let ours = requests[0]
+    let theirs = requests[1]
     #expect(ours.method == theirs.method && ours.target == theirs.target && ours.body == theirs.body)
     for (name, _) in response.request.headers { #expect(ours.headers[name] == theirs.headers[name]) }
   }

@@ -11,10 +11,14 @@ import Testing
 
   @Test func anEventsRequestHidesWhatTheClientHidesAndKeepsItsSettings() async throws {
     let server = try LoopbackServer { _ in .status(500) }
-    let api = client(for: server.url) { ($0.observers, $0.sensitiveHeaders) = ([log], ["X-Partner"]) }
+    let api = client(for: server.url) {
+      $0.observers = [log]
+      $0.sensitiveHeaders = ["X-Partner"]
+    }
     var request = Request.post("a?access_token=hunter2", parameters: ["password": "hunter2"])
     request.headers = ["X-Partner": "hunter2", "Authorization": "Bearer hunter2"]
-    (request.decompresses, request.delivery.metadata) = (false, ["subscriber": "7"])
+    request.decompresses = false
+    request.delivery.metadata = ["subscriber": "7"]
     request.storePolicy = .durable
     _ = try? await api.request(request).value
     let events = await log.calls()[0]
@@ -25,14 +29,19 @@ import Testing
   }
 
   @Test(arguments: [false, true]) func aDeliveryIsHeardAfterItsCallerHasLeft(isSent: Bool) async throws {
-    let (gate, arrived, goOn) = (LoopbackServer.Gate(), Promise<Void>(), Promise<Void>())
+    let gate = LoopbackServer.Gate()
+    let arrived = Promise<Void>()
+    let goOn = Promise<Void>()
     let server = try LoopbackServer { _ in [.wait(for: gate), .status(201)] }
     let hook = Intercepting { request, next in
       arrived.resolve()
       try await goOn.value
       return try await next.send(request)
     }
-    let api = client(for: server.url) { ($0.observers, $0.interceptors) = ([log], [hook]) }
+    let api = client(for: server.url) {
+      $0.observers = [log]
+      $0.interceptors = [hook]
+    }
     let write = api.request(.post("a", storePolicy: .durable))
     try await arrived.value
     if isSent {
@@ -50,10 +59,13 @@ import Testing
   }
 
   @Test func anAttemptThatIsPreparedAgainEndsBeforeTheNextStarts() async throws {
-    let (isBlocked, gate, entered) = (Locked(true), DispatchSemaphore(value: 0), Promise<Void>())
+    let isBlocked = Locked(true)
+    let gate = DispatchSemaphore(value: 0)
+    let entered = Promise<Void>()
     let server = try LoopbackServer { _ in .text("ok") }
     let api = client(for: server.url) {
-      ($0.observers, $0.proxy) = ([log], .direct)
+      $0.observers = [log]
+      $0.proxy = .direct
       // Holding the event loop keeps the second call between its preparation and its slot.
       $0.addressPolicy = AddressPolicy { _ in
         entered.resolve()
@@ -78,7 +90,10 @@ import Testing
     let folders = [try TemporaryFolder(), try TemporaryFolder()]
     let server = try LoopbackServer { _ in .text("ok") }
     let clients = [folders[0], folders[0], folders[1], nil, nil].map { folder in
-      client(for: server.url, in: folder) { ($0.name, $0.observers) = ("shop", [metrics]) }
+      client(for: server.url, in: folder) {
+        $0.name = "shop"
+        $0.observers = [metrics]
+      }
     }
     for api in clients {
       api.offlineStore.isPaused = true
@@ -90,7 +105,9 @@ import Testing
 
   @Test func aLocatorsURLsAreNoLabel() throws {
     var settings = SessionConfiguration.ephemeral
-    (settings.name, settings.observers, settings.offline.store) = ("shop", [metrics], MemoryRequestStore())
+    settings.name = "shop"
+    settings.observers = [metrics]
+    settings.offline.store = MemoryRequestStore()
     let locator = ServiceLocator(
       services: [], environment: ServerEnvironment(baseUrl: "http://127.0.0.1:1/tenant"), applicationKey: "k",
       applicationSecret: "s", sessionConfiguration: settings)
@@ -99,7 +116,8 @@ import Testing
   }
 
   @Test func progressStillReachesTheCaller() async throws {
-    let (gate, reported) = (LoopbackServer.Gate(), Promise<Void>())
+    let gate = LoopbackServer.Gate()
+    let reported = Promise<Void>()
     let server = try LoopbackServer { _ in [.wait(for: gate), .text("ok")] }
     let promise = client(for: server.url) { $0.observers = [log] }.request(.get("a"))
     _ = promise.onProgress { _ in reported.resolve() }

@@ -29,9 +29,8 @@ import Testing
   @Test func attemptsAndCallsAreCountedByOutcome() async throws {
     let server = try LoopbackServer(replies: [.close, .status(503), .text("ok")])
     let api = client(for: server.url) {
-      ($0.observers, $0.retryPolicy) = (
-        [metrics], RetryPolicy(count: 2, backoff: Backoff(initial: 0, maximum: 0))
-      )
+      $0.observers = [metrics]
+      $0.retryPolicy = RetryPolicy(count: 2, backoff: Backoff(initial: 0, maximum: 0))
     }
     var request = Request.get("books/7", parameters: ["secret": "x"])
     request.label = "books/{id}"
@@ -63,11 +62,12 @@ import Testing
   }
 
   @Test func theOutboxHasADepthAndAnAge() async throws {
-    let (server, folder, clock) = (
-      try LoopbackServer { _ in .text("ok") }, try TemporaryFolder(), ManualClock()
-    )
+    let server = try LoopbackServer { _ in .text("ok") }
+    let folder = try TemporaryFolder()
+    let clock = ManualClock()
     let api = CallKind.durable.client(for: server.url, in: folder) {
-      ($0.observers, $0.clock) = ([metrics], clock)
+      $0.observers = [metrics]
+      $0.clock = clock
     }
     api.offlineStore.isPaused = true
     for _ in 0..<3 {
@@ -99,7 +99,8 @@ import Testing
 
   @Test(.enabled(if: Executable.isAvailable("promtool")))
   func promtoolAcceptsTheTextWhateverALabelHolds() async throws {
-    let (server, folder) = (try LoopbackServer { _ in .text("ok") }, try TemporaryFolder())
+    let server = try LoopbackServer { _ in .text("ok") }
+    let folder = try TemporaryFolder()
     let labels = [
       "", "a\"b", "back\\", "\"\u{301}", "line\nbreak", "\r\n", "\0", "} 1\n# TYPE x", "é", "e\u{301}",
       "\u{FFFD}",
@@ -108,7 +109,8 @@ import Testing
     var clients: [Networking<Request>] = []
     for label in labels {
       let api = CallKind.request.client(for: server.url, in: folder) {
-        ($0.observers, $0.name) = ([metrics], label)
+        $0.observers = [metrics]
+        $0.name = label
       }
       for resource in ["a", "http://not valid"] {
         var request = Request(method: .init(rawValue: resource == "a" ? "GET" : label), resource: resource)

@@ -18,10 +18,12 @@ import Testing
   }
 
   @Test(arguments: CallKind.allCases) func everyKindOfCallStartsAndFinishesOnce(kind: CallKind) async throws {
-    let (server, folder) = (try LoopbackServer { CallKind.reply(to: $0) }, try TemporaryFolder())
+    let server = try LoopbackServer { CallKind.reply(to: $0) }
+    let folder = try TemporaryFolder()
     let api = kind.client(for: server.url, in: folder) { $0.observers = [log] }
     var request = Request.get("a")
-    (request.label, request.context[Tenant.self]) = ("route", "acme")
+    request.label = "route"
+    request.context[Tenant.self] = "acme"
     try await kind.perform(request, on: api, in: folder)
     let calls = await log.calls(after: kind == .replay ? 2 : 1)
     let expected =
@@ -38,7 +40,8 @@ import Testing
   }
 
   @Test(arguments: CallKind.allCases) func everyKindOfCallFinishesAfterAFailure(kind: CallKind) async throws {
-    let (server, folder) = (try LoopbackServer { _ in .close }, try TemporaryFolder())
+    let server = try LoopbackServer { _ in .close }
+    let folder = try TemporaryFolder()
     let api = kind.client(for: server.url, in: folder) { $0.observers = [log] }
     await #expect(throws: NetworkError.self) { try await kind.perform(.get("a"), on: api, in: folder) }
     let last = try #require(await log.calls(after: kind == .replay ? 2 : 1).last)
@@ -53,7 +56,8 @@ import Testing
     ])
     let clock = ManualClock()
     let api = observed(server.url) {
-      ($0.clock, $0.retryPolicy) = (clock, RetryPolicy(count: 2, backoff: Backoff(initial: 0, maximum: 0)))
+      $0.clock = clock
+      $0.retryPolicy = RetryPolicy(count: 2, backoff: Backoff(initial: 0, maximum: 0))
     }
     api.request(.put("a", parameters: ["b": 1]))
     clock.advance(by: try await clock.waitForSleep())
@@ -99,7 +103,8 @@ import Testing
     for policy in [CachePolicy.useProtocolCachePolicy, .useProtocolCachePolicy, .cacheFirstNetworkRefresh] {
       _ = try await api.request(.get("a"), cachePolicy: policy).value
     }
-    let (sent, hit) = ("started \(attempt) finished", "started cacheHit finished")
+    let sent = "started \(attempt) finished"
+    let hit = "started cacheHit finished"
     #expect(await log.calls(after: 4).map(\.kinds) == [sent, hit, hit, sent])
   }
 
@@ -135,7 +140,8 @@ import Testing
         gate.signal()
       }
     }
-    let (server, blocking) = (try LoopbackServer { _ in .text("ok") }, Blocking())
+    let server = try LoopbackServer { _ in .text("ok") }
+    let blocking = Blocking()
     let api = observed(server.url) { $0.observers.insert(blocking, at: 0) }
     for _ in 0..<50 { _ = try await api.request(.get("a")).value }
     #expect(await log.calls(after: 50).count == 50)
@@ -145,7 +151,8 @@ import Testing
 
   @Test func anObserverThatIsFarBehindMissesWholeCalls() async throws {
     final class Slow: CallObserver {
-      let (gate, seen) = (DispatchSemaphore(value: 0), Locked<[String]>([]))
+      let gate = DispatchSemaphore(value: 0)
+      let seen = Locked<[String]>([])
       func observe(_ event: CallEvent) {
         if seen.value.isEmpty { gate.wait() }
         seen.withLock { $0.append("\(event.kind)") }

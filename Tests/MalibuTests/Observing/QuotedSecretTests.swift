@@ -48,7 +48,8 @@ import Testing
       .post("a", body: fields, storePolicy: .durable),
       .upload(data: try JSONCoder().encode(fields), to: "a", headers: json),
       .upload(file: file, to: "a", headers: json),
-      .upload(data: Data("<password>hunter2</password>".utf8), to: "a", headers: ["Content-Type": "text/xml"]),
+      .upload(
+        data: Data("<password>hunter2</password>".utf8), to: "a", headers: ["Content-Type": "text/xml"]),
     ]
     for request in requests {
       #expect(try await failure(of: api.request(request).validate()).reason == "the status is 422")

@@ -32,7 +32,8 @@ import Testing
   }
 
   @Test(arguments: CallKind.allCases) func everyKindOfCallCarriesTheTrace(kind: CallKind) async throws {
-    let (server, folder) = (try LoopbackServer { CallKind.reply(to: $0) }, try TemporaryFolder())
+    let server = try LoopbackServer { CallKind.reply(to: $0) }
+    let folder = try TemporaryFolder()
     let api = kind.client(for: server.url, in: folder)
     try await TraceContext.$current.withValue(trace) {
       try await kind.perform(.get("a"), on: api, in: folder)
@@ -45,11 +46,11 @@ import Testing
     let server = try LoopbackServer(replies: [
       .status(503), .status(302, headers: ["Location": "\(other.url)"]),
     ])
-    let (log, signed) = (EventLog(), Locked<[String?]>([]))
+    let log = EventLog()
+    let signed = Locked<[String?]>([])
     let api = client(for: server.url) {
-      ($0.observers, $0.retryPolicy) = (
-        [log], RetryPolicy(count: 1, backoff: Backoff(initial: 0, maximum: 0))
-      )
+      $0.observers = [log]
+      $0.retryPolicy = RetryPolicy(count: 1, backoff: Backoff(initial: 0, maximum: 0))
       $0.networkInterceptors = [
         Intercepting(editing: { request in signed.withLock { $0.append(request.headers["traceparent"]) } })
       ]
@@ -66,7 +67,8 @@ import Testing
 
   @Test func aValidHeaderOnTheRequestWinsAndWithoutATraceNoneIsSent() async throws {
     let server = try LoopbackServer { _ in .text("ok") }
-    let (api, own) = (client(for: server.url), TraceContext())
+    let api = client(for: server.url)
+    let own = TraceContext()
     for header in [own.traceparent, "nonsense"] {
       _ = try await TraceContext.$current.withValue(trace) {
         api.request(.get("a", headers: ["TraceParent": header]))
@@ -79,7 +81,8 @@ import Testing
   }
 
   @Test func aStoredRequestKeepsItsTraceForAnotherClientAndAReplacement() async throws {
-    let (server, folder) = (try LoopbackServer { _ in .text("ok") }, try TemporaryFolder())
+    let server = try LoopbackServer { _ in .text("ok") }
+    let folder = try TemporaryFolder()
     let first = CallKind.durable.client(for: server.url, in: folder)
     first.offlineStore.isPaused = true
     let entry = try await TraceContext.$current.withValue(trace) { try await first.enqueue(.post("a")) }

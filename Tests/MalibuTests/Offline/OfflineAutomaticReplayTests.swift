@@ -12,7 +12,8 @@ import Testing
 
   @Test func itStartsAtOnceAndLeavesNoTimerBehind() async throws {
     try await rig.fill("a")
-    let (server, events) = (try rig.serve(), rig.store.events)
+    let server = try rig.serve()
+    let events = rig.store.events
     rig.store.startAutomaticReplay()
     try await OfflineRig.wait(for: .delivered, in: events)
     try await rig.replay()
@@ -53,7 +54,8 @@ import Testing
     try await rig.replay()
     try await OfflineRig.expectStored(rig.post("a"))
     try await clock.waitForSleep()
-    let (server, events) = (try rig.serve(), rig.store.events)
+    let server = try rig.serve()
+    let events = rig.store.events
     if bySuccess { _ = try await rig.api.request(.get("plain")).value } else { clock.advance(by: 300) }
     try await OfflineRig.wait(for: .delivered, in: events)
     #expect(server.requests.last?.path == "/a")

@@ -8,7 +8,10 @@ import Testing
   private func rig(_ batching: Batching = .jsonArray(maxCount: 4), maxAttempts: Int? = nil) throws
     -> OfflineRig
   {
-    try OfflineRig { ($0.offline.batching["e"], $0.offline.maxAttempts) = (batching, maxAttempts) }
+    try OfflineRig {
+      $0.offline.batching["e"] = batching
+      $0.offline.maxAttempts = maxAttempts
+    }
   }
 
   private func event(_ number: Int, to resource: String = "events") -> Request {
@@ -20,7 +23,8 @@ import Testing
   }
 
   @Test func onlyNeighboursThatAreAlikeShareARequest() async throws {
-    let (rig, delivered) = (try rig(), Locked<[Int64]>([]))
+    let rig = try rig()
+    let delivered = Locked<[Int64]>([])
     let ids = try await rig.fill(
       (0..<6).map { event($0) } + [
         event(6, to: "other"), event(7), event(8).adding(headers: ["X": "1"]), event(9),
@@ -49,7 +53,8 @@ import Testing
     }
     let rig = try rig(isCustom ? custom : .jsonLines(maxCount: 9))
     var pretty = event(0)
-    (pretty.parameters, pretty.body) = ([:], .data(Data("[\r\n1]".utf8)))
+    pretty.parameters = [:]
+    pretty.body = .data(Data("[\r\n1]".utf8))
     try await rig.fill([pretty, event(2)])
     let server = try rig.serve()
     try await rig.replay()
@@ -205,7 +210,8 @@ import Testing
   }
 
   @Test func everyMembersPromiseGetsTheReply() async throws {
-    let (rig, gate) = (try rig(), LoopbackServer.Gate())
+    let rig = try rig()
+    let gate = LoopbackServer.Gate()
     let server = try rig.serve { [.wait(for: gate), .text($0.text)] }
     let first = rig.api.request(event(0)).toString()
     _ = try await server.waitForRequests(1)

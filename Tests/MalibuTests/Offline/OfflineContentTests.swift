@@ -47,7 +47,8 @@ import Testing
   @Test func aReplayedRequestIsTheOneThatWouldHaveBeenSent() async throws {
     let rig = try OfflineRig()
     let file = try TemporaryFolder().write("the text", to: "notes.txt")
-    let (server, requests) = (try rig.serve(), Self.samples(file: file))
+    let server = try rig.serve()
+    let requests = Self.samples(file: file)
     for request in requests { _ = try await rig.api.request(request).value }
     try await rig.fill(
       requests.map { plain in

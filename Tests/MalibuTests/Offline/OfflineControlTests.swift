@@ -7,7 +7,8 @@ import Testing
 @Suite(.onEveryStore) struct OfflineControlTests {
   @Test func entriesCanBeListedAndEditedAndEachChangeIsAnnounced() async throws {
     let rig = try OfflineRig()
-    let (events, store) = (rig.store.events, rig.store)
+    let events = rig.store.events
+    let store = rig.store
     let ids = try await rig.fill("a", "b", "c")
     let key = try store.pending()[2].request.headers["Idempotency-Key"]
     #expect(try store.pending(limit: 2).map(\.id) == Array(ids.prefix(2)) && store.totals().pending == 3)
@@ -32,7 +33,8 @@ import Testing
   @Test(arguments: [false, true])
   func removingCancelsThePromiseAndDropsTheCopies(clears: Bool) async throws {
     let rig = try OfflineRig()
-    let (server, file) = (try rig.serve(), try TemporaryFolder().write("text", to: "a.txt"))
+    let server = try rig.serve()
+    let file = try TemporaryFolder().write("text", to: "a.txt")
     rig.api.suspend()
     let promise = rig.api.request(.upload(file: file, to: "a", storePolicy: .durable))
     if clears { try rig.store.removeAll() } else { try rig.store.remove(rig.store.pending()[0].id) }

@@ -14,7 +14,8 @@ import Testing
     var ids: [Int64] = []
     for index in 0..<count {
       let request = Request.write("\(index)", lane: "\((99_999 - index) % lanes)") {
-        ($0.after, $0.expiresAfter) = (ids.suffix(1), index == 0 ? expiresAfter : nil)
+        $0.after = ids.suffix(1)
+        $0.expiresAfter = index == 0 ? expiresAfter : nil
       }
       ids.append(try await rig.api.enqueue(request).id)
     }

@@ -7,7 +7,8 @@ import Testing
 @Suite(.onEveryStore) struct OfflineEditingTests {
   @Test(arguments: [201, 400, 429, 503])
   func replaceSaysThatItIsTooLateForAnEntryThatIsBeingSent(status: Int) async throws {
-    let (rig, gate) = (try OfflineRig(), LoopbackServer.Gate())
+    let rig = try OfflineRig()
+    let gate = LoopbackServer.Gate()
     let server = try rig.serve { _ in [.wait(for: gate), .status(status)] }
     let id = try await rig.api.enqueue(.post("old")).id
     _ = try await server.waitForRequests(1)
@@ -23,7 +24,8 @@ import Testing
   }
 
   @Test func anEntryThatStillWaitsForMiddlewareCanBeReplaced() async throws {
-    let (rig, gate) = (try OfflineRig(), Promise<Promise<Void>>())
+    let rig = try OfflineRig()
+    let gate = Promise<Promise<Void>>()
     let server = try rig.serve()
     rig.api.middleware = { if gate.result == nil { gate.resolve($0) } else { $0.resolve() } }
     let promise = rig.post("old", .durable)

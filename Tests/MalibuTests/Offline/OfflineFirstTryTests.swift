@@ -21,7 +21,8 @@ import Testing
 
   @Test(arguments: [(303, true), (302, false), (307, false)])
   func theServersOwnRedirectIsFollowed(status: Int, leavesOrigin: Bool) async throws {
-    let (rig, other) = (try OfflineRig(), try LoopbackServer { _ in .text("made") })
+    let rig = try OfflineRig()
+    let other = try LoopbackServer { _ in .text("made") }
     let location = leavesOrigin ? "\(other.url)/made" : "/made"
     let server = try rig.serve(replies: [.status(status, headers: ["Location": location]), .text("made")])
     #expect(try await rig.post("a").toString().value == "made")
@@ -31,7 +32,8 @@ import Testing
   @Test(arguments: [302, 511])
   func overTLSEveryReplyIsTheServersOwn(status: Int) async throws {
     var settings = SessionConfiguration.ephemeral
-    (settings.baseUrl, settings.offline.store) = ("https://api.example.test", MemoryRequestStore())
+    settings.baseUrl = "https://api.example.test"
+    settings.offline.store = MemoryRequestStore()
     let transport = TestTransport(responses: [
       Mock(statusCode: status, headers: ["Location": "https://cdn.example.test/"]), Mock(statusCode: 200),
     ])

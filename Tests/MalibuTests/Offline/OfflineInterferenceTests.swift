@@ -13,7 +13,8 @@ import Testing
     let rig = try OfflineRig {
       $0.interceptors = [
         Intercepting { request, next in
-          var (token, signed) = (request, request)
+          var token = request
+          var signed = request
           try token.setURL(request.url.deletingLastPathComponent().appendingPathComponent("token"))
           try signed.setURL("\(request.url)?signature=1")
           if asksForToken { _ = try await next.send(token) }

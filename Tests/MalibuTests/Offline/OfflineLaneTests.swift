@@ -19,7 +19,8 @@ import Testing
   }
 
   @Test func lanesRunTogetherUpToTheLimitAndKeepTheirOrder() async throws {
-    let (rig, gate) = (try OfflineRig { $0.offline.maxConcurrentLanes = 3 }, LoopbackServer.Gate())
+    let rig = try OfflineRig { $0.offline.maxConcurrentLanes = 3 }
+    let gate = LoopbackServer.Gate()
     try await rig.fill((0..<50).map { .write("\($0 % 5)/\($0)", lane: "\($0 % 5)") })
     let server = try rig.serve { _ in [.wait(for: gate), .status(201)] }
     let replay = rig.api.replay()
@@ -48,7 +49,8 @@ import Testing
   @Test(arguments: [1, 3])
   func retryAfterHoldsItsOwnLaneAndAfterThreeInARowItsOrigin(limited: Int) async throws {
     let clock = ManualClock()
-    let (rig, other) = (try OfflineRig { $0.clock = clock }, try LoopbackServer { _ in .status(201) })
+    let rig = try OfflineRig { $0.clock = clock }
+    let other = try LoopbackServer { _ in .status(201) }
     let server = try rig.serve {
       $0.number <= limited ? .status(429, headers: ["Retry-After": "60"]) : .status(201)
     }

@@ -32,7 +32,8 @@ import Testing
   }
 
   @Test func writesThatJoinABackOffWaitForItAndAreThenTriedUnasked() async throws {
-    let (rig, isUp) = (try rig { $0.offline.maxAttempts = 5 }, Locked(false))
+    let rig = try rig { $0.offline.maxAttempts = 5 }
+    let isUp = Locked(false)
     let server = try rig.serve { _ in .status(isUp.value ? 201 : 503) }
     for index in 0..<50 { try await OfflineRig.expectStored(rig.post("\(index)", .durable)) }
     #expect(server.paths == ["/0"])
@@ -52,9 +53,9 @@ import Testing
   func anOutageOfAnHourFailsNothingAndCostsAFewTriesForEachStep(status: Int?, lanes: Int) async throws {
     let server = Flaky(status: status)
     var settings = SessionConfiguration.ephemeral
-    (settings.baseUrl, settings.clock, settings.offline.store) = (
-      "http://127.0.0.1", clock, MemoryRequestStore()
-    )
+    settings.baseUrl = "http://127.0.0.1"
+    settings.clock = clock
+    settings.offline.store = MemoryRequestStore()
     let api = Networking<Request>(sessionConfiguration: settings, transport: server)
     api.offlineStore.startAutomaticReplay()
     var writes = 0
@@ -78,7 +79,8 @@ import Testing
   @Test func firstTriesInNewLanesShareTheirOriginsBackOff() async throws {
     let server = Flaky(status: nil)
     var settings = SessionConfiguration.ephemeral
-    (settings.baseUrl, settings.clock) = ("http://127.0.0.1", clock)
+    settings.baseUrl = "http://127.0.0.1"
+    settings.clock = clock
     settings.offline.store = MemoryRequestStore()
     let api = Networking<Request>(sessionConfiguration: settings, transport: server)
     for index in 0..<360 {
@@ -141,7 +143,8 @@ import Testing
 
   @Test(arguments: ["bad gzip", "too large", "cut"])
   func aSuccessfulHeadIsADeliveryWhateverItsBody(fault: String) async throws {
-    let (rig, seen) = (try rig { $0.maxResponseSize = 100 }, Locked<[Int]>([]))
+    let rig = try rig { $0.maxResponseSize = 100 }
+    let seen = Locked<[Int]>([])
     let server = try rig.serve { _ in
       switch fault {
       case "bad gzip": .text("\u{1F}\u{8B} not gzip", headers: ["Content-Encoding": "gzip"])

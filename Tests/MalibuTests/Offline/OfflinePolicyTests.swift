@@ -76,7 +76,8 @@ import Testing
 
   @Test func aQueuedRequestWaitsForAnEarlierOneThatMayYetBeStored() async throws {
     let rig = try OfflineRig()
-    let (server, gate) = (try rig.serve(), Promise<Promise<Void>>())
+    let server = try rig.serve()
+    let gate = Promise<Promise<Void>>()
     rig.api.middleware = { gate.resolve($0) }
     let create = rig.post("create")
     _ = try await gate.value
@@ -91,7 +92,8 @@ import Testing
 
   @Test(arguments: [StorePolicy.offline, .durable], [nil, "mine"])
   func everyAttemptHasTheSameKey(policy: StorePolicy, own: String?) async throws {
-    let (rig, keys) = (try OfflineRig(), Locked<[String?]>([]))
+    let rig = try OfflineRig()
+    let keys = Locked<[String?]>([])
     rig.api.beforeEach = { $0.adding(headers: ["Idempotency-Key": UUID().uuidString]) }
     rig.api.preProcessRequest = { request in
       keys.withLock { $0.append(request.value(forHTTPHeaderField: "Idempotency-Key")) }

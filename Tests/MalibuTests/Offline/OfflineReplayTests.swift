@@ -31,7 +31,8 @@ import Testing
 
   @Test(arguments: [301, 302, 304, 307, 308, 401, 407, 408, 425, 429, 500, 503, 511, 0])
   func anyOtherOutcomeKeepsItAndStops(status: Int) async throws {
-    let (rig, portal) = (try OfflineRig(), try LoopbackServer { _ in .text("Log in") })
+    let rig = try OfflineRig()
+    let portal = try LoopbackServer { _ in .text("Log in") }
     try await rig.fill("a", "b")
     let server = try rig.serve { _ in
       status == 0 ? .close : .status(status, headers: ["Location": "\(portal.url)/login"])
@@ -63,10 +64,12 @@ import Testing
   }
 
   @Test func aReplayHoldsUpNeitherOtherTrafficNorOtherClients() async throws {
-    let (rig, gate) = (try OfflineRig(), LoopbackServer.Gate())
+    let rig = try OfflineRig()
+    let gate = LoopbackServer.Gate()
     try await rig.fill("slow")
     let server = try rig.serve { $0.path == "/slow" ? [.wait(for: gate), .status(200)] : .status(200) }
-    let (replay, other) = (rig.api.replay(), rig.anotherClient())
+    let replay = rig.api.replay()
+    let other = rig.anotherClient()
     _ = try await server.waitForRequests(1)
     _ = try await rig.api.request(.get("plain")).timeout(60).value
     #expect(try await other.replay().timeout(60).value.remaining == 1)
@@ -79,7 +82,8 @@ import Testing
   @Test func manyReplaysAtOnceSendEachEntryOnce() async throws {
     let rig = try OfflineRig()
     try await rig.fill((0..<30).map { .post("\($0)", storePolicy: .durable) })
-    let (server, clients) = (try rig.serve(), [rig.api, rig.anotherClient(), rig.anotherClient()])
+    let server = try rig.serve()
+    let clients = [rig.api, rig.anotherClient(), rig.anotherClient()]
     let reports = try await when((clients + clients).map { $0.replay() }).timeout(60).value
     #expect(reports.flatMap(\.delivered).count == 30)
     #expect(server.requests.map(\.path) == (0..<30).map { "/\($0)" })
@@ -100,7 +104,8 @@ import Testing
   @Test func cancellingAReplayKeepsItsEntry() async throws {
     let rig = try OfflineRig()
     try await rig.fill("a")
-    let (server, replay) = (try rig.serve(replies: [.stall, .status(200)]), rig.api.replay())
+    let server = try rig.serve(replies: [.stall, .status(200)])
+    let replay = rig.api.replay()
     _ = try await server.waitForRequests(1)
     replay.cancel()
     #expect(try await rig.replay().delivered.count == 1)
@@ -123,7 +128,9 @@ import Testing
   }
 
   @Test func aTaskThatOutlivesOnDeliveryMayUseTheQueue() async throws {
-    let (rig, over, later) = (try OfflineRig(), Promise<Void>(), Promise<Task<Response, any Error>>())
+    let rig = try OfflineRig()
+    let over = Promise<Void>()
+    let later = Promise<Task<Response, any Error>>()
     try await rig.fill("a")
     let server = try rig.serve()
     rig.store.onDelivery = { _, _ in

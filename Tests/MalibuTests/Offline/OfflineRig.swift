@@ -15,7 +15,8 @@ struct OfflineRig {
     mode: NetworkingMode = .async, mocks: MockProvider<Request>? = nil,
     configure: (inout SessionConfiguration) -> Void = { _ in }
   ) throws {
-    (port, folder) = (try LoopbackServer.ReservedPort(), try TemporaryFolder())
+    port = try LoopbackServer.ReservedPort()
+    folder = try TemporaryFolder()
     let open = StoreUnderTest.current.make()
     self.open = open
     api = client(for: port.url, mode: mode, mocks: mocks, in: folder) { settings in

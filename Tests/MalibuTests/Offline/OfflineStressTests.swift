@@ -28,11 +28,13 @@ import Testing
     mutating func roll(_ count: Int) -> Int { Int.random(in: 0..<count, using: &random) }
 
     mutating func answer(_ request: LoopbackServer.Request) -> LoopbackServer.Reply {
-      let (key, luck) = (request.headers["Idempotency-Key"] ?? "", isFlaky ? roll(20) : 19)
+      let key = request.headers["Idempotency-Key"] ?? ""
+      let luck = isFlaky ? roll(20) : 19
       if luck < 3 { return [.status(503), .close, .status(429, headers: ["Retry-After": "0"])][luck] }
       if answers[key] == nil {
         answers[key] = luck == 3 ? 422 : 201
-        let (decoder, body) = (JSONDecoder(), request.body)
+        let decoder = JSONDecoder()
+        let body = request.body
         let writes =
           try? (try? decoder.decode([Write].self, from: body)) ?? [decoder.decode(Write.self, from: body)]
         if luck != 3 { applied += writes ?? [] }
@@ -57,7 +59,8 @@ import Testing
   func everyWriteEndsDeliveredInOrderOrFailedOrRemoved(seed: UInt64) async throws {
     let configure: (inout SessionConfiguration) -> Void = {
       $0.offline.batching["all"] = .jsonArray(maxCount: 5)
-      ($0.offline.maxConcurrentLanes, $0.offline.maxAttempts) = (4, .max)
+      $0.offline.maxConcurrentLanes = 4
+      $0.offline.maxAttempts = .max
     }
     let rig = try OfflineRig(configure: configure)
     let clients = [rig.api, rig.anotherClient(configure: configure)]
@@ -93,7 +96,8 @@ import Testing
     func roll(_ count: Int) -> Int { ledger.withLock { $0.roll(count) } }
     var ids: [Int64] = []
     for number in 0..<writesPerLane {
-      let (api, write) = (clients[roll(2)], Write(lane: lane, number: number, version: 0))
+      let api = clients[roll(2)]
+      let write = Write(lane: lane, number: number, version: 0)
       var request = request(write)
       if roll(10) == 0 { request.delivery.after = ledger.value.stored.keys.max().map { [$0] } ?? [] }
       let id = try await api.enqueue(request).id
@@ -101,7 +105,8 @@ import Testing
       if !request.delivery.after.isEmpty { ledger.withLock { _ = $0.mayBeLate.insert(id) } }
       ids.append(id)
 
-      let (store, target) = (clients[roll(2)].offlineStore, ids[max(0, ids.count - 1 - roll(4))])
+      let store = clients[roll(2)].offlineStore
+      let target = ids[max(0, ids.count - 1 - roll(4))]
       switch roll(12) {
       case 0, 1:
         guard var edit = ledger.value.stored[target] else { break }
@@ -121,7 +126,8 @@ import Testing
       case 7: try await store.drain(timeout: 0.02)
       case 8:
         var other = Request.post("other", storePolicy: roll(2) == 0 ? .offline : .durable)
-        (other.delivery.lane, other.delivery.supersedes) = ("other", roll(2) == 0 ? "value" : nil)
+        other.delivery.lane = "other"
+        other.delivery.supersedes = roll(2) == 0 ? "value" : nil
         let promise = api.request(other)
         ledger.withLock { $0.promises.append(promise) }
       default: break

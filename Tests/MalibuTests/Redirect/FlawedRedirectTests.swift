@@ -68,7 +68,8 @@ import Testing
       $0.path == "/a"
         ? [.raw(start), .raw(Data(bytes)), .raw("?q="), .raw(Data(bytes)), .raw("\r\n\r\n")] : .status(200)
     }
-    let (api, target) = (client(for: server.url), "/b\(escaped)?q=\(escaped)")
+    let api = client(for: server.url)
+    let target = "/b\(escaped)?q=\(escaped)"
     for _ in 1...2 { _ = try await api.request(.get("a")).value }
     #expect(server.requests.map(\.target) == ["/a", target, target])
   }

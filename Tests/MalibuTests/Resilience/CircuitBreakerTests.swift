@@ -27,7 +27,8 @@ import Testing
     -> Networking<Request>
   {
     client(for: server.url) {
-      ($0.circuitBreaker, $0.clock) = (CircuitBreaker(failures: failures, cooldown: 10), clock)
+      $0.circuitBreaker = CircuitBreaker(failures: failures, cooldown: 10)
+      $0.clock = clock
       configure(&$0)
     }
   }
@@ -103,7 +104,8 @@ import Testing
   /// In `.sync` mode the next call starts only when the cancelled one has ended.
   @Test func cancellationsCountForNothingAndFreeTheTrial() async throws {
     let api = client(for: server.url, mode: .sync) {
-      ($0.circuitBreaker, $0.clock) = (CircuitBreaker(failures: 1, cooldown: 10), clock)
+      $0.circuitBreaker = CircuitBreaker(failures: 1, cooldown: 10)
+      $0.clock = clock
     }
     for round in 0..<2 {
       let promise = api.request(.get("stall"))

@@ -12,7 +12,8 @@ import Testing
     -> Networking<Request>
   {
     client(for: server.url) {
-      ($0.deadline, $0.clock) = (5, clock)
+      $0.deadline = 5
+      $0.clock = clock
       configure(&$0)
     }
   }
@@ -25,11 +26,11 @@ import Testing
   @Test(arguments: [false, true])
   func anOfflineWriteIsStoredIfOnlyA401CameBeforeTheWaitForAToken(hasEarlierTry: Bool) async throws {
     let server = try LoopbackServer(replies: (hasEarlierTry ? [.status(503)] : []) + [.status(401)])
-    let (refreshing, log) = (Promise<Void>(), EventLog())
+    let refreshing = Promise<Void>()
+    let log = EventLog()
     let api = limited(server) {
-      ($0.retryPolicy, $0.observers) = (
-        RetryPolicy(count: 1, backoff: Backoff(initial: 0, maximum: 0)), [log]
-      )
+      $0.retryPolicy = RetryPolicy(count: 1, backoff: Backoff(initial: 0, maximum: 0))
+      $0.observers = [log]
     }
     api.authenticator = TokenAuthenticator(token: Token(accessToken: "t")) { _ in
       refreshing.resolve()
@@ -80,7 +81,10 @@ import Testing
         ? .status(201, headers: ["Location": "/files/1"]) : .status(503, headers: ["Retry-After": "60"])
     }
     let folder = try TemporaryFolder()
-    let api = client(for: server.url, in: folder) { ($0.deadline, $0.clock) = (5, clock) }
+    let api = client(for: server.url, in: folder) {
+      $0.deadline = 5
+      $0.clock = clock
+    }
     let upload = api.request(.upload(resumable: try folder.write("x", to: "file"), to: "files"))
     #expect(try await upload.timeout(20).value.statusCode == 503)
     withExtendedLifetime(folder) {}
@@ -89,7 +93,8 @@ import Testing
   @Test func itEndsTheWaitOfAuthenticate() async throws {
     let server = try LoopbackServer { _ in .stall }
     var settings = SessionConfiguration.ephemeral
-    (settings.deadline, settings.clock) = (5, clock)
+    settings.deadline = 5
+    settings.clock = clock
     let locator = ServiceLocator(
       services: [], environment: ServerEnvironment(baseUrl: server.url), applicationKey: "k",
       applicationSecret: "s", sessionConfiguration: settings)

@@ -32,7 +32,8 @@ import Testing
     configure: (inout SessionConfiguration) -> Void = { _ in }
   ) -> Networking<Request> {
     kind.client(for: server.url, in: folder, mode: mode) {
-      ($0.deadline, $0.clock) = (5, clock)
+      $0.deadline = 5
+      $0.clock = clock
       configure(&$0)
     }
   }
@@ -148,7 +149,8 @@ import Testing
   }
 
   @Test(arguments: ["drip", "ends"]) func endsALoopOverEvents(path: String) async throws {
-    let (api, first) = (limited(), Promise<Void>())
+    let api = limited()
+    let first = Promise<Void>()
     let loop = Promise { for try await _ in api.events(.get(path)) { first.resolve() } }
     try await first.value
     _ = try await expiry(of: loop)
@@ -190,7 +192,8 @@ import Testing
   }
 
   @Test func aWriteWhoseCommitOutlastsItIsStoredOnce() async throws {
-    let (store, insertions) = (FaultyStore(), Locked(0))
+    let store = FaultyStore()
+    let insertions = Locked(0)
     let api = limited(mode: .sync) { $0.offline.store = store }
     store.refuses.withLock { [clock] in
       $0 = { changes in

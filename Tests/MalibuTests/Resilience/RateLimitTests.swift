@@ -23,7 +23,8 @@ import Testing
     -> Networking<Request>
   {
     client(for: server.url) {
-      ($0.rateLimit, $0.clock) = (limit, clock)
+      $0.rateLimit = limit
+      $0.clock = clock
       configure(&$0)
     }
   }
@@ -44,7 +45,10 @@ import Testing
   /// With the system's clock a call has no task before the limiter, so calls reach it in their order.
   @Test func waitersGoInOrderAndCancelledOnesUseNothing() async throws {
     let log = EventLog()
-    let api = client(for: server.url) { ($0.rateLimit, $0.observers) = (RateLimit(perSecond: 50), [log]) }
+    let api = client(for: server.url) {
+      $0.rateLimit = RateLimit(perSecond: 50)
+      $0.observers = [log]
+    }
     _ = try await api.request(.get("first")).value
     // If these kept their tokens, the others would wait for longer than the test may take.
     for promise in (0..<20_000).map({ _ in api.request(.get("cancelled")) }).reversed() { promise.cancel() }
@@ -102,7 +106,8 @@ import Testing
     let folder = try TemporaryFolder()
     defer { folder.remove() }
     let api = kind.client(for: server.url, in: folder) {
-      ($0.rateLimit, $0.clock) = (RateLimit(perSecond: 0.125), clock)
+      $0.rateLimit = RateLimit(perSecond: 0.125)
+      $0.clock = clock
     }
     _ = try await api.request(.get("a")).value
     async let call: Void = kind.perform(.get("a"), on: api, in: folder)

@@ -13,7 +13,8 @@ import Testing
   private func budgeted(_ budget: RetryBudget) -> Networking<Request> {
     client(for: server.url) {
       $0.retryPolicy = RetryPolicy(count: 100, backoff: Backoff(initial: 0, maximum: 0))
-      ($0.retryBudget, $0.clock) = (budget, clock)
+      $0.retryBudget = budget
+      $0.clock = clock
     }
   }
 

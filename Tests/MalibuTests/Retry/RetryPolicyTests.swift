@@ -33,8 +33,12 @@ import Testing
   func waitsAsLongAsAsked(status: Int, name: String, value: String) async throws {
     let busy = LoopbackServer.Reply.status(
       status, headers: [name: value, "Date": "Fri, 15 Jan 2027 08:00:00 GMT"])
-    let (server, clock) = (try LoopbackServer(replies: [busy, .status(200)]), ManualClock())
-    let promise = client(for: server.url) { ($0.retryPolicy, $0.clock) = (eager, clock) }.request(.get("a"))
+    let server = try LoopbackServer(replies: [busy, .status(200)])
+    let clock = ManualClock()
+    let promise = client(for: server.url) {
+      $0.retryPolicy = eager
+      $0.clock = clock
+    }.request(.get("a"))
     #expect(try await clock.waitForSleep() == 40)
     clock.advance(by: 40)
     #expect(try await promise.value.statusCode == 200)
@@ -60,9 +64,13 @@ import Testing
   }
 
   @Test func backsOffUntilCancelled() async throws {
-    let (server, clock) = (try LoopbackServer { _ in .status(503) }, ManualClock())
+    let server = try LoopbackServer { _ in .status(503) }
+    let clock = ManualClock()
     let policy = RetryPolicy(count: .max, backoff: Backoff(initial: 2, maximum: 8))
-    let api = client(for: server.url, mode: .sync) { ($0.retryPolicy, $0.clock) = (policy, clock) }
+    let api = client(for: server.url, mode: .sync) {
+      $0.retryPolicy = policy
+      $0.clock = clock
+    }
     let promise = api.request(.get("a"))
     for longest in [2.0, 4, 8, 8] {
       #expect((longest / 2...longest).contains(try await clock.waitForSleep()))
@@ -74,9 +82,11 @@ import Testing
   }
 
   @Test func theDeadlineEndsAnAttempt() async throws {
-    let (server, clock) = (try LoopbackServer { _ in .stall }, ManualClock())
+    let server = try LoopbackServer { _ in .stall }
+    let clock = ManualClock()
     let api = client(for: server.url) {
-      ($0.retryPolicy, $0.clock) = (RetryPolicy(count: 3, deadline: 5), clock)
+      $0.retryPolicy = RetryPolicy(count: 3, deadline: 5)
+      $0.clock = clock
     }
     let promise = api.request(.get("a"))
     clock.advance(by: try await clock.waitForSleep())
@@ -93,9 +103,13 @@ import Testing
   }
 
   @Test func aRequestThatWasOnceSentIsNotStored() async throws {
-    let (port, clock) = (try LoopbackServer.ReservedPort(), ManualClock())
+    let port = try LoopbackServer.ReservedPort()
+    let clock = ManualClock()
     let server = try LoopbackServer(port: port.port) { _ in .status(503, headers: ["Connection": "close"]) }
-    let api = client(for: port.url) { ($0.retryPolicy, $0.clock) = (RetryPolicy(count: 1), clock) }
+    let api = client(for: port.url) {
+      $0.retryPolicy = RetryPolicy(count: 1)
+      $0.clock = clock
+    }
     let promise = api.request(.post("a", storePolicy: .offline))
     try await clock.waitForSleep()
     server.stop()

@@ -10,7 +10,10 @@ import Testing
   @Test(arguments: [(200, true, 3), (200, nil, 1), (503, false, 1), (503, nil, 3)] as [(Int, Bool?, Int)])
   func itsAnswerWinsOverThePolicy(status: Int, answer: Bool?, tries: Int) async throws {
     let server = try LoopbackServer { _ in .status(status) }
-    let api = client(for: server.url) { ($0.retryPolicy, $0.shouldRetry) = (eager, { _, _ in answer }) }
+    let api = client(for: server.url) {
+      $0.retryPolicy = eager
+      $0.shouldRetry = { _, _ in answer }
+    }
     #expect(try await api.request(.get("a")).value.statusCode == status)
     #expect(server.requests.count == tries)
   }
@@ -29,9 +32,12 @@ import Testing
 
   @Test(arguments: [(true, 4), (nil, 1)] as [(Bool?, Int)])
   func withNoPolicyOnlyItsOwnRetriesHappen(answer: Bool?, tries: Int) async throws {
-    let (dead, clock, log) = (try LoopbackServer.ReservedPort(), ManualClock(), EventLog())
+    let dead = try LoopbackServer.ReservedPort()
+    let clock = ManualClock()
+    let log = EventLog()
     let api = client(for: dead.url) {
-      ($0.clock, $0.observers) = (clock, [log])
+      $0.clock = clock
+      $0.observers = [log]
       $0.shouldRetry = { _, result in (try? result.get()) == nil ? answer : false }
     }
     let promise = api.request(.get("a"))
@@ -41,7 +47,8 @@ import Testing
   }
 
   @Test func itRunsWithTheCallersTaskLocals() async throws {
-    let (server, seen) = (try LoopbackServer { _ in .status(200) }, Locked<String?>(nil))
+    let server = try LoopbackServer { _ in .status(200) }
+    let seen = Locked<String?>(nil)
     let api = client(for: server.url) {
       $0.shouldRetry = { request, _ in
         seen.withLock { $0 = "\(Trace.id ?? "") \(request.url.path)" }

@@ -64,7 +64,8 @@ import Testing
     let server = try LoopbackServer { [text = text(100 + excess)] in
       $0.path == "/a" ? .text(text) : .chunked([text])
     }
-    let (api, folder) = (client(for: server.url) { $0.maxDownloadSize = 100 }, try TemporaryFolder())
+    let api = client(for: server.url) { $0.maxDownloadSize = 100 }
+    let folder = try TemporaryFolder()
     for name in ["a", "b"] {
       #expect(
         try await kind(of: api.download(.get(name), to: folder.file(name)))

@@ -35,10 +35,12 @@ import Testing
 
   @Test(arguments: times) func waits(seconds: TimeInterval) async throws {
     var policy = RetryPolicy(count: 2, backoff: Backoff(initial: seconds, maximum: 0.001))
-    (policy.maxRetryAfter, policy.deadline) = (seconds, seconds)
+    policy.maxRetryAfter = seconds
+    policy.deadline = seconds
     let mocks = MockProvider<Request> { _ in .cycle([Mock(statusCode: 503), Mock(delay: seconds)]) }
     var request = Request.get("a")
-    (request.retryPolicy, request.timeout) = (policy, 0.01)
+    request.retryPolicy = policy
+    request.timeout = 0.01
     let api = client(for: server.url, mocks: mocks)
     #expect([nil, .timedOut].contains(try await kind(of: api.request(request))))
     api.offlineStore.startAutomaticReplay(backoff: Backoff(initial: seconds, maximum: seconds))
@@ -46,9 +48,12 @@ import Testing
   }
 
   @Test(arguments: times) func dates(seconds: TimeInterval) async throws {
-    let (date, folder) = (Date(timeIntervalSince1970: seconds), try TemporaryFolder())
+    let date = Date(timeIntervalSince1970: seconds)
+    let folder = try TemporaryFolder()
     var settings = SessionConfiguration.background
-    (settings.baseUrl, settings.directory, settings.clock) = (server.url, folder.url, ManualClock(now: date))
+    settings.baseUrl = server.url
+    settings.directory = folder.url
+    settings.clock = ManualClock(now: date)
     let api = Networking<Request>(sessionConfiguration: settings)
     let token = Token(accessToken: "t", expiresAt: date)
     api.authenticator = TokenAuthenticator(token: token) { $0 }
@@ -71,17 +76,21 @@ import Testing
     let folder = try TemporaryFolder()
     let cache = HybridCache(MemoryCache(maxSize: count), try DiskCache(directory: folder.url, maxSize: count))
     let api = client(for: server.url, mode: .limited(count), in: folder) {
-      ($0.maxConnectionsPerHost, $0.cache, $0.retryPolicy) = (count, cache, RetryPolicy(count: count))
-      ($0.offline.maxAttempts, $0.offline.limits.maxEntries, $0.offline.limits.maxSize) = (
-        count, count, Int64(count)
-      )
+      $0.maxConnectionsPerHost = count
+      $0.cache = cache
+      $0.retryPolicy = RetryPolicy(count: count)
+      $0.offline.maxAttempts = count
+      $0.offline.limits.maxEntries = count
+      $0.offline.limits.maxSize = Int64(count)
     }
     #expect(try await kind(of: api.request(.get("a"))) == nil)
     #expect(
       try await kind(of: api.request(.post("a", storePolicy: .durable))) == (count > 0 ? nil : .storage))
     #expect(try api.offlineStore.failed(limit: count).isEmpty && api.cache.size() >= 0)
     let strict = client(for: server.url) {
-      ($0.maxResponseSize, $0.maxDownloadSize, $0.maxConnectionsPerHost) = (count, Int64(count), count)
+      $0.maxResponseSize = count
+      $0.maxDownloadSize = Int64(count)
+      $0.maxConnectionsPerHost = count
     }
     #expect(try await kind(of: strict.request(.get("a"))) == (count > 0 ? nil : .responseTooLarge))
     #expect(

@@ -57,7 +57,9 @@ import Testing
     }
     let folder = try TemporaryFolder()
     let api = client(for: server.url) {
-      ($0.directory, $0.name, $0.offline.store) = (folder.file("données"), "Zoë", nil)
+      $0.directory = folder.file("données")
+      $0.name = "Zoë"
+      $0.offline.store = nil
     }
     let original = try folder.write("é", to: "cafe\u{301} crème.txt")
     #expect(

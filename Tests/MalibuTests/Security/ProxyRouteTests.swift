@@ -20,7 +20,11 @@ struct ProxyRouteTests {
     -> Networking<Request>
   {
     let roots = try await CertificateAuthority.shared().root.file
-    return client(for: url) { ($0.proxy, $0.tls.trustedCertificates, $0.tls.pins) = (proxy, roots, pins) }
+    return client(for: url) {
+      $0.proxy = proxy
+      $0.tls.trustedCertificates = roots
+      $0.tls.pins = pins
+    }
   }
 
   private func echo(_ url: URL, through proxy: ProxyConfiguration, headers: [String: String] = [:])
@@ -42,7 +46,8 @@ struct ProxyRouteTests {
   }
 
   @Test(arguments: [false, true]) func credentialsReachOnlyTheProxy(isSecure: Bool) async throws {
-    let (nginx, proxy) = (try await Self.origin.value, try await Self.guarded.value.authority)
+    let nginx = try await Self.origin.value
+    let proxy = try await Self.guarded.value.authority
     let url = isSecure ? nginx.http2Url : nginx.url
     let seen = try await [
       echo(url, through: .server("http://\(proxy)", credential: Self.credential)),
@@ -61,7 +66,8 @@ struct ProxyRouteTests {
   }
 
   @Test func aRefusedTunnelIsNotSent() async throws {
-    let (url, proxy) = (try await Self.origin.value.http2Url, try await Self.guarded.value.authority)
+    let url = try await Self.origin.value.http2Url
+    let proxy = try await Self.guarded.value.authority
     try await expectUnreachable(url, through: .server(proxy), saying: "refused the tunnel with status 407")
     try await expectUnreachable(url, through: .server("ann:hunter3@\(proxy)"), saying: "missing or wrong")
     let strict = try await Proxy.http("ConnectPort 443")
@@ -89,7 +95,8 @@ struct ProxyRouteTests {
 
   /// nginx answers a request in a proxy's form itself, which shows what an HTTPS proxy would be given.
   @Test func anHTTPSProxyIsVerified() async throws {
-    let (nginx, down) = (try await Self.origin.value, try LoopbackServer.ReservedPort())
+    let nginx = try await Self.origin.value
+    let down = try LoopbackServer.ReservedPort()
     let proxy = ProxyConfiguration.server(nginx.httpsUrl, credential: Self.credential)
     #expect(try await echo(down.url, through: proxy).contains("[Basic "))
     #expect(
@@ -111,7 +118,8 @@ struct ProxyRouteTests {
 
   @Test func aUnixSocketCarriesBothSchemes() async throws {
     let folder = try TemporaryFolder()
-    let (plain, secure) = (folder.file("plain"), folder.file("secure"))
+    let plain = folder.file("plain")
+    let secure = folder.file("secure")
     let nginx = try await Nginx(
       server: "listen unix:\(plain.path); listen unix:\(secure.path) ssl; \(Self.echo)")
     let down = try LoopbackServer.ReservedPort()

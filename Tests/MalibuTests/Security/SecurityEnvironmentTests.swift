@@ -34,9 +34,8 @@ struct SecurityEnvironmentTests {
     ),
   ])
   func proxyVariables(assignments: String, route: String, isSecure: Bool, outcome: String) async throws {
-    let (nginx, proxy) = (
-      try await Nginx.shared(), try await "http://ann:hunter2@" + Self.proxy.value.authority
-    )
+    let nginx = try await Nginx.shared()
+    let proxy = try await "http://ann:hunter2@" + Self.proxy.value.authority
     let pairs = assignments.components(separatedBy: " ").map { $0.components(separatedBy: "=") }
     let printed = try await fetch(
       [
@@ -48,7 +47,8 @@ struct SecurityEnvironmentTests {
   }
 
   @Test func trustVariables() async throws {
-    let (nginx, folder) = (try await Nginx.shared(), try TemporaryFolder())
+    let nginx = try await Nginx.shared()
+    let folder = try TemporaryFolder()
     let right = try folder.write(Data(contentsOf: nginx.trustedCertificates), to: "root.pem").path
     try await ChildProcess.output(of: Executable.installed("openssl"), ["rehash", folder.path])
     let wrong = try await CertificateAuthority().root.file.path

@@ -37,7 +37,8 @@ import Testing
     let authority = flaw == "issuer" ? try await CertificateAuthority() : try await .shared()
     let certificate = try await authority.issue(
       names: [flaw == "name" ? "DNS:other.test" : "IP:127.0.0.1"], isExpired: flaw == "expired")
-    let (nginx, pin) = (try await Nginx(certificate: certificate), try await certificate.pin())
+    let nginx = try await Nginx(certificate: certificate)
+    let pin = try await certificate.pin()
     try await expectRefusal(api(nginx), saying: flaw)
     try await expectRefusal(api(nginx) { $0.pins = ["127.0.0.1": [pin]] }, saying: flaw)
     try await nginx.stop()

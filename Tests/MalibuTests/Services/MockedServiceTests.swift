@@ -9,12 +9,12 @@ import Testing
   let echo = Mock.dynamic { Mock(data: Data("mock \($0.headers["Authorization"] ?? "nobody")".utf8)) }
 
   @Test func stubsAndAPretendTokenStayInTheirInstance() async throws {
-    let (server, store) = (try LoopbackServer.issuingTokens(), MemoryTokenStore())
+    let server = try LoopbackServer.issuingTokens()
+    let store = MemoryTokenStore()
     let locator = ServiceLocator(at: server.base, store: store)
     mocks.register(echo, for: .get("who"))
-    let (pretending, plain) = (
-      try locator.search(mocks: mocks, token: "fake"), try locator.search(mocks: mocks)
-    )
+    let pretending = try locator.search(mocks: mocks, token: "fake")
+    let plain = try locator.search(mocks: mocks)
     #expect(try await pretending.text() == "mock Bearer fake")
     #expect(try await plain.text() == "mock nobody")
     #expect(try await locator.search.text() == "nobody")
@@ -26,7 +26,8 @@ import Testing
   }
 
   @Test(arguments: [nil, "fake"]) func aStubbed401LeavesTheRealTokenAlone(token: String?) async throws {
-    let (server, store) = (try LoopbackServer.issuingTokens(), MemoryTokenStore())
+    let server = try LoopbackServer.issuingTokens()
+    let store = MemoryTokenStore()
     let locator = ServiceLocator(at: server.base, store: store)
     try await locator.authenticate().value
     mocks.register(Mock(statusCode: 401), matching: RequestMatcher())
@@ -57,7 +58,8 @@ import Testing
     }
     let folder = try TemporaryFolder()
     var settings = SessionConfiguration.default
-    (settings.directory, settings.cache) = (folder.url, MemoryCache())
+    settings.directory = folder.url
+    settings.cache = MemoryCache()
     let locator = ServiceLocator(at: server.base, settings: settings)
     mocks.register(Mock(error: NetworkError(kind: .unreachable)), for: .post("a"))
     let search = try locator.search(mocks: mocks)

@@ -103,9 +103,11 @@ import Testing
   }
 
   @Test func aStoredRequestIsReplayedWithOnePrefixInItsOwnEnvironment() async throws {
-    let (address, staging) = (try LoopbackServer.ReservedPort(), try LoopbackServer.issuingTokens())
+    let address = try LoopbackServer.ReservedPort()
+    let staging = try LoopbackServer.issuingTokens()
     var settings = SessionConfiguration.ephemeral
-    (settings.name, settings.directory) = ("app", try TemporaryFolder().url)
+    settings.name = "app"
+    settings.directory = try TemporaryFolder().url
     let locator = ServiceLocator(at: address.url.absoluteString, settings: settings)
     #expect(try await failure(of: locator.search.request(.post("a", storePolicy: .offline))).isStored)
     #expect(try ServiceLocator(at: staging.base, settings: settings).client.offlineStore.pending().isEmpty)

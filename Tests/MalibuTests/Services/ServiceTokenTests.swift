@@ -6,7 +6,8 @@ import Testing
 
 @Suite struct ServiceTokenTests {
   @Test func signsFromAuthenticatingUntilSigningOut() async throws {
-    let (server, store) = (try LoopbackServer.issuingTokens(), MemoryTokenStore())
+    let server = try LoopbackServer.issuingTokens()
+    let store = MemoryTokenStore()
     let locator = ServiceLocator(at: server.base, store: store)
     let early = try locator.search
     #expect(try await early.text() == "nobody")
@@ -81,7 +82,8 @@ import Testing
   }
 
   @Test func aSavedTokenSignsAfterARestartButOnlyWhereItIsFrom() async throws {
-    let (server, other) = (try LoopbackServer.issuingTokens(), try LoopbackServer.issuingTokens())
+    let server = try LoopbackServer.issuingTokens()
+    let other = try LoopbackServer.issuingTokens()
     let file = try TemporaryFolder().file("token.json")
     func launch(_ url: String, key: String = "app") -> ServiceLocator {
       ServiceLocator(at: url, key: key, store: FileTokenStore(file: file))
@@ -100,7 +102,8 @@ import Testing
   }
 
   @Test func anAbsoluteURLOfAnotherEnvironmentIsNotSigned() async throws {
-    let (server, other) = (try LoopbackServer.issuingTokens(), try LoopbackServer.issuingTokens())
+    let server = try LoopbackServer.issuingTokens()
+    let other = try LoopbackServer.issuingTokens()
     let locator = ServiceLocator(at: server.base + "/live")
     try await locator.authenticate().value
     for url in [other.base + "/live/a", server.base + "/live2/a", server.base + "/live/../staging/a"] {
@@ -120,7 +123,8 @@ import Testing
   }
 
   @Test func aTokenPutInTheStoreBelongsToTheFirstEnvironment() async throws {
-    let (server, store) = (try LoopbackServer.issuingTokens(), MemoryTokenStore(Token(accessToken: "mine")))
+    let server = try LoopbackServer.issuingTokens()
+    let store = MemoryTokenStore(Token(accessToken: "mine"))
     #expect(try await ServiceLocator(at: server.base + "/a", store: store).search.text() == "Bearer mine")
     #expect(try await ServiceLocator(at: server.base + "/b", store: store).search.text() == "nobody")
   }

@@ -178,7 +178,8 @@ import Testing
   @Test(arguments: [false, true], [false, true])
   func endsWhenCancelled(byClient: Bool, whileWaiting: Bool) async throws {
     let server = try LoopbackServer { _ in [Given.opening("data: a\n\n"), whileWaiting ? .close : .stall] }
-    let (api, connected) = (api(server.url), Promise<Void>())
+    let api = api(server.url)
+    let connected = Promise<Void>()
     let task = Task { for try await _ in api.events(.get("a")) { connected.resolve() } }
     try await connected.value
     if whileWaiting { try await clock.waitForSleep() }

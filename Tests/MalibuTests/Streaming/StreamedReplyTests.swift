@@ -36,10 +36,12 @@ import Testing
     let reply = try await api.stream(.get("a"))
     // Nothing can signal that a timeout did not happen.
     try await Task.sleep(for: .seconds(4))
-    var (count, largest) = (0, 0)
+    var count = 0
+    var largest = 0
     for try await chunk in reply.body {
       try #require(chunk.first == UInt8(count % 251))
-      (count, largest) = (count + chunk.count, max(largest, chunk.count))
+      count = count + chunk.count
+      largest = max(largest, chunk.count)
     }
     #expect(count == size && largest <= 2 << 20)
     server.stop()

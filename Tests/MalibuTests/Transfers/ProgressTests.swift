@@ -16,7 +16,9 @@ import Testing
   @Test(arguments: [StorePolicy.unspecified, .offline, .durable])
   func bothDirectionsRiseToTheirTotalsFromAnyLink(policy: StorePolicy) async throws {
     let server = try LoopbackServer { _ in .generated(count: 5 << 20) }
-    let (api, up, down) = (client(for: server.url), Log(), Log())
+    let api = client(for: server.url)
+    let up = Log()
+    let down = Log()
     api.suspend()
     let chain = api.request(.upload(data: Data(count: 3 << 20), to: "a", storePolicy: policy))
       .onProgress(up.add).validate().toData().onProgress(of: .download, down.add)
@@ -46,7 +48,8 @@ import Testing
   @Test func aMockReportsToo() async throws {
     let api = client(
       for: try LoopbackServer.ReservedPort().url, mocks: MockProvider { _ in Mock(data: Data(count: 7)) })
-    let (up, down) = (Log(), Log())
+    let up = Log()
+    let down = Log()
     api.suspend()
     let promise = api.request(.post("a", parameters: ["a": 1])).onProgress(of: .upload, up.add).onProgress(
       down.add)
@@ -56,9 +59,10 @@ import Testing
   }
 
   @Test func countsThatComeWhileAnObserverIsBusyBecomeOneAndNoneFollowsTheClose() async throws {
-    let (reporter, log, started, release) = (
-      ProgressReporter(mainDirection: .download), Log(), Promise<Void>(), Promise<Void>()
-    )
+    let reporter = ProgressReporter(mainDirection: .download)
+    let log = Log()
+    let started = Promise<Void>()
+    let release = Promise<Void>()
     reporter.observe(nil) { count in
       log.add(count)
       started.resolve()

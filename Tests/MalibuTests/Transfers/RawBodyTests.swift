@@ -68,7 +68,8 @@ import Testing
       .data(isSameCoding ? Data(gzip.dropFirst(10)) : Data(count: 15), status: 206, headers: rest),
       .data(gzip, headers: headers),
     ])
-    let (api, file) = (client(for: server.url), folder.file("saved"))
+    let api = client(for: server.url)
+    let file = folder.file("saved")
     #expect(try await kind(of: api.download(.get("x.gz"), to: file)) == .connectionLost)
     _ = try await api.download(.get("x.gz"), to: file).value
     #expect(try Data(contentsOf: file) == gzip)
@@ -80,7 +81,10 @@ import Testing
     let server = try serve()
     let api = client(for: server.url) {
       $0.decodesBrotliAndZstd = usesLibcurl
-      if isRebuilt { ($0.interceptors, $0.networkInterceptors) = ([Rebuilding()], [Rebuilding()]) }
+      if isRebuilt {
+        $0.interceptors = [Rebuilding()]
+        $0.networkInterceptors = [Rebuilding()]
+      }
     }
     for _ in 1...2 {
       #expect(try await api.request(raw(.get("a"))).value.data == gzip)
@@ -97,7 +101,8 @@ import Testing
   @Test(arguments: [CachePolicy.useProtocolCachePolicy, .cacheFirstNetworkIfNotFoundOrExpired])
   func theCacheKeepsRawAndDecodedBodiesApart(policy: CachePolicy) async throws {
     let server = try serve(["Cache-Control": "max-age=600"])
-    let (api, request) = (client(for: server.url), Request.get("a", cachePolicy: policy))
+    let api = client(for: server.url)
+    let request = Request.get("a", cachePolicy: policy)
     for _ in 1...2 {
       #expect(try await api.request(request).value.data == hello)
       #expect(try await api.request(raw(request)).value.data == gzip)
@@ -111,14 +116,16 @@ import Testing
       [.wait(for: gate), .data(gzip, headers: ["Content-Encoding": "gzip"])]
     }
     let api = client(for: server.url) { $0.mergesIdenticalRequests = true }
-    let (decoded, kept) = (api.request(.get("a")), api.request(raw(.get("a"))))
+    let decoded = api.request(.get("a"))
+    let kept = api.request(raw(.get("a")))
     _ = try await server.waitForRequests(2)
     gate.open()
     #expect(try await [decoded.value.data, kept.value.data] == [hello, gzip])
   }
 
   @Test func theChoiceIsStored() async throws {
-    let (rig, request) = (try OfflineRig(), Request.post("a", storePolicy: .durable))
+    let rig = try OfflineRig()
+    let request = Request.post("a", storePolicy: .durable)
     try await rig.fill([raw(request), request])
     #expect(try rig.store.pending().map(\.request.decompresses) == [false, true])
   }

@@ -59,7 +59,8 @@ import Testing
         return try await next.send(request)
       }
     }
-    let (folder, server) = (try TemporaryFolder(), try LoopbackServer { _ in .status(200) })
+    let folder = try TemporaryFolder()
+    let server = try LoopbackServer { _ in .status(200) }
     defer { folder.remove() }
     let file = try folder.write(Data(count: 100), to: "shrinks")
     let api = client(for: server.url) { $0.interceptors = [Shrinker(file: file)] }

@@ -23,7 +23,8 @@ import Testing
         ] + script)
       try await process.waitForOutput("listening")
       api = client(for: try #require(URL(string: "https://127.0.0.1:\(address.port)"))) {
-        ($0.tls.trustedCertificates, $0.mergesIdenticalRequests) = (authority.root.file, false)
+        $0.tls.trustedCertificates = authority.root.file
+        $0.mergesIdenticalRequests = false
         $0.httpVersion = .http2
         $0.maxConnectionAge = maxAge
       }
@@ -100,7 +101,8 @@ import Testing
   @Test(arguments: [Request.Method.post, .get])
   func nginxEndingItsConnectionsFailsNoRequestAndRepeatsNone(method: Request.Method) async throws {
     // As a proxy, nginx reads each body before it answers. libcurl 7 can lose a reply that comes earlier.
-    let (log, backend) = (try TemporaryFolder().file("log"), try await Nginx.shared().url)
+    let log = try TemporaryFolder().file("log")
+    let backend = try await Nginx.shared().url
     let nginx = try await Nginx(
       server:
         "keepalive_requests 200; location /n/ { access_log \(log.path); proxy_pass \(backend)/protocol?; }")
@@ -144,7 +146,8 @@ import Testing
   @Test func aConnectionThatAnswersOthersOutlivesATimeout() async throws {
     let peer = try await Peer(["ok", "hold", "hold"])
     _ = try await peer.get().value
-    let (slow, late) = (peer.get(), peer.get(timeout: 1))
+    let slow = peer.get()
+    let late = peer.get(timeout: 1)
     try await peer.process.waitForOutput("1 hold\n1 hold")
     for _ in 0..<100_000 where late.result == nil { _ = try await peer.get().value }
     #expect(try await kind(of: late) == .timedOut)

@@ -37,7 +37,8 @@ import Testing
   }
 
   @Test func aBacklogForOneHostDoesNotHoldUpAnother() async throws {
-    let (stuck, free) = (try LoopbackServer { _ in .stall }, try LoopbackServer { _ in .status(204) })
+    let stuck = try LoopbackServer { _ in .stall }
+    let free = try LoopbackServer { _ in .status(204) }
     let api = client(for: stuck.url) { $0.maxConnectionsPerHost = 2 }
     let backlog = when(settled: (0..<1500).map { api.request(.get("\($0)")) })
     #expect(try await api.request(.get(free.url)).timeout(60).value.statusCode == 204)

@@ -39,7 +39,8 @@ import Testing
 
   @Test(arguments: TransportUnderTest.all, [gzip, zlib, raw])
   func failsOnAStreamThatIsCutButNotOnAnEmptyOne(_ subject: TransportUnderTest, sample: String) async throws {
-    let (server, driver) = (try serve(sample, as: "deflate"), subject.make())
+    let server = try serve(sample, as: "deflate")
+    let driver = subject.make()
     for count in 0..<(Data(base64Encoded: sample)?.count ?? 0) {
       for limit in [nil, 100] {
         let error = try await driver.error(from: server.url.appending(path: "\(count)"), limit: limit)
@@ -114,7 +115,8 @@ import Testing
 
   @Test(arguments: TransportUnderTest.all)
   func limitsTheDecodedSize(_ subject: TransportUnderTest) async throws {
-    let (server, driver) = (try serve(Self.millionZerosGzippedTwice, as: "gzip, gzip"), subject.make())
+    let server = try serve(Self.millionZerosGzippedTwice, as: "gzip, gzip")
+    let driver = subject.make()
     #expect(try await driver.error(from: server.url, limit: 999_999)?.kind == .responseTooLarge)
     #expect(try await driver.send(to: server.url, limit: 1_000_000).body.collect().count == 1_000_000)
     server.stop()

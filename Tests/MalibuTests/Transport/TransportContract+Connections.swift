@@ -7,7 +7,8 @@ import Testing
 extension TransportContract {
   @Test(arguments: TransportUnderTest.all)
   func keepsAConnectionAlive(_ subject: TransportUnderTest) async throws {
-    let (server, driver) = (try LoopbackServer { _ in .text("hi") }, subject.make())
+    let server = try LoopbackServer { _ in .text("hi") }
+    let driver = subject.make()
     for _ in 0..<3 { try await driver.send(to: server.url) }
     #expect(server.requests.map(\.connection) == [1, 1, 1])
   }
@@ -35,7 +36,8 @@ extension TransportContract {
 
   @Test(arguments: TransportUnderTest.all)
   func tellsRefusedFromTimedOut(_ subject: TransportUnderTest) async throws {
-    let (port, driver) = (try LoopbackServer.ReservedPort(), subject.make())
+    let port = try LoopbackServer.ReservedPort()
+    let driver = subject.make()
     let refused = try await driver.error(.post, from: port.url)
     #expect(refused?.kind == .unreachable && refused?.wasSent == false)
     let server = try LoopbackServer(port: port.port) { _ in .stall }
@@ -53,7 +55,8 @@ extension TransportContract {
   @Test(arguments: TransportUnderTest.all, [nil, 10, 100_000] as [Int?])
   func neverSendsAPostTwice(_ subject: TransportUnderTest, size: Int?) async throws {
     for ending in [LoopbackServer.Reply.close, .reset] {
-      let (server, driver) = (try LoopbackServer(replies: [.text("hi"), ending]), subject.make())
+      let server = try LoopbackServer(replies: [.text("hi"), ending])
+      let driver = subject.make()
       try await driver.send(to: server.url)
       let error = try await driver.error(.post, from: server.url, body: size.map(Data.init(count:)))
       #expect(error?.kind == .connectionLost && error?.wasSent == true)
@@ -72,7 +75,8 @@ extension TransportContract {
 
   @Test(arguments: TransportUnderTest.all)
   func remembersTheFirstSendWhenTheSecondIsRefused(_ subject: TransportUnderTest) async throws {
-    let (port, driver) = (try LoopbackServer.ReservedPort(), subject.make())
+    let port = try LoopbackServer.ReservedPort()
+    let driver = subject.make()
     let server = try LoopbackServer(port: port.port, replies: [.text("hi"), .stall])
     try await driver.send(to: port.url)
     async let error = driver.error(.put, from: port.url, body: Data(count: 100_000))
@@ -83,7 +87,8 @@ extension TransportContract {
 
   @Test(arguments: TransportUnderTest.all)
   func postsAfterTheServerClosedAnIdleConnection(_ subject: TransportUnderTest) async throws {
-    let (server, driver) = (try LoopbackServer { _ in .text("hi") }, subject.make())
+    let server = try LoopbackServer { _ in .text("hi") }
+    let driver = subject.make()
     for _ in 0..<10 {
       try await driver.send(.post, to: server.url)
       server.closeIdleConnections()
@@ -97,7 +102,8 @@ extension TransportContract {
     let overlong: LoopbackServer.Reply = [
       .data(Data(count: 20_000)), .raw("HTTP/1.1 408 Request Timeout\r\nContent-Length: 4\r\n\r\nlate"),
     ]
-    let (server, driver) = (try LoopbackServer(replies: [overlong, .text("next")]), subject.make())
+    let server = try LoopbackServer(replies: [overlong, .text("next")])
+    let driver = subject.make()
     try await driver.send(to: server.url)
     #expect(try await driver.text(method, from: server.url) == "next")
     #expect(server.requests.map(\.connection) == [1, 2])

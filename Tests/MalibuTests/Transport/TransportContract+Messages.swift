@@ -11,9 +11,9 @@ extension TransportContract {
 
   @Test(arguments: TransportUnderTest.all, [0, 5, 65_536, 65_537, 1_200_000])
   func sendsABodyWithItsLength(_ subject: TransportUnderTest, size: Int) async throws {
-    let (server, driver, body) = (
-      try LoopbackServer { _ in .status(204) }, subject.make(), Self.pattern(size)
-    )
+    let server = try LoopbackServer { _ in .status(204) }
+    let driver = subject.make()
+    let body = Self.pattern(size)
     let file = try TemporaryFolder().write(body, to: "body")
     try await driver.send(.post, to: server.url, body: size == 0 ? nil : body)
     let api = Networking<Request>(sessionConfiguration: .ephemeral, transport: driver.transport)
@@ -60,7 +60,8 @@ extension TransportContract {
       "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhe\r\n3\r\nllo\r\n0\r\nX: y\r\n\r\n",
     ])
   func failsOnAReplyThatIsCutAnywhere(_ subject: TransportUnderTest, whole: String) async throws {
-    let (bytes, driver) = (Data(whole.utf8), subject.make())
+    let bytes = Data(whole.utf8)
+    let driver = subject.make()
     let server = try LoopbackServer { [.raw(bytes.prefix(Int($0.path.dropFirst()) ?? 0)), .close] }
     // libcurl does not miss the very last line feed of a chunked body, by which time all of it has arrived.
     for count in 0...bytes.count where count != bytes.count - 1 || !whole.contains("chunked") {

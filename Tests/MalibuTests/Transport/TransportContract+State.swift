@@ -13,9 +13,8 @@ extension TransportContract {
       "Location": "/next", "Set-Cookie": "a=1", "Cache-Control": "max-age=600",
       "WWW-Authenticate": "Basic realm=\"a\"",
     ]
-    let (server, driver) = (
-      try LoopbackServer { _ in .text("hi", status: status, headers: headers) }, subject.make()
-    )
+    let server = try LoopbackServer { _ in .text("hi", status: status, headers: headers) }
+    let driver = subject.make()
     for _ in 0..<2 {
       let reply = try await driver.send(to: server.url)
       #expect(reply.statusCode == status && reply.headers["Set-Cookie"] == "a=1")

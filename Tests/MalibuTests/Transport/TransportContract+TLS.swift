@@ -16,7 +16,8 @@ extension TransportContract {
 
     @Test(arguments: TransportUnderTest.all)
     func refusesABadCertificate(_ subject: TransportUnderTest) async throws {
-      let (authority, good) = (try await CertificateAuthority.shared(), try await Nginx.shared())
+      let authority = try await CertificateAuthority.shared()
+      let good = try await Nginx.shared()
       let expired = try await Nginx(certificate: authority.issue(isExpired: true))
       let misnamed = try await Nginx(certificate: authority.issue(names: ["DNS:other.test"]))
       let cases: [(Nginx, URL?)] = [

@@ -48,9 +48,8 @@ import Testing
     }
 
     @Test func lookupsThatHangStallNoOtherHostAndOneThatFailsIsNotRemembered() async throws {
-      let (server, resolver) = (
-        try LoopbackServer { _ in .status(204) }, try TemporaryFolder().file("lookups.so")
-      )
+      let server = try LoopbackServer { _ in .status(204) }
+      let resolver = try TemporaryFolder().file("lookups.so")
       try await ChildProcess.output(
         of: Executable.installed("clang"),
         ["-shared", "-fPIC", "-o", resolver.path, fixture("../Tests/Peers/lookups.c").path, "-ldl"])

@@ -74,14 +74,16 @@ import Testing
   }
 
   @Test func aHandshakeThatEndsAfterItsCallerHasLeftIsClosed() async throws {
-    let (code, kept) = (Promise<WebSocket.CloseCode?>(), Locked<PreparedRequest?>(nil))
+    let code = Promise<WebSocket.CloseCode?>()
+    let kept = Locked<PreparedRequest?>(nil)
     let server = try LoopbackServer { _ in
       .webSocket { peer in
         _ = try peer.receive()
         code.resolve(peer.closeCode)
       }
     }
-    let (answered, left) = (Promise<Void>(), Promise<Void>())
+    let answered = Promise<Void>()
+    let left = Promise<Void>()
     let late = Intercepting { request, next in
       kept.withLock { $0 = request }
       let reply = try await next.send(request)
@@ -100,7 +102,8 @@ import Testing
   }
 
   @Test func cancellingAllReachesASocketAtAnyMomentOfItsOpening() async throws {
-    let (current, spins) = (Locked<Networking<Request>?>(nil), Locked(0))
+    let current = Locked<Networking<Request>?>(nil)
+    let spins = Locked(0)
     defer { current.withLock { $0 = nil } }
     let server = try LoopbackServer { _ in
       .webSocket { peer in

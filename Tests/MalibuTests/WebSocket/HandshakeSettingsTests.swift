@@ -78,7 +78,10 @@ import Testing
       request.headers["Upgrade"] == nil
         ? .text("page", headers: ["Cache-Control": "max-age=600"]) : .webSocket { try $0.send(.text("hi")) }
     }
-    let api = client(for: server.url) { ($0.mergesIdenticalRequests, $0.cache) = (true, MemoryCache()) }
+    let api = client(for: server.url) {
+      $0.mergesIdenticalRequests = true
+      $0.cache = MemoryCache()
+    }
     _ = try await api.request(.get("a")).value
     async let first = api.webSocket(.get("a")).receive()
     async let second = api.webSocket(.get("a")).receive()
@@ -102,7 +105,8 @@ import Testing
     let url = try #require(URL(string: "wss://localhost:\(down.port)"))
     func api(pin: String) -> Networking<Request> {
       client(for: url) {
-        ($0.proxy, $0.tls.trustedCertificates) = (.unixSocket(path), nginx.trustedCertificates)
+        $0.proxy = .unixSocket(path)
+        $0.tls.trustedCertificates = nginx.trustedCertificates
         $0.tls.pins = ["localhost": [pin]]
       }
     }
@@ -116,7 +120,8 @@ import Testing
   /// In TLS 1.3 the server's alert comes after the client has finished connecting.
   @Test(.enabled(if: Nginx.isAvailable, "openssl is not installed"))
   func aMissingClientCertificateIsATLSFailure() async throws {
-    let (authority, address) = (try await CertificateAuthority.shared(), try LoopbackServer.ReservedPort())
+    let authority = try await CertificateAuthority.shared()
+    let address = try LoopbackServer.ReservedPort()
     let own = try await authority.issue()
     let server = try ChildProcess(
       Executable.installed("openssl"),

@@ -141,7 +141,8 @@ struct RealPeerTests {
 
   @Test(arguments: [false, true]) func aMessageOverTheLimitClosesWith1009(compresses: Bool) async throws {
     let socket = try await open("limit-\(compresses)") {
-      ($0.webSocket.maxMessageSize, $0.webSocket.compresses) = (1000, compresses)
+      $0.webSocket.maxMessageSize = 1000
+      $0.webSocket.compresses = compresses
     }
     let half = String(repeating: "x", count: 600)
     await #expect(throws: NetworkError.self) {
@@ -173,7 +174,8 @@ struct RealPeerTests {
     let address = try url(offersHTTP2 ? nginx.http2Url : nginx.httpsUrl, scheme: "wss")
     func open(pin: String) async throws -> WebSocket {
       try await self.open(at: address) {
-        ($0.tls.trustedCertificates, $0.tls.pins) = (nginx.trustedCertificates, ["127.0.0.1": [pin]])
+        $0.tls.trustedCertificates = nginx.trustedCertificates
+        $0.tls.pins = ["127.0.0.1": [pin]]
       }
     }
     try await converse(on: open(pin: nginx.certificate.pin()))
@@ -200,7 +202,8 @@ struct RealPeerTests {
     .enabled(if: Nginx.isAvailable && Proxy.isAvailable, "nginx or tinyproxy is not installed"),
     arguments: ["ws", "wss"])
   func throughAProxy(scheme: String) async throws {
-    let (nginx, proxy) = (try await Self.front.value, try await Proxy.http("BasicAuth ann hunter2"))
+    let nginx = try await Self.front.value
+    let proxy = try await Proxy.http("BasicAuth ann hunter2")
     let address = try url(scheme == "ws" ? peer.address.url : nginx.http2Url, scheme: scheme)
     let socket = try await open(at: address) {
       $0.proxy = .server(proxy.authority, credential: Credential(username: "ann", password: "hunter2"))

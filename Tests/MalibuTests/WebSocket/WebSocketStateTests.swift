@@ -33,7 +33,8 @@ import Testing
 
     /// The events in at most `limit` writes.
     mutating func written(limit: Int = 1000) throws -> [FrameDecoder.Event] {
-      var (events, time) = ([FrameDecoder.Event](), now)
+      var events = [FrameDecoder.Event]()
+      var time = now
       for _ in 0..<limit {
         guard let bytes = state.nextOutput(now: time) else { break }
         try bytes.withUnsafeBytes { all in

@@ -49,7 +49,8 @@ import Testing
   }
 
   @Test func anUnreadSocketHoldsTheServerBack() async throws {
-    let (sent, size) = (Locked(0), 256 << 10)
+    let sent = Locked(0)
+    let size = 256 << 10
     let (socket, server) = try await open { peer in
       for _ in 0..<400 {
         try peer.send(.data(Data(count: size)))
@@ -57,7 +58,8 @@ import Testing
       }
     }
     defer { server.stop() }
-    var (read, lead) = (0, 0)
+    var read = 0
+    var lead = 0
     for try await _ in socket.messages {
       read += 1
       // A whole request to another server is much slower than this one's writes.
@@ -72,7 +74,8 @@ import Testing
   }
 
   @Test func aSendWaitsForRoomAndCanBeCancelledWithoutATrace() async throws {
-    let (mayRead, sizes) = (DispatchSemaphore(value: 0), Promise<[Int]>())
+    let mayRead = DispatchSemaphore(value: 0)
+    let sizes = Promise<[Int]>()
     let (socket, server) = try await open { peer in
       mayRead.wait()
       var seen: [Int] = []

@@ -32,7 +32,9 @@ import Testing
   {
     let rig = try ScriptRig()
     defer { rig.remove() }
-    var (promised, kills, sendersKilled) = (migrates ? try fillInFormatOne(rig) : [], 0, 0)
+    var promised = migrates ? try fillInFormatOne(rig) : []
+    var kills = 0
+    var sendersKilled = 0
     for round in 1...killCount * 10 where kills < killCount {
       let steps = try #require(["pause store=1000", "store=1000", "replay"].randomElement(using: &random))
       // A count of operations reaches the start of a life on any machine, and a time reaches between them.
@@ -44,7 +46,8 @@ import Testing
       #expect(!outcome.output.contains("refused"))
       promised += outcome.stored
       if outcome.status != 0 {
-        (kills, sendersKilled) = (kills + 1, sendersKilled + (steps.hasPrefix("pause") ? 0 : 1))
+        kills = kills + 1
+        sendersKilled = sendersKilled + (steps.hasPrefix("pause") ? 0 : 1)
       }
     }
     // On a busy machine every probe may die before its first store; this one proves that the store still works.
@@ -108,7 +111,8 @@ import Testing
   }
 
   @Test func replaysInSeveralProcessesSendEachEntryOnce() async throws {
-    let (folder, server) = (try TemporaryFolder(), try LoopbackServer { _ in .status(204) })
+    let folder = try TemporaryFolder()
+    let server = try LoopbackServer { _ in .status(204) }
     defer { folder.remove() }
     _ = try await probe("store", folder, server.url, "count=150")
     async let first = probe("replay", folder, server.url)
@@ -119,7 +123,8 @@ import Testing
   }
 
   @Test func processesThatCreateOneStoreTogetherAllSucceed() async throws {
-    let (folder, server) = (try TemporaryFolder(), try LoopbackServer { _ in .status(204) })
+    let folder = try TemporaryFolder()
+    let server = try LoopbackServer { _ in .status(204) }
     defer { folder.remove() }
     async let first = probe("store", folder, server.url, "first=0", "count=30")
     async let second = probe("store", folder, server.url, "first=100", "count=30")
@@ -130,7 +135,8 @@ import Testing
   }
 
   @Test func aKilledReplayerBlocksNobody() async throws {
-    let (folder, server) = (try TemporaryFolder(), try LoopbackServer(replies: [.stall, .status(204)]))
+    let folder = try TemporaryFolder()
+    let server = try LoopbackServer(replies: [.stall, .status(204)])
     defer { folder.remove() }
     _ = try await probe("store", folder, server.url)
     let stuck = try ChildProcess(
@@ -162,7 +168,8 @@ import Testing
   }
 
   @Test func aDiskThatTakesNoMoreRefusesTheWriteAndKeepsTheOthers() async throws {
-    let (folder, server) = (try TemporaryFolder(), try LoopbackServer { _ in .status(204) })
+    let folder = try TemporaryFolder()
+    let server = try LoopbackServer { _ in .status(204) }
     defer { folder.remove() }
     let output = try await probe("store", folder, server.url, "count=1000", "file-limit=200000").output
     #expect(output.contains("refused storage") && !numbers(storedIn: output).isEmpty)
@@ -171,7 +178,8 @@ import Testing
   }
 
   @Test func aReadOnlyFolderRefusesTheWrite() async throws {
-    let (folder, port) = (try TemporaryFolder(), try LoopbackServer.ReservedPort())
+    let folder = try TemporaryFolder()
+    let port = try LoopbackServer.ReservedPort()
     defer { folder.remove() }
     chmod(folder.path, 0o555)
     let output = try await probe("store", folder, port.url, "unprivileged=1").output

@@ -60,7 +60,8 @@ struct DiskModel {
   init(honoursFlush: @escaping (String, Bool) -> Bool = { _, _ in true }) { self.honoursFlush = honoursFlush }
 
   static func operations(in log: URL) throws -> [Operation] {
-    var (rest, operations) = (try Data(contentsOf: log)[...], [Operation]())
+    var rest = try Data(contentsOf: log)[...]
+    var operations = [Operation]()
     while let end = rest.firstIndex(of: 0x0A) {
       let fields = String(decoding: rest[..<end], as: UTF8.self).split(separator: " ")
       let numbers = fields.compactMap { Int($0) }
@@ -89,7 +90,8 @@ struct DiskModel {
     let index = nodesByInode[operation.inode] ?? 0
     switch operation.kind {
     case .create, .mkdir:
-      (nodesByInode[operation.inode], nodesByPath[operation.text]) = (nodes.count, nodes.count)
+      nodesByInode[operation.inode] = nodes.count
+      nodesByPath[operation.text] = nodes.count
       name(operation.text, node: nodes.count)
       nodes.append(Node(path: operation.text, isFolder: operation.kind == .mkdir))
     case .remove: name(operation.text, node: nil)

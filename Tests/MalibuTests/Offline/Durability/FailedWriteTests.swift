@@ -45,7 +45,8 @@ import Testing
     #expect(try rig.pending == ["a", "b"])
 
     // A copy has only what is on disk, whatever files the first client still has open.
-    let (copy, server) = (try TemporaryFolder(), try rig.serve())
+    let copy = try TemporaryFolder()
+    let server = try rig.serve()
     copy.remove()
     try FileManager.default.copyItem(at: rig.folder.url, to: copy.url)
     #expect(try await client(for: rig.port.url, in: copy).replay().value.damaged.isEmpty)
@@ -55,7 +56,8 @@ import Testing
 
   @Test(arguments: [false, true])
   func waitingPromisesLearnThatTheirRequestsWereDeleted(isCreatedAgain: Bool) async throws {
-    let (rig, queued) = (try OfflineRig(), DispatchSemaphore(value: 0))
+    let rig = try OfflineRig()
+    let queued = DispatchSemaphore(value: 0)
     let server = try rig.serve { _ in
       _ = queued.wait(timeout: .now() + 60)
       return .status(503)

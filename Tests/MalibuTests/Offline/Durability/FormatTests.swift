@@ -96,7 +96,8 @@ import Testing
 
     store.isPaused = true
     var title = Request.put("new-title")
-    (title.delivery.lane, title.delivery.supersedes) = ("title", "text")
+    title.delivery.lane = "title"
+    title.delivery.supersedes = "text"
     try await api.enqueue(title)
     clock.advance(by: 61)
     store.isPaused = false
@@ -160,7 +161,8 @@ import Testing
     let folder = try TemporaryFolder()
     defer { folder.remove() }
     var settings = SessionConfiguration.ephemeral
-    (settings.directory, settings.name) = (folder.url, "account 7")
+    settings.directory = folder.url
+    settings.name = "account 7"
     let api = Networking<Request>(sessionConfiguration: settings, transport: Recorder())
     _ = try await api.request(.post("http://127.0.0.1/a", storePolicy: .durable)).value
     #expect(

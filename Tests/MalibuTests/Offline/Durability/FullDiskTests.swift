@@ -66,7 +66,8 @@ import Testing
     let rig = try ScriptRig()
     defer { rig.remove() }
     let load = fileLimit.isEmpty ? "repeats=1000000 store=3 repeats=700 store=1500" : "store=5000"
-    let (fill, empty) = ("pause \(fileLimit) \(load)", "disk_fill remove=3 count remove-all count")
+    let fill = "pause \(fileLimit) \(load)"
+    let empty = "disk_fill remove=3 count remove-all count"
     let first = try await rig.run(restarts ? fill + " kill" : "\(fill) \(empty)")
     let last = restarts ? try await rig.run("pause \(fileLimit) \(empty)") : first
     #expect(last.remarks.suffix(2) == ["pending \(first.stored.count - 3)", "pending 0"])

@@ -12,7 +12,9 @@ struct Ledger {
     var isAccepted: Bool = true
 
     init(_ request: LoopbackServer.Request) {
-      (lane, key, body) = (request.path, request.headers["Idempotency-Key"], request.body)
+      lane = request.path
+      key = request.headers["Idempotency-Key"]
+      body = request.body
       numbers = body.split(separator: 0x0A).map { line in
         let fields = line.dropFirst().prefix(24).split(separator: UInt8(ascii: ",")).prefix(2)
           .compactMap { Int(String(decoding: $0, as: UTF8.self)) }

@@ -26,7 +26,8 @@ import Testing
   }
 
   private func record(_ lives: [String]) async throws -> Recording {
-    let (isRecording, refused) = (Locked(true), Locked<Set<Int>>([]))
+    let isRecording = Locked(true)
+    let refused = Locked<Set<Int>>([])
     let rig = try ScriptRig { request in
       guard isRecording.value, request.number % 6 == 4 else { return .status(204) }
       refused.withLock { _ = $0.insert(request.number) }
@@ -50,7 +51,10 @@ import Testing
   private func faults(in recording: Recording, on disk: DiskModel = DiskModel(), at points: [Int])
     async throws -> [String]
   {
-    var (disk, before, promised, done) = (disk, Ledger([]), [Int](), 0)
+    var disk = disk
+    var before = Ledger([])
+    var promised = [Int]()
+    var done = 0
     var random = SeededGenerator(seed: Self.seed)
     let server = recording.rig.server
     for (count, point) in points.sorted().enumerated() {
@@ -78,7 +82,8 @@ import Testing
   private func replay(_ folder: URL, to server: LoopbackServer) async -> [String] {
     let store = SQLiteRequestStore(folder: folder)
     let api = client(for: server.url) {
-      ($0.offline.store, $0.offline.batching["small"]) = (store, .jsonLines(maxCount: 4))
+      $0.offline.store = store
+      $0.offline.batching["small"] = .jsonLines(maxCount: 4)
     }
     do {
       let check = try store.inspect { try $0.query("PRAGMA integrity_check") { $0.text(0) } } ?? []
@@ -148,7 +153,8 @@ import Testing
   @Test func theRecordingHasEveryChangeToTheDisk() async throws {
     let recording = try await record(Self.lives)
     defer { recording.rig.remove() }
-    var (disk, random) = (DiskModel(), SeededGenerator(seed: 1))
+    var disk = DiskModel()
+    var random = SeededGenerator(seed: 1)
     for operation in recording.operations { disk.apply(operation) }
     let image = recording.rig.folder.file("image")
     try disk.write(to: image, survival: 1, using: &random)

@@ -20,7 +20,8 @@ struct ScriptRig {
   let disk: URL
 
   init(handler: @escaping LoopbackServer.Handler = { _ in .status(204) }) throws {
-    (folder, server) = (try TemporaryFolder(), try LoopbackServer(handler: handler))
+    folder = try TemporaryFolder()
+    server = try LoopbackServer(handler: handler)
     disk = folder.url.resolvingSymlinksInPath().appendingPathComponent("disk")
     try FileManager.default.createDirectory(at: disk, withIntermediateDirectories: false)
   }

@@ -21,7 +21,9 @@ import Testing
     -> Networking<Request>
   {
     var settings = preset
-    (settings.name, settings.directory, settings.baseUrl) = ("probe", folder.file("data"), server.url)
+    settings.name = "probe"
+    settings.directory = folder.file("data")
+    settings.baseUrl = server.url
     return Networking(sessionConfiguration: settings)
   }
 
@@ -91,7 +93,8 @@ import Testing
 
   @Test func aRunningTransferCannotBeTakenAndCancellingForgetsIt() async throws {
     let server = try LoopbackServer(replies: [.status(503), .stall])
-    let (api, other) = (launch(server), launch(server))
+    let api = launch(server)
+    let other = launch(server)
     _ = try await failure(of: api.download(.get("dump")))
     let transfer = try #require(try api.unfinishedTransfers().first)
     let running = api.continueTransfer(transfer)
@@ -178,7 +181,8 @@ import Testing
     let transfers = try api.unfinishedTransfers()
     try #require(transfers.map(\.destination?.path) == ["/tmp/library/dump", nil])
     #expect(transfers.allSatisfy { $0.signIn == nil })
-    let (download, upload) = (transfers[0].request, transfers[1].request)
+    let download = transfers[0].request
+    let upload = transfers[1].request
     #expect(download.method == .get && download.resource == "dump")
     #expect(download.parameters["year"] as? Int == 1965)
     #expect(upload.method == .post && upload.resource == "texts" && upload.headers == ["X-Shelf": "3"])

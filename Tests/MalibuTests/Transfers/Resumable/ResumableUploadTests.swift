@@ -48,7 +48,8 @@ import Testing
 
   @Test func progressCountsTheWholeFile() async throws {
     try await rig.interrupt()
-    let (api, seen) = (rig.launch(), Locked<[TransferProgress]>([]))
+    let api = rig.launch()
+    let seen = Locked<[TransferProgress]>([])
     api.suspend()
     let upload = api.request(rig.request).onProgress { progress in seen.withLock { $0.append(progress) } }
     api.resume()
@@ -60,7 +61,10 @@ import Testing
   func itWaitsAndAsksForTheOffsetWithoutAPolicy(status: Int) async throws {
     let clock = ManualClock()
     tus.answer([3: .status(status, headers: ["Retry-After": "7"])])
-    let upload = rig.launch { ($0.clock, $0.retryPolicy) = (clock, nil) }.request(rig.request)
+    let upload = rig.launch {
+      $0.clock = clock
+      $0.retryPolicy = nil
+    }.request(rig.request)
     #expect(try await clock.waitForSleep() == 7 && tus.requests.count == 3)
     clock.advance(by: 7)
     #expect(try await upload.value.isSuccess && tus.texts == [UploadRig.text])
@@ -85,7 +89,10 @@ import Testing
       keep(2)
       return .status(503, headers: ["Retry-After": "7"])
     }
-    let upload = rig.launch { ($0.clock, $0.retryPolicy) = (clock, RetryPolicy(count: 0)) }.request(
+    let upload = rig.launch {
+      $0.clock = clock
+      $0.retryPolicy = RetryPolicy(count: 0)
+    }.request(
       rig.request)
     clock.advance(by: try await clock.waitForSleep())
     #expect(try await upload.value.isSuccess && tus.log == "POST PATCH@0 HEAD PATCH@2 PATCH@6")
@@ -144,8 +151,11 @@ import Testing
   @Test func theDeadlineCoversAllRequests() async throws {
     let clock = ManualClock()
     tus.answer([3: .stall])
-    let upload = rig.launch { ($0.clock, $0.retryPolicy) = (clock, RetryPolicy(count: 1, deadline: 60)) }
-      .request(rig.request)
+    let upload = rig.launch {
+      $0.clock = clock
+      $0.retryPolicy = RetryPolicy(count: 1, deadline: 60)
+    }
+    .request(rig.request)
     try await tus.server.waitForRequests(3)
     clock.advance(by: try await clock.waitForSleep())
     #expect(try await kind(of: upload) == .timedOut && rig.records.count == 1)

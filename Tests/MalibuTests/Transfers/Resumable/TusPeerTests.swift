@@ -13,7 +13,8 @@ struct TusPeerTests {
   private let server: ChildProcess
 
   init() async throws {
-    (folder, port) = (try TemporaryFolder(), try LoopbackServer.ReservedPort())
+    folder = try TemporaryFolder()
+    port = try LoopbackServer.ReservedPort()
     server = try ChildProcess(
       PythonPeers.program("resumable-upload"),
       ["serve", "--host", "127.0.0.1", "--port", "\(port.port)", "--log-level", "ERROR"], in: folder.url)
@@ -53,7 +54,8 @@ struct TusPeerTests {
   @Test func twentyCutsAndFiveKillsCostUnderATenth() async throws {
     defer { folder.remove() }
     let mebibytes = Environment.value(of: "MALIBU_UPLOAD_MIB").flatMap { Int($0) }
-    let (size, file) = ((mebibytes ?? 16) << 20, folder.file("film.bin"))
+    let size = (mebibytes ?? 16) << 20
+    let file = folder.file("film.bin")
     try await ChildProcess.output(
       of: Executable.installed("sh"), ["-c", "head -c \(size) /dev/urandom > film.bin"], in: folder.url)
     let front = try LoopbackServer.ReservedPort()
@@ -63,7 +65,8 @@ struct TusPeerTests {
       [PythonPeers.script("relay.py"), "\(front.port)", "\(port.port)"] + faults)
     try await relay.waitUntilListening(on: [front])
 
-    var (peak, output) = (0, "")
+    var peak = 0
+    var output = ""
     for launch in 1...6 {
       let child = try ChildProcess(
         Executable.built("Probe"),

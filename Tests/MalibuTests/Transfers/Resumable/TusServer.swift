@@ -65,7 +65,8 @@ struct UploadRig: Sendable {
   let tus: TusServer
 
   init(locationPrefix: String = "") throws {
-    (folder, tus) = (try TemporaryFolder(), try TusServer(locationPrefix: locationPrefix))
+    folder = try TemporaryFolder()
+    tus = try TusServer(locationPrefix: locationPrefix)
     file = try folder.write(Self.text, to: "film.bin")
   }
 
@@ -86,7 +87,9 @@ struct UploadRig: Sendable {
     configure: (inout SessionConfiguration) -> Void = { _ in }
   ) -> Networking<Request> {
     var settings = preset
-    (settings.name, settings.directory, settings.baseUrl) = ("probe", dataFolder, tus.server.url)
+    settings.name = "probe"
+    settings.directory = dataFolder
+    settings.baseUrl = tus.server.url
     settings.retryPolicy = RetryPolicy(count: 2, backoff: Backoff(initial: 0, maximum: 0))
     configure(&settings)
     return Networking(sessionConfiguration: settings, sessionDelegate: delegate, transport: transport)

@@ -7,7 +7,8 @@ import Testing
 /// Where an upload's requests may go, and with which credentials.
 @Suite(.timeLimit(.minutes(3))) struct UploadAddressTests {
   @Test func eachRequestIsSignedAfresh() async throws {
-    let (rig, count) = (try UploadRig(), Locked(0))
+    let rig = try UploadRig()
+    let count = Locked(0)
     rig.tus.answer([3: .status(401)])
     let signer = Intercepting(editing: { request in
       count.withLock { $0 += 1 }
@@ -22,7 +23,8 @@ import Testing
   }
 
   @Test func aTokenThatIsSetMeanwhileSignsTheNextChunk() async throws {
-    let (rig, gate) = (try UploadRig(), LoopbackServer.Gate())
+    let rig = try UploadRig()
+    let gate = LoopbackServer.Gate()
     rig.tus.interfere { request, keep in
       guard request.number == 2 else { return nil }
       keep(4)
@@ -47,9 +49,15 @@ import Testing
     let storage = try TusServer()
     storage.uploads.withLock { $0["/files/1"] = Data() }
     let rig = try UploadRig(locationPrefix: "http://ada:secret@127.0.0.1:\(storage.server.port)")
-    let signer = Intercepting(editing: { ($0.headers["X-Api-Key"], $0.headers["X-Tenant"]) = ("secret", "7") }
+    let signer = Intercepting(editing: {
+      $0.headers["X-Api-Key"] = "secret"
+      $0.headers["X-Tenant"] = "7"
+    }
     )
-    let api = rig.launch { ($0.headers, $0.interceptors) = (["X-Shelf": "secret"], [signer]) }
+    let api = rig.launch {
+      $0.headers = ["X-Shelf": "secret"]
+      $0.interceptors = [signer]
+    }
     api.preProcessRequest = {
       var request = $0
       request.setValue("secret", forHTTPHeaderField: "X-Hmac")
@@ -76,7 +84,8 @@ import Testing
       guard let url = URL(string: "\(request.url)?trace=1"),
         var built = try? PreparedRequest(method: request.method, url: url)
       else { return }
-      (built.headers, built.body) = (request.headers, request.body)
+      built.headers = request.headers
+      built.body = request.body
       request = built
     })
     let signer = Intercepting(editing: { $0.headers["X-Api-Key"] = "secret" })
@@ -98,7 +107,8 @@ import Testing
   func anotherOriginNeedsTheConsentThatARedirectDoes(consent: (client: Bool, delegate: Bool), isForeign: Bool)
     async throws
   {
-    let (storage, delegate) = (try TusServer(), Gatekeeper(allows: consent.delegate))
+    let storage = try TusServer()
+    let delegate = Gatekeeper(allows: consent.delegate)
     storage.uploads.withLock { $0["/files/1"] = Data() }
     let rig = try UploadRig(locationPrefix: isForeign ? storage.server.url.absoluteString : "")
     let api = rig.launch(delegate: delegate) { $0.followsRedirects = consent.client }
@@ -126,7 +136,8 @@ import Testing
           method: proposed.method, url: #require(URL(string: "\(proposed.url)?token=secret")))
       }
     }
-    let (storage, delegate) = (try TusServer(), Signer())
+    let storage = try TusServer()
+    let delegate = Signer()
     let rig = try UploadRig(locationPrefix: storage.server.url.absoluteString)
     #expect(try await kind(of: rig.launch(delegate: delegate).request(rig.request)) == .invalidResponse)
     #expect(try storage.requests.isEmpty && rig.records.isEmpty)

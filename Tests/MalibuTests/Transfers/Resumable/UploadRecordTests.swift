@@ -108,7 +108,8 @@ import Testing
   @Test func deletingTerminatesTheUpload() async throws {
     try await rig.interrupt()
     try FileManager.default.removeItem(at: rig.file)
-    let (api, deletion) = (rig.launch(), Request.deleteUpload(resumable: rig.file, to: "files"))
+    let api = rig.launch()
+    let deletion = Request.deleteUpload(resumable: rig.file, to: "files")
     tus.answer([4: .status(503)])
     #expect(try await api.request(deletion).value.statusCode == 503 && rig.records.count == 1)
     #expect(try await api.request(deletion).value.statusCode == 204 && rig.records.isEmpty)
