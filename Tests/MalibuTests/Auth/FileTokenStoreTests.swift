@@ -39,7 +39,7 @@ import Testing
     (#"{"version":3}"#, "format version 3"),
     (#"{"version":2,"token":{"accessToken":"secret","tokenType":"a","expiresAt":1773044130}}"#, "RFC 3339"),
     (#"{"version":1,"accessToken":"secret","tokenType":"Bearer"}"#, "the key token is missing"),
-    (#"{"version":1,"token":{"accessToken":"secret"}}"#, "the key token.tokenType is missing"),
+    (#"{"version":1,"token":{"refreshToken":"secret"}}"#, "the key token.accessToken is missing"),
     (#"{"version":1,"token":"secret"}"#, "at token:"),
   ])
   func anUnreadableFileIsAnErrorThatNamesTheCause(text: String, cause: String) throws {

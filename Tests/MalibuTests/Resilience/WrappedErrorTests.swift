@@ -154,7 +154,8 @@ import Testing
       if isNetworkInterceptor { $0.networkInterceptors = [failover] } else { $0.interceptors = [failover] }
       $0.retryPolicy = RetryPolicy(count: isNetworkInterceptor ? 2 : 0)
     }
-    let error = try await failure(of: api.request(write))
+    // A stored write has an idempotency key, and so may be retried.
+    let error = try await failure(of: api.request(isNetworkInterceptor ? .post("a") : write))
     #expect(error.kind == .unreachable && error.wasSent && !error.isStored)
     #expect(server.requests.count == 1)
     withExtendedLifetime(port) {}
