@@ -155,7 +155,8 @@ public final class OfflineStore: Sendable {
   /// Replays now, and again after each back-off, until nothing is pending or `timeout` seconds have passed.
   ///
   /// It returns early if waiting cannot help, as when the queue is paused or the rest is not due in that time.
-  /// The report's `remaining` says how many entries are left.
+  /// The report's `remaining` says how many entries are left. If a database server has not said that a second after
+  /// the time is up, it is the last known number, and without one this fails with `.storage`.
   @discardableResult
   public func drain(timeout: TimeInterval) async throws -> ReplayReport {
     try await outbox.replay(drainingFor: timeout).value
@@ -200,5 +201,7 @@ public final class OfflineStore: Sendable {
 
   /// Stops automatic replay, cancels the attempts that are under way, and returns once other processes can have
   /// their lanes. Call it before a process that shares its store exits.
+  ///
+  /// It also waits until each `.offline` request is stored or has had its attempt, so resume a suspended client first.
   public func stop() async { try? await outbox.stop().value }
 }

@@ -26,7 +26,7 @@ extension Outbox {
     request.storePolicy = .durable
     do {
       try request.checkPreconditions()
-      let submission = try accept(request, signIn: client?.signIns.first, trace: TraceContext.current)
+      let submission = try accept(request, signIn: client?.signIn, trace: TraceContext.current)
       return try withEntry(for: submission) { entry, _ in try entry.encoded() }
     } catch {
       throw error.about(encoder.subject(of: given))

@@ -11,6 +11,8 @@ package struct Submission: Sendable {
   let hasOwnKey: Bool
   let date: Date
   let trace: TraceContext?
+  /// The outbox's count when the request was made.
+  var cancellations: Int = 0
   /// Why the attempt before it was stored could not reach its server.
   package var failure: NetworkError?
   package var mayHaveArrived: Bool = false
@@ -45,7 +47,8 @@ extension Outbox {
     request.idempotencyKey = given.idempotencyKey ?? UUID.random().uuidString
     return Submission(
       request: request, lane: LaneKey(lane: request.delivery.lane, signIn: signIn),
-      hasOwnKey: given.idempotencyKey != nil, date: clock.now, trace: trace)
+      hasOwnKey: given.idempotencyKey != nil, date: clock.now, trace: trace,
+      cancellations: state.withLock { $0.cancellations })
   }
 
   /// Stores a request, and blocks until it is committed. `didStore` hears its id before any attempt begins.
@@ -235,7 +238,7 @@ extension Outbox {
     var admitted: Entry?
     // The waiter is known from within the transaction, since that may claim the entry or fail it.
     func forgetWaiter() { if let id = admitted.take()?.id { _ = state.withLock { $0.waiters.take(id) } } }
-    let cancellations = state.withLock { $0.cancellations }
+    let cancellations = submission.cancellations
     var job = Job(creates: true) { [self] transaction in
       forgetWaiter()
       var entry = new

@@ -31,6 +31,8 @@ package final class Outbox: Sendable {
     var lastFirstAttempt: Promise<Void>?
     /// How often everything was cancelled. A write from before the last time is stored, but starts nothing.
     var cancellations: Int = 0
+    /// How many of those times were a `stop()`.
+    var stops: Int = 0
 
     /// Whether lanes are tried again without anyone calling `replay()`.
     var replaysAutomatically: Bool {

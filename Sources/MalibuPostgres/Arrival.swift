@@ -72,7 +72,7 @@ package struct Arrival {
     let isPrintable = (columns.lane + columns.owner + columns.origin).utf8.allSatisfy {
       (0x20..<0x7f).contains($0)
     }
-    guard isPrintable, columns.lane.utf8.count <= 512, !columns.lane.hasPrefix("/"),
+    guard isPrintable, !columns.lane.hasPrefix("/"),
       (0...rest.count).contains(columns.notesSize)
     else { throw RequestArchive.Unreadable() }
     let content = Data(rest.dropFirst(columns.notesSize))

@@ -13,8 +13,9 @@ extension OfflineStore {
   /// The statement that stores `request` as `.durable`, for you to run in a transaction of your own.
   ///
   /// A worker sends the request once that commits, and never if it rolls back. The request's files are read now.
-  /// It does not use the database. But in a client's first 5 seconds it waits until the store has looked for the schema,
-  /// unless you have awaited ``PostgresRequestStore/migrate()``.
+  /// It does not use the database. But unless you have awaited ``PostgresRequestStore/migrate()``, it blocks until a
+  /// new client has found or made the schema: within that client's first 5 seconds, or in a task only within its first
+  /// second unless the schema was found missing.
   /// - Throws: `.invalidRequest` if the request could never be sent, or the store is no ``PostgresRequestStore``.
   public func statement(for request: Request) throws -> PostgresStatement {
     guard let store = outbox.store as? PostgresRequestStore else {

@@ -9,6 +9,8 @@ public final class PostgresRequestStore: SharedRequestStore {
   /// How long a call goes on trying for the queue's lock.
   private static let lockLimit: TimeInterval = 15
   private static let preparationLimit: TimeInterval = 5
+  /// How long a task waits to hear whether the schema is there.
+  private static let lookUpLimit: TimeInterval = 1
   /// How many dead rows are worth a vacuum.
   private static let vacuumInterval: Int = 50_000
 
@@ -18,8 +20,8 @@ public final class PostgresRequestStore: SharedRequestStore {
     var patience: TimeInterval = 5
     var deadRows: Int = 0
     var isVacuuming: Bool = false
-    /// Until when a statement waits for the schema, once its preparation has begun.
-    var preparationEnd: Instant?
+    var preparationStart: Instant?
+    var wasSchemaMissing: Bool = false
   }
 
   /// The queue's name. Queues with different names do not see each other.
@@ -123,8 +125,8 @@ public final class PostgresRequestStore: SharedRequestStore {
   /// Makes the schema on a thread of its own, which tries again until it succeeds or the store is released.
   package func prepare() {
     let isFirst = state.withLock { state in
-      guard state.preparationEnd == nil, !state.isMigrated else { return false }
-      state.preparationEnd = .now + Self.preparationLimit
+      guard state.preparationStart == nil, !state.isMigrated else { return false }
+      state.preparationStart = .now
       firstPreparation.enter()
       return true
     }
@@ -150,8 +152,14 @@ public final class PostgresRequestStore: SharedRequestStore {
   /// A statement runs on the caller's connection, which may work where the store's does not, and reports a missing
   /// schema itself. So a failure here is no reason to withhold it, or to make later callers wait.
   func awaitFirstPreparation() {
-    guard let end = state.withLock({ $0.isMigrated ? nil : $0.preparationEnd }) else { return }
-    _ = firstPreparation.wait(timeout: .now() + max(0, end - .now))
+    guard let start = state.withLock({ $0.isMigrated ? nil : $0.preparationStart }) else { return }
+    func wait(upTo limit: TimeInterval) {
+      _ = firstPreparation.wait(timeout: .now() + max(0, limit - (.now - start)))
+    }
+    wait(upTo: Self.lookUpLimit)
+    // Swift concurrency has few threads, so a task goes on waiting only if its statement would be sure to fail.
+    let isInTask = withUnsafeCurrentTask { $0 != nil }
+    if !isInTask || state.withLock({ $0.wasSchemaMissing }) { wait(upTo: Self.preparationLimit) }
   }
 
   /// Gives whether the schema is there.
@@ -175,7 +183,7 @@ public final class PostgresRequestStore: SharedRequestStore {
       do {
         return try pool.withSession { session in
           if migrating, !state.withLock({ $0.isMigrated }) {
-            try migrator.migrate(on: session)
+            try migrator.migrate(on: session) { state.withLock { $0.wasSchemaMissing = true } }
             if session.isInTransaction { try session.run([Query("ROLLBACK")]) }
             state.withLock { $0.isMigrated = true }
           }

@@ -276,10 +276,11 @@ extension RequestRecord {
   static let maxContentSize: Int = 128 << 20
 
   /// An index refuses a long row. That must not wait to show until a worker writes the entry's lane.
-  func checkFitsInPostgres() throws {
-    guard lane.owner.utf8.count <= 1024, origin.utf8.count <= 512 else {
+  package func checkFitsInPostgres() throws {
+    guard lane.name.utf8.count <= 512, lane.owner.utf8.count <= 1024, origin.utf8.count <= 512 else {
       throw NetworkError(
-        kind: .invalidRequest, reason: "its account or its host has too long a name for PostgreSQL to index")
+        kind: .invalidRequest, reason: "its lane, account or host has too long a name for PostgreSQL to index"
+      )
     }
     guard content?.count ?? 0 <= Self.maxContentSize else {
       throw NetworkError(kind: .invalidRequest, reason: "it is larger than this store's limit of 128 MiB")

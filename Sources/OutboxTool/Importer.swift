@@ -1,5 +1,6 @@
 import Foundation
 import Malibu
+import MalibuPostgres
 import MalibuStorage
 import OutboxExport
 
@@ -86,6 +87,11 @@ struct Importer {
           plan.conflicts.insert(record.id)
         }
         continue
+      }
+      do {
+        if store.outbox.isRemote { try record.checkFitsInPostgres() }
+      } catch {
+        throw ToolError("entry \(record.id) cannot go into this store: \(error.text); nothing was changed")
       }
       let sum = bytes.addingReportingOverflow(record.size)
       guard !sum.overflow else {

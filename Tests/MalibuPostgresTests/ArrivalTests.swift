@@ -188,6 +188,7 @@ import Testing
   @Test func aStatementKeepsItsOptionsAndItsSignIn() async throws {
     let producer = fleet.producer { $0.offline.batching["events"] = .jsonArray(maxCount: 4) }
     producer.offlineStore.account = "ada"
+    producer.authenticate(bearerToken: "a token that the worker never has")
     let parent = try await producer.enqueue(.write("parent", to: server, lane: "p"))
     var requests = ["old", "new", "batch", "batch"].map { Request.write($0, to: server) }
     for index in 0..<2 { requests[index].delivery.supersedes = "value" }
@@ -201,6 +202,19 @@ import Testing
     #expect(try await api.replay().value.remaining == 0)
     #expect(server.paths == ["/parent", "/new", "/batch"])
     #expect(server.requests.last?.text == #"[{"path":"batch"},{"path":"batch"}]"#)
+  }
+
+  @Test func aStatementHasTheOwnerThatEnqueueGives() async throws {
+    // Each client orders the set of its sign-ins in its own way.
+    for number in 0..<12 {
+      let producer = fleet.producer()
+      producer.authenticate(bearerToken: "token \(number)")
+      if number > 0 { producer.offlineStore.account = "ada" } else { producer.middleware = { $0.resolve() } }
+      try sql.run(producer.offlineStore.statement(for: .write("\(number)", to: server)))
+    }
+    let api = fleet.client()
+    api.offlineStore.account = "ada"
+    #expect(try await api.replay().value.delivered.count == 12)
   }
 
   @Test func expiryIsOnTheDatabasesClock() async throws {

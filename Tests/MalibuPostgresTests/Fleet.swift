@@ -20,11 +20,15 @@ struct Fleet {
 
   func store() -> PostgresRequestStore { PostgresRequestStore(url: url, queue: queue) }
 
-  func client(_ configure: (inout SessionConfiguration) -> Void = { _ in }) -> Networking<Request> {
+  func client(mode: NetworkingMode = .async, _ configure: (inout SessionConfiguration) -> Void = { _ in })
+    -> Networking<Request>
+  {
     var settings = SessionConfiguration.ephemeral
     settings.offline.store = store()
     configure(&settings)
-    let api = Networking<Request>(sessionConfiguration: settings)
+    let api = Networking<Request>(mode: mode, sessionConfiguration: settings)
+    // With the shared logger, each new client would silence those of other tests.
+    api.logger = NetworkLogger()
     api.logger.level = .none
     return api
   }

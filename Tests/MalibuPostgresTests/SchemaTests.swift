@@ -35,6 +35,21 @@ import Testing
     #expect(try store.totals().pending == 6)
   }
 
+  @Test func aTaskWaitsForASchemaThatIsBeingMade() async throws {
+    let fleet = try await Fleet(ownDatabase: true)
+    let sql = try SQLConnection(fleet.url)
+    try sql.run("SELECT pg_advisory_lock(\(Migrator.schemaLock), 0)")
+    let store = fleet.producer().offlineStore
+    let waiters =
+      "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'"
+    try await eventually { try !sql.run(waiters).isEmpty }
+    // Longer than a task waits for a database that says nothing.
+    let release = onThread { try sql.run("SELECT pg_advisory_unlock_all() FROM pg_sleep(1.1)") }
+    try SQLConnection(fleet.url).run(store.statement(for: .post("http://127.0.0.1/")))
+    _ = try await release.value
+    #expect(try store.totals().pending == 1)
+  }
+
   @Test func aStoreThatCouldNotMakeItTriesAgainByItself() async throws {
     let cluster = try await Postgres.shared()
     let name = "late_\(UInt64.random(in: .min ... .max))"

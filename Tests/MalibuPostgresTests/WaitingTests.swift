@@ -5,6 +5,8 @@ import PostgresSupport
 import TestSupport
 import Testing
 
+@testable import MalibuOutbox
+
 /// What callers do while the database does not answer. Holding a lock on its tables makes it hang.
 @Suite(.enabled(if: Postgres.isAvailable), .timeLimit(.minutes(3))) struct WaitingTests {
   /// More than Swift concurrency has threads.
@@ -33,6 +35,22 @@ import Testing
     var request = Request.write(path, to: server, lane: lane)
     request.storePolicy = policy
     return request
+  }
+
+  private func withDeadline(_ given: Request) -> Request {
+    var request = given
+    request.deadline = 5
+    return request
+  }
+
+  private func expectStoringGoesOn(_ reply: NetworkPromise, advancing clock: ManualClock) async throws {
+    try await eventually {
+      clock.advance(by: 1)
+      return reply.result != nil
+    }
+    let error = try await #require(throws: NetworkError.self) { try await reply.value }
+    #expect(error.kind == .timedOut && error.reason.contains("storing the request goes on"))
+    #expect(error.wasSent && !error.isStored)
   }
 
   @Test func noCallHoldsACooperativeThread() async throws {
@@ -112,6 +130,115 @@ import Testing
     }
     _ = try await storageError { _ = try await reply.value }
     try await eventually { lines.value.contains { $0.contains("/cancelled") } }
+  }
+
+  @Test func aTaskGetsItsStatementFromAClientThatCannotCheckTheSchema() async throws {
+    try sql.run("BEGIN")
+    try sql.run("LOCK TABLE malibu.version")
+    let store = fleet.producer().offlineStore
+    let patient = onThread { try store.statement(for: write("thread")) }
+    let statement = try store.statement(for: write("task"))
+    #expect(patient.result == nil)
+    try sql.run(statement)
+    try sql.run("COMMIT")
+    _ = try await patient.value
+    #expect(try await store.perform { try $0.totals().pending } == 1)
+  }
+
+  @Test(arguments: [NetworkingMode.async, .sync])
+  func stopStoresWhatWouldHaveGoneAtOnce(mode: NetworkingMode) async throws {
+    let api = fleet.client(mode: mode)
+    let stopped = try await whileHanging {
+      for path in ["a", "b"] { api.request(write(path, .offline, lane: path)) }
+      return api.offlineStore.outbox.stop()
+    }
+    try await stopped.value
+    #expect(try fleet.producer().offlineStore.totals().pending == 2 && server.requests.isEmpty)
+  }
+
+  @Test(arguments: [NetworkingMode.async, .sync], [StorePolicy.durable, .offline])
+  func aDeadlineEndsTheWaitAndStoringGoesOn(mode: NetworkingMode, policy: StorePolicy) async throws {
+    let clock = ManualClock()
+    let api = fleet.client(mode: mode) { $0.clock = clock }
+    try await whileHanging {
+      let reply = api.request(withDeadline(write("late", policy)))
+      try await expectStoringGoesOn(reply, advancing: clock)
+      #expect(try await api.request(.get("\(server.url)/next")).value.statusCode == 204)
+    }
+    #expect(try await server.waitForRequests(2).map(\.path) == ["/next", "/late"])
+  }
+
+  @Test(arguments: [false, true])
+  func aDeadlineEndsTheWaitToStoreAFailedAttempt(failsEarlier: Bool) async throws {
+    let clock = ManualClock()
+    let api = fleet.client { $0.clock = clock }
+    let gate = Promise<Promise<Void>>()
+    api.middleware = { gate.resolve($0) }
+    let reply = api.request(withDeadline(write("late", .offline)))
+    let middleware = try await gate.value
+    try await whileHanging {
+      if failsEarlier { middleware.reject(NetworkError(kind: .unreachable)) }
+      try await expectStoringGoesOn(reply, advancing: clock)
+    }
+    await api.offlineStore.stop()
+    #expect(try fleet.producer().offlineStore.totals().pending == 1)
+  }
+
+  @Test func aDrainEndsWithWhatIsKnown() async throws {
+    let api = fleet.producer()
+    try await api.enqueue(write("stored"))
+    #expect(try await api.replay().value.remaining == 1)
+    let new = fleet.client()
+    try await whileHanging {
+      api.request(write("waiting"))
+      async let report = api.offlineStore.drain(timeout: 0.01)
+      _ = try await storageError { try await new.offlineStore.drain(timeout: 0.01) }
+      let known = try await report
+      #expect(known.remaining == 2 && known.interruption?.kind == .timedOut)
+    }
+  }
+
+  @Test func whatWaitsForTheDatabaseIsLimited() async throws {
+    let api = fleet.client()
+    var large = write("large", .offline)
+    large.body = .data(Data(count: 32 << 20))
+    try await whileHanging {
+      let accepted = (0..<7).map { _ in api.request(large) }
+      let error = try await storageError { _ = try await api.request(large).value }
+      #expect(error.reason.contains("256 MiB") && accepted.allSatisfy { $0.result == nil })
+      api.cancelAllRequests()
+    }
+    #expect(try await api.offlineStore.perform { try $0.totals().pending } == 0)
+    let accepted = api.request(large)
+    #expect(accepted.result == nil)
+    accepted.cancel()
+
+    var counts = HandoverCounts()
+    #expect(throws: NetworkError.self) { for _ in 0...131_072 { try counts.begin(size: 0) } }
+    #expect(counts.waiting == 131_072)
+  }
+
+  @Test func inSyncModeNothingOvertakesACallThatWaitsForItsPlace() async throws {
+    let api = fleet.client(mode: .sync)
+    let replies = try await whileHanging {
+      (0..<6).map { api.request(write("\($0)", $0 % 2 == 0 ? .offline : .unspecified)) }
+    }
+    _ = try await when(replies).value
+    #expect(server.paths == (0..<6).map { "/\($0)" })
+  }
+
+  @Test(arguments: [NetworkError.Kind.unreachable, .invalidRequest])
+  func anAttemptThatFailsBeforeItHasItsPlaceIsJudgedAfterwards(kind: NetworkError.Kind) async throws {
+    let api = fleet.client(mode: .sync)
+    api.middleware = { $0.reject(NetworkError(kind: kind)) }
+    let reply = try await whileHanging {
+      let reply = api.request(write("a", .offline))
+      await #expect(throws: NetworkError.self) { try await api.request(write("b", .unspecified)).value }
+      return reply
+    }
+    let error = try await #require(throws: NetworkError.self) { try await reply.value }
+    #expect(error.kind == kind && error.isStored == (kind == .unreachable))
+    #expect(try fleet.producer().offlineStore.totals().pending == (error.isStored ? 1 : 0))
   }
 
   @Test func gaugesAreAsOfTheLastReading() async throws {

@@ -67,6 +67,17 @@ import Testing
     #expect(try await json("import", url, file, "--again")["imported"] as? Int == 3)
   }
 
+  @Test func anImportNamesAnEntryThatCannotFitBeforeItAddsAny() async throws {
+    let rig = try ToolRig()
+    try await rig.add(.post("page")) { $0.body = .data(Data(count: 4 << 20)) }
+    rig.api.offlineStore.account = String(repeating: "a", count: 1100)
+    let id = try await rig.add(.post("misfit"))
+    let file = rig.scratch.file("export").path
+    try await output("export", rig.folder, file)
+    try await expectFailure("import", url, file, saying: "entry \(id) cannot go into this store")
+    #expect(try SQLConnection(url).run("SELECT id FROM malibu.entries").isEmpty)
+  }
+
   @Test func migratesAndThenSeesWhatNoWorkerHasAdmitted() async throws {
     try await expectFailure("list", url, saying: "no queue \"default\"")
     let sql = try SQLConnection(url)

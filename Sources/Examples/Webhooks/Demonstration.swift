@@ -26,6 +26,7 @@ import TestSupport
     }
     let gate = LoopbackServer.Gate()
     let server = try LoopbackServer { _ in [.wait(for: gate), .status(204)] }
+    try await PostgresRequestStore(url: cluster.url).migrate()
     let webhooks = try sender(on: cluster.url)
     let placed = try takeOrders(in: shop, announcingTo: server.url, with: webhooks)
     print(

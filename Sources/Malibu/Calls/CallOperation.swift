@@ -181,7 +181,7 @@ final class CallOperation: Operation, CancellationTarget, @unchecked Sendable {
   }
 
   private func send() async throws -> Reply {
-    try record?.willSend()
+    try await record?.willSend()
     let pipeline = dispatcher.pipeline
     let exchange = try pipeline.prepare(call)
     if exchange.call.deadline !== call.deadline {

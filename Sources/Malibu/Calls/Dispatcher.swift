@@ -234,7 +234,7 @@ final class Dispatcher: Sendable {
 /// The first two methods run in the call's task before its slot is freed, so the next call sees what they did.
 protocol CallRecord: Sendable {
   /// Called just before the request is encoded. If it throws, nothing is sent.
-  func willSend() throws
+  func willSend() async throws
 
   /// Called with the result before the caller gets it, and gives the result for the caller.
   func didFinish(_ call: Call, with result: Result<Response, any Error>, wasCancelled: Bool)

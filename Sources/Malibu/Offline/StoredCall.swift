@@ -51,6 +51,12 @@ private struct StoredCall: CallRecord {
   /// Ends a first attempt whose request was stored behind others instead, so that it frees its slot.
   private struct Queued: Error {}
 
+  private struct FirstAttempt {
+    let call: Call
+    let result: NetworkPromise
+    let placement: Promise<Submission>?
+  }
+
   var submission: Submission
   let call: Call
   let promise: NetworkPromise
@@ -59,23 +65,32 @@ private struct StoredCall: CallRecord {
   let isQueued = Locked(false)
   /// Whether the store has only just said that nothing is ahead of it, so that it need not be asked again.
   var isCleared: Bool = false
+  /// For a first attempt that took its turn before a remote store had given it its place in line. An attempt that
+  /// ends without a place cancels this, and is judged once it has one.
+  var placement: Promise<Submission>?
 
   private var outbox: Outbox { dispatcher.outbox }
+
+  private var isCancelled: Bool {
+    if case .failure(is CancellationError) = promise.result { true } else { false }
+  }
 
   /// Sends or stores the request, and blocks while it uses the store.
   func begin() throws {
     var placed = self
     let end = Promise<Void>()
-    guard try outbox.beginFirstAttempt(&placed.submission, until: end) else { return try queue() }
-    placed.makeFirstAttempt(resolving: end)
+    guard try outbox.beginFirstAttempt(&placed.submission, until: end) else { return try queue(submission) }
+    placed.follow(placed.makeFirstAttempt(), resolving: end)
   }
 
   /// Does the same without waiting for the store. Cancelling the call does not keep it from being stored.
   func handOver() throws {
     let end = Promise<Void>()
-    let outcome = try outbox.handOver(submission, waiter: makeWaiter(), firstAttemptUntil: end) { [call] in
-      call.monitor?.noteStored(as: $0)
-    }
+    let outcome = try outbox.handOver(
+      submission, waiter: makeWaiter(), firstAttemptUntil: end, deadline: call.deadline
+    ) { [call] in call.monitor?.noteStored(as: $0) }
+    let alarm = limitWaitForStore()
+    let early = takeTurnIfScarce()
     // First attempts start in the order of their calls.
     let start = Promise<Void>()
     let earlier = submission.maySkipStore ? outbox.lineUp(firstAttempt: start) : nil
@@ -83,30 +98,43 @@ private struct StoredCall: CallRecord {
       defer { start.resolve() }
       try? await earlier?.value
       do {
+        defer { alarm?.cancel() }
         switch try await outcome.value {
         case .stored(let id): keepDeadline(for: id)
-        case .goesAtOnce(let placed): resume(as: placed, resolving: end)
+        case .goesAtOnce(let placed): return resume(early, as: placed, resolving: end)
         }
       } catch {
-        let error = error.about(dispatcher.encoder.subject(of: call.request))
-        // Whoever has cancelled the call takes the request for stored.
-        if promise.result == nil { promise.reject(error) } else { dispatcher.log(error) }
+        settle(.failure(error.about(dispatcher.encoder.subject(of: call.request))))
       }
+      early?.result.cancel()
     }
   }
 
-  private func resume(as placed: Submission, resolving end: Promise<Void>) {
-    guard promise.result == nil else {
-      outbox.endFirstAttempt(placed)
+  /// Where calls wait for slots, one that may go at once must not be overtaken while the store is asked.
+  private func takeTurnIfScarce() -> FirstAttempt? {
+    guard !dispatcher.queue.startsCallsAtOnce, submission.maySkipStore, outbox.isFreeToGo(submission) else {
+      return nil
+    }
+    var unplaced = self
+    unplaced.placement = Promise<Submission>()
+    return unplaced.makeFirstAttempt()
+  }
+
+  private func resume(_ early: FirstAttempt?, as submission: Submission, resolving end: Promise<Void>) {
+    guard !isCancelled else {
+      outbox.endFirstAttempt(submission)
       return end.resolve()
     }
-    var first = self
-    first.submission = placed
-    first.isCleared = dispatcher.queue.startsCallsAtOnce && dispatcher.hooks.middleware == nil
-    first.makeFirstAttempt(resolving: end)
+    var placed = self
+    placed.submission = submission
+    placed.isCleared = dispatcher.queue.startsCallsAtOnce && dispatcher.hooks.middleware == nil
+    // If the deadline has passed meanwhile, the attempt sends nothing and has the request stored.
+    let attempt = early ?? placed.makeFirstAttempt()
+    let isJudged = attempt.placement?.settle(.success(submission)) ?? true
+    placed.follow(attempt, isJudged: isJudged, resolving: end)
   }
 
-  private func makeFirstAttempt(resolving end: Promise<Void>) {
+  private func makeFirstAttempt() -> FirstAttempt {
     let first = call.revised(request: submission.request) { options in
       options.bind(to: submission.signIn)
       options.sendCondition = outbox.condition(forSendingAs: submission.signIn)
@@ -114,19 +142,45 @@ private struct StoredCall: CallRecord {
       options.redirects = .notToPortal
       options.isReportedByMaker = true
     }
-    let attempt = dispatcher.enqueue(first, record: self)
-    promise.onCancel { attempt.cancel() }
-    attempt.always { result in
+    let result = dispatcher.enqueue(first, record: self)
+    promise.onCancel { result.cancel() }
+    return FirstAttempt(call: first, result: result, placement: placement)
+  }
+
+  private func follow(_ attempt: FirstAttempt, isJudged: Bool = true, resolving end: Promise<Void>) {
+    attempt.result.always { given in
+      let result = isJudged ? given : didFinish(attempt.call, with: given, wasCancelled: isCancelled)
       outbox.endFirstAttempt(submission)
       end.resolve()
       if case .failure(is Queued) = result { return }
-      promise.settle(result)
+      settle(result)
       if let response = try? result.get(), response.isSuccess { outbox.noteSuccess(of: response) }
     }
   }
 
+  /// A caller who has cancelled or timed out takes the request for stored, so the log has to say if that has failed.
+  private func settle(_ result: Result<Response, any Error>) {
+    guard !promise.settle(result), case .failure(let error) = result, !(error is CancellationError) else {
+      return
+    }
+    if !(error.asNetworkError?.isStored ?? false) { dispatcher.log(error) }
+  }
+
+  /// Has the deadline end the caller's wait for a remote store, until the alarm is cancelled.
+  private func limitWaitForStore() -> Deadline.Alarm? {
+    guard outbox.isRemote, let deadline = call.deadline else { return nil }
+    let limit =
+      deadline.hasPassed ? Deadline.after(Outbox.grace, on: dispatcher.configuration.clock) : deadline
+    return limit?.alarm {
+      let reason =
+        deadline.error(wasSent: true).reason + " before the store had answered; storing the request goes on"
+      let error = NetworkError(kind: .timedOut, reason: reason, wasSent: true)
+      promise.reject(error.about(dispatcher.encoder.subject(of: call.request)))
+    }
+  }
+
   /// Stores the request, and has its promise wait for its turn unless it is known that the turn is not soon.
-  private func queue() throws {
+  private func queue(_ submission: Submission) throws {
     let stored = try outbox.add(submission, waiter: makeWaiter()) { [call] in call.monitor?.noteStored(as: $0)
     }
     keepDeadline(for: stored.id)
@@ -153,10 +207,13 @@ private struct StoredCall: CallRecord {
     }
   }
 
-  func willSend() throws {
+  func willSend() async throws {
+    let submission = try await placement?.value ?? submission
+    let alarm = limitWaitForStore()
+    defer { alarm?.cancel() }
     let mayGo = try isCleared ? outbox.isFreeToGo(submission) : outbox.mayGoNow(submission)
     guard !mayGo else { return }
-    try queue()
+    try queue(submission)
     isQueued.withLock { $0 = true }
     throw Queued()
   }
@@ -165,13 +222,16 @@ private struct StoredCall: CallRecord {
     Response, any Error
   > {
     guard !isQueued.value else { return .failure(Queued()) }
+    placement?.cancel()
+    guard var failed = try? placement?.result?.get() ?? submission else { return result }
     guard !wasCancelled, var cause = Self.reasonToStore(first, after: result) else {
       return result.mapError(\.asNotStored)
     }
-    var failed = submission
     failed.mayHaveArrived = first.sendCount > first.receiptSummary.declinedSends
     failed.failure = cause.isStored ? nil : cause
     cause.isStored = true
+    let alarm = limitWaitForStore()
+    defer { alarm?.cancel() }
     return Result {
       try outbox.add(failed) { first.monitor?.noteStored(as: $0) }
       throw cause

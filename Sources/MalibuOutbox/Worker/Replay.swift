@@ -16,7 +16,21 @@ struct Replay {
   var report = ReplayReport()
 }
 
+extension ReplayReport {
+  fileprivate func outOfTime(remaining: Int) -> ReplayReport {
+    var report = self
+    report.remaining = remaining
+    report.interruption =
+      remaining > 0
+      ? NetworkError.postponed("the time to drain is up", kind: .timedOut, by: interruption) : nil
+    return report
+  }
+}
+
 extension Outbox {
+  /// How long a caller whose time is up still waits for a remote store to say how things stand.
+  package static let grace: TimeInterval = 1
+
   /// Tries every lane at once. With a `timeout`, it goes on after each back-off until that time is up.
   package func replay(drainingFor timeout: TimeInterval? = nil) -> Promise<ReplayReport> {
     guard store != nil, let client else { return Promise(value: ReplayReport()) }
@@ -41,30 +55,43 @@ extension Outbox {
     promise.onCancel { [weak self, key = ObjectIdentifier(promise)] in _ = self?.endReplay(key) }
     guard let timeout else { return promise }
     let timer = Workers.startTask { [self] in
-      guard (try? await clock.sleep(for: timeout)) != nil, var report = endReplay(ObjectIdentifier(promise))
+      guard (try? await clock.sleep(for: timeout)) != nil, let report = endReplay(ObjectIdentifier(promise))
       else { return }
-      promise.settle(
-        Result {
-          report.remaining = try totals().pending
-          let late = NetworkError.postponed(
-            "the time to drain is up", kind: .timedOut, by: report.interruption)
-          report.interruption = report.remaining > 0 ? late : nil
-          return report
-        })
+      if isRemote {
+        Workers.after(Self.grace) { [self] in promise.settle(Result { try estimate(report) }) }
+      }
+      promise.settle(Result { report.outOfTime(remaining: try totals().pending) })
     }
     promise.onSettle { _ in timer.cancel() }
     return promise
   }
 
-  /// Ends automatic replay and every attempt, and resolves once the lanes are free for other workers.
+  /// Completes a drain's report without the store, which does not answer.
+  private func estimate(_ report: ReplayReport) throws -> ReplayReport {
+    let (stored, waiting) = state.withLock { ($0.worker.pendingCount, $0.handovers.waiting) }
+    guard let stored else {
+      throw NetworkError(kind: .storage, reason: "the time to drain is up, and the store has not answered")
+    }
+    return report.outOfTime(remaining: stored + waiting)
+  }
+
+  /// Ends automatic replay and every attempt, and resolves once the lanes are free for other workers and no request is
+  /// left that may yet have to be stored.
   func stop() -> Promise<Void> {
+    state.withLock { $0.stops += 1 }
     setAutomatic(nil)
     cancelAll()
     let settled = state.withLock { $0.worker.deliveries.values.map(\.hasEnded) }
     let stopped = Promise<Void>()
     // Results are settled ahead of any job that is submitted after them.
     when(settled).onSettle { [self] _ in
-      submit(Job(run: { _ in }, finish: { _ in Workers.run { stopped.resolve() } }))
+      let job = Job { _ in
+      } finish: { [self] _ in
+        // Every earlier handover has its outcome by now. A first attempt that is cut short could not be stored.
+        let firstAttempts = state.withLock { $0.firstAttempts.values.flatMap(\.values) }
+        when(firstAttempts).onSettle { _ in Workers.run { stopped.resolve() } }
+      }
+      submit(job)
     }
     return stopped
   }

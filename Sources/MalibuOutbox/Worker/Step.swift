@@ -178,6 +178,7 @@ extension Outbox {
     var notices = Notices()
     let sweeps = update { state in
       state.worker.isStalled = false
+      state.worker.pendingCount = findings.totals.pending
       for settlement in step.settlements { state.didSettle(settlement, notices: &notices) }
       for delivery in started { state.worker.deliveries[delivery.claim.lease] = delivery }
       if step.room != nil { state.worker.nextDue = findings.nextDue }

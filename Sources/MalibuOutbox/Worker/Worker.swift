@@ -40,6 +40,8 @@ struct Worker {
   var owners: [String]?
   /// Whether it has logged that entries wait for others than those.
   var hasWarned: Bool = false
+  /// How many entries were pending after its last step that did not fail.
+  var pendingCount: Int?
   /// Whether the store failed in its last step.
   var isStalled: Bool = false
   var hasSwept: Bool = false

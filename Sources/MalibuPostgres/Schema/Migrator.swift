@@ -27,9 +27,11 @@ struct Migrator: Sendable {
 
   /// Every transaction of a store shares the schema's lock before it takes any other. So this waits for those that
   /// are under way, and cannot deadlock with them.
-  func migrate(on session: Session) throws {
+  func migrate(on session: Session, ifMissing willMake: () -> Void) throws {
     do {
-      guard try installedVersion(on: session) != version else { return }
+      let found = try installedVersion(on: session)
+      guard found != version else { return }
+      if found == 0 { willMake() }
       try session.run([
         Query("BEGIN ISOLATION LEVEL READ COMMITTED"), Query("SET LOCAL lock_timeout = '10s'"),
         Query("SET LOCAL idle_in_transaction_session_timeout = '5s'"),

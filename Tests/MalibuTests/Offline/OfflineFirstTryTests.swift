@@ -57,20 +57,37 @@ import Testing
   func aDeadlineStoresItOnlyIfNothingWasSent(isSent: Bool) async throws {
     let clock = ManualClock()
     let rig = try OfflineRig { $0.clock = clock }
+    let authenticator = Stalling()
     if !isSent {
       // The wait for a token is within the deadline.
-      rig.api.authenticator = Stalling()
+      rig.api.authenticator = authenticator
     }
     let server = try rig.serve { _ in .stall }
     var request = Request.post("a", storePolicy: .offline)
     request.retryPolicy = RetryPolicy(count: 0)
     request.retryPolicy?.deadline = 5
     let promise = rig.api.request(request)
-    if isSent { _ = try await server.waitForRequests(1) }
+    if isSent { _ = try await server.waitForRequests(1) } else { try await authenticator.isAsked.value }
     clock.advance(by: try await clock.waitForSleep())
     let error = try await failure(of: promise)
     #expect(error.kind == .timedOut && error.wasSent == isSent && error.isStored == !isSent)
     #expect(try rig.pending == (isSent ? [] : ["a"]))
+  }
+
+  @Test func stopWaitsForAnAttemptThatMayYetBeStored() async throws {
+    let rig = try OfflineRig()
+    let gate = Promise<Promise<Void>>()
+    rig.api.middleware = { gate.resolve($0) }
+    _ = rig.post("a")
+    let middleware = try await gate.value
+    let pendingAfterStop = Task {
+      await rig.store.stop()
+      return try rig.pending
+    }
+    // Time for a `stop()` that does not wait to return.
+    try await Task.sleep(for: .milliseconds(100))
+    middleware.reject(NetworkError(kind: .unreachable))
+    #expect(try await pendingAfterStop.value == ["a"])
   }
 
   @Test(arguments: [StorePolicy.unspecified, .offline])
@@ -89,9 +106,11 @@ import Testing
 
   private struct Stalling: Authenticator {
     let account = "ada"
+    let isAsked = Promise<Void>()
 
     func intercept(_ request: PreparedRequest, next: any Transport) async throws -> Reply {
-      try await Promise<Reply>().value
+      isAsked.resolve()
+      return try await Promise<Reply>().value
     }
   }
 }
