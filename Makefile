@@ -60,6 +60,7 @@ soak:
 	MALIBU_HISTORIES=10000 $(MAKE) test ONLY=RuleHistoryTests
 
 # Runs each parser, or with ONLY=name that one, under libFuzzer for TIME seconds. Findings go in .build/fuzz.
+# Swift's own crash handler would end the process before libFuzzer has saved one.
 fuzz: FUZZ := .build/fuzz/debug/Fuzz
 fuzz:
 	@.ci/install all
@@ -67,7 +68,7 @@ fuzz:
 	  -Xlinker --export-dynamic
 	set -e; for check in $(or $(ONLY),$$($(FUZZ))); do \
 	  echo "Fuzzing $$check"; mkdir -p .build/fuzz/corpus/$$check; \
-	  $(FUZZ) $$check .build/fuzz/corpus/$$check -max_total_time=$(or $(TIME),20) -max_len=1024 -timeout=10 \
+	  SWIFT_BACKTRACE=enable=no $(FUZZ) $$check .build/fuzz/corpus/$$check -max_total_time=$(or $(TIME),20) -max_len=1024 -timeout=10 \
 	    -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix=.build/fuzz/$$check-; \
 	done
 

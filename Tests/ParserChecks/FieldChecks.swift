@@ -6,6 +6,7 @@ extension ParserCheck {
     "headers",
     samples: [
       "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 5, 5\r\nVary: a\r\n\tb\r\nvary:\"c,\\\"\"\r\n\r\n",
+      "HTTP/1.1 200 OK\r\nA: b\rc\r\t\n\r\n",
       "HTTP/2 204\nEmpty:\nÉ: é\n\n",
     ]
   ) { data in

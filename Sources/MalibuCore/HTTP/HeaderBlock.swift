@@ -21,6 +21,11 @@ package struct HeaderBlock: Sendable {
   /// Adds a line without its line ending. One that starts with a blank continues the line before it
   /// (RFC 9112 §5.2), and one with no colon is not a field.
   package mutating func append(line: UnsafeBufferPointer<UInt8>) {
+    guard !line.contains(UInt8(ascii: "\r")) else {
+      // RFC 9112 §2.2: a bare CR counts as a space.
+      let spaced = line.map { $0 == "\r" ? UInt8(ascii: " ") : $0 }
+      return spaced.withUnsafeBufferPointer { append(line: $0) }
+    }
     if count == 0 { bytes.reserveCapacity(720) }
     if line.first?.isBlank ?? false, count > 0 {
       bytes.append(UInt8(ascii: " "))
