@@ -10,7 +10,7 @@ import Testing
     let rig = try ToolRig { .status($0.path == "/refused" ? 422 : 201) }
     try await rig.add(.post("refused"))
     try await rig.deliver()
-    let large = Data(repeatElement(Data(0...250), count: 3000).joined())
+    let large = Data.pattern(count: 753_000)
     let upload = try await rig.addUpload(large)
     try await rig.addUpload(Data())
     try await rig.add(.post("child")) {

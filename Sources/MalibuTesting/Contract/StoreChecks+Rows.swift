@@ -5,7 +5,7 @@ import Malibu
 extension StoreChecks {
   func roundTrip() throws {
     let text = String(decoding: 0x20...0x7E, as: UTF8.self)
-    let bytes = Data(repeatElement(Data(0...255), count: 4097).joined())
+    let bytes = repeatElement(Data(0...255), count: 4097).reduce(into: Data()) { $0.append($1) }
     let key = Self.key(text + String(repeating: "a", count: 400), owner: text)
     let entries = [
       RequestRecord(id: .min, lane: Self.key(""), priority: .max, size: .min, content: Data()),

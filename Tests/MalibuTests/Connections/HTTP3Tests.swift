@@ -59,7 +59,7 @@ import Testing
 
   /// Not through caddy, whose proxy drops such a body.
   @Test func itCarriesABodyOfUnknownLength() async throws {
-    let data = Data(repeatElement(Data(0...250), count: 1000).joined())
+    let data = Data.pattern(count: 251_000)
     try await withScriptedServer { api in
       let response = try await api.send(.upload(stream: ByteStream(data), to: "echo"))
       #expect(response.data == data && response.metrics.httpVersion == "HTTP/3")
@@ -96,7 +96,7 @@ import Testing
   @Test(arguments: [false, true]) func itCarriesEveryKindOfBody(usesPortableLoop: Bool) async throws {
     let caddy = try await Caddy(before: echo.url)
     let api = api(caddy.url) { $0.usesPortableLoop = usesPortableLoop }
-    let large = Data(repeatElement(Data(0...250), count: 12_000).joined())
+    let large = Data.pattern(count: 3_012_000)
     let file = try TemporaryFolder().write(large, to: "large")
     let requests: [Request] = [
       .upload(data: large, to: "a"), .upload(file: file, to: "a"),

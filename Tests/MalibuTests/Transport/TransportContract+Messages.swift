@@ -6,7 +6,7 @@ import Testing
 
 extension TransportContract {
   private static func pattern(_ count: Int) -> Data {
-    Data(Data(Array(repeating: Data(0..<251), count: count / 251 + 1).joined()).prefix(count))
+    Data.pattern(count: count)
   }
 
   @Test(arguments: TransportUnderTest.all, [0, 5, 65_536, 65_537, 1_200_000])
