@@ -116,6 +116,8 @@ extension Outbox {
     }
     job.withdraws = { _ in list == .pending }
     try perform(job)
+    // A sweep would skip these while another one runs, or while copies are being made.
+    for id in removed { copies?.removeAll(of: id) }
     return removed.count
   }
 

@@ -41,7 +41,21 @@ import Testing
     rig.api.resume()
     await #expect(throws: CancellationError.self) { try await promise.timeout(60).value }
     try await rig.replay()
-    #expect(try rig.copies.isEmpty && server.requests.isEmpty)
+    #expect(try rig.copies == [])
+    #expect(server.requests.isEmpty)
+  }
+
+  @Test(.onlySQLite) func removingAllDropsTheCopiesWhileOthersAreBeingMade() async throws {
+    let rig = try OfflineRig()
+    rig.store.isPaused = true
+    try await rig.api.enqueue(.upload(file: try rig.folder.write("text", to: "a.txt"), to: "a"))
+    let lock = try #require(try rig.files.first { $0.lastPathComponent == "files.lock" })
+    let writer = try FileHandle(forReadingFrom: lock)
+    try #require(flock(writer.fileDescriptor, LOCK_SH) == 0)
+    #expect(try rig.copies.count == 1)
+    try rig.store.removeAll()
+    #expect(try rig.copies == [])
+    try writer.close()
   }
 
   @Test func aPausedQueueStoresAndSendsNothing() async throws {
